@@ -1,0 +1,1 @@
+"""How a script runs. No LangChain imports."""

@@ -1,0 +1,1 @@
+"""What a skill is. No LangChain imports."""

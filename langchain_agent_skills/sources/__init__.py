@@ -1,0 +1,1 @@
+"""Where skills come from, and which of them a caller gets."""
