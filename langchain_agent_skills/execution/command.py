@@ -1,0 +1,65 @@
+"""Shell commands as a `SKILL.md` spells them: a relative path that the workspace lacks is looked up in the skill.
+
+Each program that the command names is wrapped in a bash function, so bash does all the parsing, a file made
+earlier in the same command wins, and nothing is put in the workspace.
+"""
+
+import re
+import shlex
+from pathlib import Path
+
+from langchain_agent_skills.execution.interpreters import Interpreters, script_argv
+from langchain_agent_skills.objects.errors import SkillError
+
+_PRELUDE = r"""
+__with_skill() {
+  local program=$1 word previous= left found IFS=$' \t\n' words=(); shift; left=$#
+  for word; do
+    left=$((left - 1)); found=
+    case $word in ''|/*|-*|.|./) ;; *)
+      if [[ $word == */* && $word == *[*?]* && ! -e ${word%%/*} ]]; then
+        found=$(compgen -G "$SKILL_DIR/$word") || true
+      elif [[ -e $word || -L $word ]]; then :
+      elif [[ -f $SKILL_DIR/$word ]]; then found=$SKILL_DIR/$word
+      elif [[ -d $SKILL_DIR/$word && ( $word == */* || $program =~ ^(cd|cp|du|find|ls|tree)$ ) ]]; then
+        found=$SKILL_DIR/$word
+      fi
+    esac
+    case $program:$left:$previous in cp:0:*|*:-o|*:--out*|unzip:*:-d) found=; esac
+    if [[ $found ]]; then while IFS= read -r found; do words+=("$found"); done < <(printf '%s\n' "$found")
+    else words+=("$word"); fi
+    previous=$word
+  done
+  command "$program" ${words[@]+"${words[@]}"}
+}
+for __name; do
+  case $(type -t "$__name"):$__name in file:*|*:cd|*:source) eval "$__name() { __with_skill $__name \"\$@\"; }"; esac
+done
+set --
+"""
+# Their arguments are text, or files to change.
+_UNWRAPPED = {"chmod", "install", "ln", "mkdir", "mv", "rm", "rmdir", "tee", "touch", "truncate", "which"}
+_FIRST_WORD = re.compile(r"(?:^|[;&|(`{!]|\b(?:then|do|else|if|while|time)\s)[ \t]*(?:\w+=\S*[ \t]+)*([\w./+-]+)", re.M)
+
+
+def command_arguments(command: str, saved_as: str, skill_dir: Path | None, interpreters: Interpreters) -> list[str]:
+    """Return bash's arguments for a command whose text is in the file `saved_as`, where no size limit applies."""
+    run = f'eval "$(<{shlex.quote(saved_as)})"'
+    if skill_dir is None:
+        return ["-c", run, "bash"]
+    words = list(dict.fromkeys(_FIRST_WORD.findall(command)))[:500]
+    programs = [word for word in words if re.fullmatch(r"\w[\w.+-]*", word) and word not in _UNWRAPPED]
+    scripts = "".join(_script_function(word, skill_dir, interpreters) for word in words if "/" in word[1:])
+    # Evaluating the prelude keeps it on one line, so that bash's errors number the command's own lines.
+    return ["-c", f'__prelude=$1; shift; eval "$__prelude"; {run}', "bash", _PRELUDE + scripts, *programs]
+
+
+def _script_function(word: str, skill_dir: Path, interpreters: Interpreters) -> str:
+    """Let `scripts/x.sh` be a command, with or without a run bit."""
+    if word.startswith("/") or ".." in word:
+        return ""
+    try:
+        start = shlex.join(script_argv(skill_dir / word, word, interpreters))
+    except SkillError:
+        return ""  # not a script of this skill
+    return f'function {word} {{ __with_skill {start} "$@"; }}\n'

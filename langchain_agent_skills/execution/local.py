@@ -1,0 +1,158 @@
+"""A run on this machine: its packages, private folder, environment and command line."""
+
+import os
+import shlex
+import shutil
+import site
+import sys
+import tempfile
+import threading
+from abc import abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from langchain_agent_skills.execution.command import command_arguments
+from langchain_agent_skills.execution.interpreters import find_interpreters, interpreter, script_argv
+from langchain_agent_skills.execution.output import Emit
+from langchain_agent_skills.execution.pooled import PooledRunner
+from langchain_agent_skills.execution.process import Launch, run_process
+from langchain_agent_skills.execution.runner import RunRequest, RunResult
+from langchain_agent_skills.objects.errors import SkillError
+
+PYTHON_SETTINGS = {"PYTHONDONTWRITEBYTECODE": "1", "PYTHONUNBUFFERED": "1", "PYTHONUTF8": "1"}
+_WINDOWS_NEEDS = ("SYSTEMROOT", "SYSTEMDRIVE", "WINDIR", "COMSPEC", "PATHEXT", "PROGRAMFILES", "PROGRAMDATA")
+
+
+class LocalRunner(PooledRunner):
+    """The steps that confined and unconfined runs have in common."""
+
+    @abstractmethod
+    def _backend_name(self) -> str:
+        """Return the name for results, or raise `SkillError` when nothing can be run."""
+
+    @abstractmethod
+    def _wrap(self, launch: Launch, request: RunRequest, scratch: Path, packages: Path | None) -> Launch:
+        """Return the launch that supervises, and perhaps confines, the script's own."""
+
+    def _search_path(self) -> list[str]:
+        return [folder for folder in os.get_exec_path() if os.path.isabs(folder)]
+
+    def _broken_limit(self, pid: int) -> str | None:
+        return None
+
+    def _hint(self, request: RunRequest, result: RunResult) -> str | None:
+        return None
+
+    def _run(self, request: RunRequest, emit: Emit, cancelled: threading.Event) -> RunResult:
+        backend = self._backend_name()
+        request = _absolute(request)
+        packages = None
+        stdout, stderr = self._captures(request, emit)
+        broken_limit = None
+
+        def should_stop(pid: int) -> bool:
+            nonlocal broken_limit
+            broken_limit = self._broken_limit(pid)
+            return cancelled.is_set() or broken_limit is not None
+
+        with scratch_folder() as scratch:
+            env = self._environment(request, scratch, packages)
+            launch = Launch(_argv(request, scratch, env["PATH"]), env, request.cwd or request.workspace)
+            if cancelled.is_set():
+                raise SkillError("The run was cancelled.")
+            launch = self._wrap(launch, request, scratch, packages)
+            code = run_process(
+                launch, stdout, stderr, stdin=request.stdin, timeout=self.timeout, should_stop=should_stop
+            )
+        result = RunResult(
+            stdout=stdout.finish(), stderr=stderr.finish(), exit_code=code, timed_out=code is None, backend=backend
+        )
+        return replace(result, hint=broken_limit or self._hint(request, result))
+
+    def _environment(self, request: RunRequest, scratch: Path, packages: Path | None) -> dict[str, str]:
+        programs = [_python_folder(scratch), packages and packages / "bin"]
+        programs += [os.path.dirname(node) for node in find_interpreters().get("node", ())]
+        search_path = self._search_path()
+        programs = [programs[0], *(folder for folder in programs[1:] if folder not in search_path), *search_path]
+        env = {
+            **PYTHON_SETTINGS,
+            "PATH": _joined(*programs),
+            "PYTHONPATH": _joined(packages, request.skill_dir, user_site()),
+            "NODE_PATH": _joined(node_modules()),
+            "LANG": "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8",
+            **dict.fromkeys(("HOME", "TMPDIR"), str(scratch)),
+        }
+        if sys.platform == "win32":
+            env |= {name: os.environ[name] for name in _WINDOWS_NEEDS if name in os.environ}
+            env |= dict.fromkeys(("USERPROFILE", "APPDATA", "LOCALAPPDATA", "TEMP", "TMP"), str(scratch))
+        if request.skill_dir:
+            env |= dict.fromkeys(("SKILL_DIR", "CLAUDE_SKILL_DIR"), str(request.skill_dir))
+        return {name: value for name, value in env.items() if value} | dict(request.grant.env)
+
+
+@cache
+def user_site() -> Path | None:
+    """Return the host's `pip install --user` folder, which a run with its own home would not find."""
+    folder = Path(site.getusersitepackages())
+    return folder if site.ENABLE_USER_SITE and folder.is_dir() else None
+
+
+@cache
+def node_modules() -> Path | None:
+    """Return the folder of `npm install -g` packages."""
+    folders = (Path(node).parent.parent / "lib/node_modules" for node in find_interpreters().get("node", ()))
+    return next((folder for folder in (*folders, Path("/usr/local/lib/node_modules")) if folder.is_dir()), None)
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """Make a run's private home and temporary folder, and remove it whatever modes the run left in it."""
+    with tempfile.TemporaryDirectory(prefix="skill-", ignore_cleanup_errors=True) as folder:
+        yield Path(folder).resolve()
+
+
+def _absolute(request: RunRequest) -> RunRequest:
+    if request.script and not request.script.is_file():
+        raise SkillError(f"The script {request.script} does not exist.")
+    if not (request.cwd or request.workspace).is_dir():
+        raise SkillError(f"The folder {request.cwd or request.workspace} does not exist.")
+    return replace(
+        request,
+        workspace=request.workspace.absolute(),
+        script=request.script and request.script.absolute(),
+        skill_dir=request.skill_dir and request.skill_dir.absolute(),
+        cwd=request.cwd and request.cwd.absolute(),
+    )
+
+
+def _argv(request: RunRequest, scratch: Path, search_path: str) -> list[str]:
+    interpreters = find_interpreters()
+    if request.script is None:
+        command, saved = request.command or "", scratch / ".command"
+        saved.write_bytes(command.encode(errors="replace"))
+        bash = interpreter("bash", interpreters, "A command")
+        return bash + command_arguments(command, saved.as_posix(), request.skill_dir, interpreters)
+    name, *rest = script_argv(request.script, str(request.script), interpreters)
+    program = shutil.which(name, path=search_path) or shutil.which(os.path.basename(name), path=search_path)
+    if program is None:
+        raise SkillError(f"{request.script.name} needs {name}, which is not installed where scripts run.")
+    return [program, *rest, *request.args]
+
+
+def _python_folder(scratch: Path) -> Path:
+    """Return a folder in which `python` and `python3` are both the host's interpreter."""
+    own, names = Path(sys.executable), ("python", "python3")
+    if all((own.parent / name).exists() and own.samefile(own.parent / name) for name in names):
+        return own.parent
+    (folder := scratch / ".bin").mkdir()
+    for name in names:
+        (folder / name).write_bytes(os.fsencode(f'#!/bin/sh\nexec {shlex.quote(own.as_posix())} "$@"\n'))
+        (folder / name).chmod(0o755)
+    return folder
+
+
+def _joined(*folders: Path | str | None) -> str:
+    return os.pathsep.join(dict.fromkeys(str(folder) for folder in folders if folder))

@@ -1,0 +1,56 @@
+"""One output stream of a run: decoded, masked, streamed and capped as it arrives."""
+
+import codecs
+import re
+from collections.abc import Callable, Iterable
+from functools import partial
+
+from langchain_agent_skills.execution.runner import Stream
+
+Emit = Callable[[Stream, str], None]
+MASK = "[secret]"
+SHORTEST_SECRET = 4  # masking a setting such as "1" would garble every number
+STREAM_LIMIT = 1_000_000
+
+
+class Capture:
+    """Keeps the head and tail of a stream, `limit` characters in all."""
+
+    def __init__(self, stream: Stream, emit: Emit, *, limit: int, secrets: Iterable[str] = ()) -> None:
+        self._emit = partial(emit, stream)
+        self._limit = limit
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        forms = {form for secret in secrets for form in (secret, secret.strip()) if len(form) >= SHORTEST_SECRET}
+        self._secrets = sorted(forms, key=len, reverse=True)
+        self._pattern = re.compile("|".join(map(re.escape, self._secrets)))
+        self._held = self._head = self._tail = ""
+        self._total = 0
+
+    def feed(self, data: bytes, *, final: bool = False) -> None:
+        """Take the next bytes of the stream."""
+        text = self._mask(self._decoder.decode(data, final), final)
+        if text and self._total <= STREAM_LIMIT:
+            room = STREAM_LIMIT - self._total
+            self._emit(text if len(text) <= room else text[:room] + "\n[... the rest is not streamed ...]\n")
+        self._total += len(text)
+        room = self._limit // 2 - len(self._head)
+        self._head += text[:room]
+        self._tail = (self._tail + text[room:])[self._limit // 2 - self._limit :]
+
+    def finish(self) -> str:
+        """Return what was kept, with the cut marked."""
+        self.feed(b"", final=True)
+        cut = self._total - len(self._head) - len(self._tail)
+        return self._head + (f"\n[... {cut:,} characters cut ...]\n" if cut else "") + self._tail
+
+    def _mask(self, text: str, final: bool) -> str:
+        if not self._secrets:
+            return text
+        text = self._held + text
+        end = len(text)
+        if not final:  # an ending that could be the start of a secret waits for the next chunk
+            starts = range(max(0, end - len(self._secrets[0])), end)
+            end = next((i for i in starts if any(secret.startswith(text[i:]) for secret in self._secrets)), end)
+            end = next((m.start() for m in self._pattern.finditer(text) if m.start() < end < m.end()), end)
+        self._held = text[end:]
+        return self._pattern.sub(MASK, text[:end])

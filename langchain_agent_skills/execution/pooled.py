@@ -1,0 +1,57 @@
+"""What all runners share: a bounded pool of threads that serves any number of event loops."""
+
+import asyncio
+import contextvars
+import os
+import threading
+from abc import ABC, abstractmethod
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+from langchain_agent_skills.execution.output import Capture, Emit
+from langchain_agent_skills.execution.runner import RunRequest, RunResult, Stream
+from langchain_agent_skills.objects.errors import ConfigurationError, SkillError
+
+
+class PooledRunner(ABC):
+    """Does each run's blocking work on a thread. Time spent waiting for a thread does not count as run time."""
+
+    def __init__(self, *, timeout: float = 120, max_output: int = 30_000, max_concurrency: int | None = None) -> None:
+        if max_concurrency is None:
+            max_concurrency = min(32, max(8, 2 * (os.cpu_count() or 1)))
+        if min(timeout, max_output, max_concurrency) <= 0:
+            raise ConfigurationError("timeout, max_output and max_concurrency must be above zero.")
+        self.timeout = timeout
+        self.max_output = max_output
+        self._pool = ThreadPoolExecutor(max_concurrency, thread_name_prefix="skill-run")
+
+    async def __call__(self, request: RunRequest) -> RunResult:
+        if (request.script is None) == (request.command is None):
+            raise SkillError("A run needs either a script or a command.")
+        loop, context, cancelled = asyncio.get_running_loop(), contextvars.copy_context(), threading.Event()
+
+        def emit(stream: Stream, text: str) -> None:
+            if request.on_output and not cancelled.is_set():
+                with suppress(RuntimeError):  # the caller's loop has closed
+                    loop.call_soon_threadsafe(request.on_output, stream, text, context=context)
+
+        job = self._pool.submit(context.copy().run, self._run, request, emit, cancelled)
+        try:
+            return await asyncio.wrap_future(job)
+        except BaseException as error:
+            cancelled.set()
+            if isinstance(error, asyncio.CancelledError) and not job.cancel():
+                with suppress(Exception):  # the caller goes on only when the processes are gone
+                    await asyncio.wrap_future(job)
+            raise
+
+    @abstractmethod
+    def _run(self, request: RunRequest, emit: Emit, cancelled: threading.Event) -> RunResult:
+        """Do the run, blocking, and give up soon after `cancelled` is set."""
+
+    def _captures(self, request: RunRequest, emit: Emit) -> tuple[Capture, Capture]:
+        secrets = request.grant.env.values()
+        return (
+            Capture("stdout", emit, limit=self.max_output, secrets=secrets),
+            Capture("stderr", emit, limit=self.max_output, secrets=secrets),
+        )

@@ -1,0 +1,24 @@
+"""The explicit choice to run scripts with no sandbox."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from langchain_agent_skills.execution.local import LocalRunner
+from langchain_agent_skills.execution.process import Launch, supervised
+from langchain_agent_skills.execution.runner import RunRequest
+
+
+class SubprocessRunner(LocalRunner):
+    """Runs scripts with all the rights of the host's user. Use it only for skills and models that you trust.
+
+    Args:
+        timeout: Seconds after which a run and everything it started are ended.
+        max_output: Characters kept of each stream: its head and its tail.
+        max_concurrency: Runs at one time. The rest wait. By default twice the cores, from 8 to 32.
+    """
+
+    def _backend_name(self) -> str:
+        return "subprocess"
+
+    def _wrap(self, launch: Launch, request: RunRequest, scratch: Path, packages: Path | None) -> Launch:
+        return replace(launch, argv=supervised(launch.argv))
