@@ -1,0 +1,74 @@
+"""The core is async. Sync callers cross one bridge to it, and users' plain functions go to a thread."""
+
+import asyncio
+import contextlib
+import functools
+import inspect
+import os
+import sys
+import threading
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from typing import Any, TypeVar
+
+from langchain_agent_skills.objects.errors import ConfigurationError
+
+T = TypeVar("T")
+_starting = threading.Lock()
+
+
+async def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Call a user's function, sync or async, without blocking the event loop."""
+    if inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__):
+        return await function(*args, **kwargs)
+    result = await asyncio.to_thread(function, *args, **kwargs)
+    return await result if inspect.isawaitable(result) else result
+
+
+def run_sync(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Run `coroutine` on the long-lived loop, with the caller's context variables, and wait for it."""
+    with _starting:
+        loop, thread = _bridge(os.getpid())
+    if thread is threading.current_thread():
+        coroutine.close()
+        raise ConfigurationError("An async function called a sync method of the toolkit. Await its async twin.")
+    outcome: Future[T] = Future()
+    tasks: list[asyncio.Task[None]] = []
+
+    async def run() -> None:
+        try:
+            outcome.set_result(await coroutine)
+        except BaseException as error:  # even SystemExit belongs to the caller, and must not stop the loop
+            outcome.set_exception(error)
+
+    earlier_interrupt = _main_thread_interrupt()
+    try:
+        loop.call_soon_threadsafe(lambda: tasks.append(loop.create_task(run())))
+        while not outcome.done():
+            with contextlib.suppress(TimeoutError):
+                outcome.exception(0.1)
+            if _main_thread_interrupt() not in (None, earlier_interrupt):
+                raise KeyboardInterrupt
+    except BaseException:
+        loop.call_soon_threadsafe(lambda: [task.cancel() for task in tasks])
+        wait([outcome], timeout=5)
+        raise
+    return outcome.result()
+
+
+def _main_thread_interrupt() -> BaseException | None:
+    """Ctrl-C reaches only the main thread, which LangGraph then makes wait for the threads that run tools."""
+    handled: Any = sys._current_exceptions().get(threading.main_thread().ident or 0)
+    error = handled[1] if isinstance(handled, tuple) else handled  # a tuple before Python 3.12
+    return error if isinstance(error, KeyboardInterrupt) else None
+
+
+@functools.cache
+def _bridge(pid: int) -> tuple[asyncio.AbstractEventLoop, threading.Thread]:
+    """One loop per process id, because a fork does not copy its thread."""
+    loop = asyncio.new_event_loop()
+    # A user's function may hold a thread while it calls back into the toolkit, so a small pool could deadlock.
+    loop.set_default_executor(ThreadPoolExecutor(max_workers=512, thread_name_prefix="skills"))
+    thread = threading.Thread(target=loop.run_forever, name="skills-bridge", daemon=True)
+    thread.start()
+    return loop, thread

@@ -1,0 +1,163 @@
+"""Reading a `SKILL.md` as people really write it. Every repair is reported."""
+
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import yaml
+from frontmatter.default_handlers import YAMLHandler
+
+from langchain_agent_skills.objects.diagnostic import Diagnostic
+from langchain_agent_skills.objects.skill import Skill
+
+MAX_SKILL_FILE_BYTES = 10_000_000
+MAX_FRONT_MATTER_CHARACTERS = 100_000
+MAX_NAME_CHARACTERS = 64
+MAX_DESCRIPTION_CHARACTERS = 1024
+
+# The base loader keeps `1.10`, `no` and dates as the text that was typed.
+_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_HANDLER = YAMLHandler(re.compile(r"^-{3,}[ \t]*$", re.MULTILINE))
+_PREAMBLE = re.compile(r"(?:\s+|<!--.*?-->|#[^\n]*)*+", re.DOTALL)
+_ENTRY = re.compile(r"^([\w.-]+)[ \t]*:(?!//)(.*(?:\n(?![\w.-]+[ \t]*:(?!//)).*)*)", re.MULTILINE)
+_UNQUOTED_WITH_HASH = re.compile(r"^description[ \t]*:\s+[^\s\"'>|#][^\n]*?(?:\n[ \t][^\n]*?)*?[ \t]#", re.MULTILINE)
+_VALID_NAME = re.compile(r"[^\W_]+(?:-[^\W_]+)*")
+
+Warn = Callable[[str, str, str], None]
+
+
+class _UnusableError(Exception):
+    """Holds the cause and the fix."""
+
+
+def read_skill(file: Path, folder: Path | None = None) -> tuple[Skill | None, list[Diagnostic]]:
+    """Read the skill that `file` describes. Its `folder` is the file's own unless given."""
+    try:
+        with open(file, "rb") as stream:
+            too_large = os.fstat(stream.fileno()).st_size > MAX_SKILL_FILE_BYTES
+            data = b"" if too_large else stream.read()
+    except OSError as error:
+        return None, [Diagnostic("error", f"Skipped: {error.strerror}.", "Make the file readable.", file)]
+    if too_large:
+        message = f"Skipped: the file is over {MAX_SKILL_FILE_BYTES:,} bytes."
+        return None, [Diagnostic("error", message, "Move the bulk into resource files.", file)]
+    return parse_skill(data, file, folder)
+
+
+def parse_skill(data: bytes, file: Path, folder: Path | None = None) -> tuple[Skill | None, list[Diagnostic]]:
+    """Parse the content of `file`. A file that cannot be used gives no skill and one error."""
+    diagnostics: list[Diagnostic] = []
+    folder = folder or file.parent
+
+    def warn(key: str, message: str, fix: str) -> None:
+        diagnostics.append(Diagnostic("warning", message, fix, file, line_of(key, text)))
+
+    try:
+        text = data.decode("utf-8-sig")
+        if "\r" in text:
+            text = re.sub(r"\r\n?", "\n", text)
+        header, body = _split(text)
+        fields = _fields(header, warn)
+        description = _description(fields, warn)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        return None, [Diagnostic("error", "Skipped: the file is not UTF-8.", "Save it as UTF-8.", file, line)]
+    except _UnusableError as error:
+        return None, [Diagnostic("error", f"Skipped: {error.args[0]}.", error.args[1], file, 1)]
+    name = _name(fields, folder.name, warn)
+    return Skill(name, description, body.strip(), front_matter=fields, path=folder), diagnostics
+
+
+def line_of(key: str, text: str) -> int:
+    """The line on which a front matter key stands, or 1."""
+    found = re.search(rf"^{re.escape(key)}[ \t]*:", text, re.MULTILINE)
+    return text.count("\n", 0, found.start()) + 1 if found else 1
+
+
+def _split(text: str) -> tuple[str, str]:
+    preamble = _PREAMBLE.match(text)
+    rest = text[preamble.end() if preamble else 0 :]
+    if not _HANDLER.detect(rest):
+        cause = "there is no front matter" if text.strip() else "the file is empty"
+        raise _UnusableError(cause, "Start it with `name:` and `description:` between two `---` lines.")
+    try:
+        header, body = _HANDLER.split(rest)
+    except ValueError:
+        raise _UnusableError("the front matter is never closed", "End it with a `---` line.") from None
+    # The C loader recurses without a limit, so absurd nesting would crash the process.
+    if len(header) > MAX_FRONT_MATTER_CHARACTERS or sum(map(header.count, ("[", "{", "- ", "? "))) > 2000:
+        cause = f"the front matter is over {MAX_FRONT_MATTER_CHARACTERS:,} characters or 2,000 items"
+        raise _UnusableError(cause, "Move the bulk into the body.")
+    return header, body
+
+
+def _fields(header: str, warn: Warn) -> dict[str, Any]:
+    fields = _load(header)
+    if fields is None:
+        # Read entry by entry, so that one broken value costs no other.
+        fields = {}
+        for key, raw in _ENTRY.findall(header):
+            entry = _load(f"{key}: {raw.expandtabs(2)}")
+            if entry is None or key not in entry:
+                entry = {key: _as_text(raw)}
+                warn(key, f"`{key}` is not valid YAML, so it was read as plain text.", "Put the value in quotes.")
+            fields[key] = entry[key]
+    return fields | _whole_description(header, fields, warn)
+
+
+def _whole_description(header: str, fields: dict[str, Any], warn: Warn) -> dict[str, str]:
+    """Undo YAML's reading of prose as a comment, a list, a mapping, an anchor or a tag."""
+    parsed = fields.get("description")
+    if parsed is None or (isinstance(parsed, str) and parsed and not _may_have_lost_text(header)):
+        return {}
+    text = _as_text(dict(_ENTRY.findall(header)).get("description", ""))
+    if not text or text == parsed or re.fullmatch(r"\"\"|''", text):
+        return {}
+    warn("description", "YAML would drop part of `description`, so it was read as plain text.", "Put it in quotes.")
+    return {"description": text}
+
+
+def _may_have_lost_text(header: str) -> bool:
+    has_hash = "#" in header and _UNQUOTED_WITH_HASH.search(header)
+    return bool(has_hash or re.search(r"\ndescription: +[&!]", header))
+
+
+def _load(text: str) -> dict[str, Any] | None:
+    try:
+        loaded = yaml.load(text, _LOADER)
+    except (yaml.YAMLError, RecursionError):
+        return None
+    return loaded if isinstance(loaded, dict) else None
+
+
+def _as_text(raw: str) -> str:
+    text = " ".join(word for line in raw.split("\n") if not line.startswith("#") for word in line.split())
+    text = re.sub(r"^[>|][+-]?(?: |$)", "", text)
+    return text[1:-1] if len(text) > 2 and text[0] == text[-1] and text[0] in "\"'" else text
+
+
+def _description(fields: dict[str, Any], warn: Warn) -> str:
+    value = fields.get("description")
+    description = " ".join(value.split()) if isinstance(value, str) else ""
+    if not description:
+        raise _UnusableError("there is no description", "Add `description:` with what it does and when to use it.")
+    if len(description) > MAX_DESCRIPTION_CHARACTERS:
+        message = f"The description has {len(description):,} characters."
+        warn("description", message, f"Shorten it to {MAX_DESCRIPTION_CHARACTERS:,}.")
+    return description
+
+
+def _name(fields: dict[str, Any], folder_name: str, warn: Warn) -> str:
+    value = fields.get("name")
+    name = " ".join(value.split()) if isinstance(value, str) else ""
+    if not name:
+        warn("name", "There is no name, so the folder's is used.", f"Add `name: {folder_name}`.")
+        return folder_name.strip() or "skill"
+    if not _VALID_NAME.fullmatch(name) or name != name.lower() or len(name) > MAX_NAME_CHARACTERS:
+        fix = f"Use up to {MAX_NAME_CHARACTERS} lowercase letters, digits and single hyphens."
+        warn("name", f"The name {name!r} is outside the specification.", fix)
+    elif name != folder_name:
+        warn("name", f"The name {name!r} differs from the folder's, {folder_name!r}.", "Rename one of them.")
+    return name

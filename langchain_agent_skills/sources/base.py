@@ -1,0 +1,199 @@
+"""The one-method base of all sources, and the decorators that it hands out."""
+
+import asyncio
+import inspect
+import logging
+import os
+import pickle
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Hashable, Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from langgraph.runtime import Runtime
+
+from langchain_agent_skills.objects.concurrency import call
+from langchain_agent_skills.objects.diagnostic import Diagnostic
+from langchain_agent_skills.objects.errors import ConfigurationError, SourceError
+from langchain_agent_skills.objects.grant import Grant
+from langchain_agent_skills.objects.memo import Memo
+from langchain_agent_skills.objects.skill import Skill
+from langchain_agent_skills.sources.listing import Listing
+
+logger = logging.getLogger("langchain_agent_skills")
+SkillFilter = Callable[[Skill, Runtime[Any]], bool | Awaitable[bool]]
+
+
+class SkillSource(ABC):
+    """Where skills come from. Subclass it and write `get_skills`."""
+
+    @abstractmethod
+    def get_skills(self, runtime: Runtime[Any]) -> Iterable[Skill] | Awaitable[Iterable[Skill]]:
+        """Return this caller's skills. It may be sync or async, and is called before every model and tool call."""
+
+    def __add__(self, other: "SkillSource") -> "SkillSource":
+        return Combined(self, other) if isinstance(other, SkillSource) else NotImplemented
+
+    def filtered(self, predicate: SkillFilter) -> "SkillSource":
+        """Keep the skills for which `predicate(skill, runtime)` holds, asked anew at each call."""
+        return _Filtered(self, predicate)
+
+    def deduplicated(self) -> "SkillSource":
+        """Keep the first skill of each name, with a diagnostic for each different one that it shadows."""
+        return _Mapped(self, _first_of_each_name)
+
+    def prefixed(self, prefix: str) -> "SkillSource":
+        """Rename each skill to `prefix-name`."""
+
+        def rename(listing: Listing) -> Listing:
+            return Listing((replace(s, name=f"{prefix}-{s.name}") for s in listing), listing.diagnostics)
+
+        return _Mapped(self, rename)
+
+    def granted(
+        self,
+        name: str,
+        *,
+        packages: Iterable[str] = (),
+        env: Mapping[str, str] | None = None,
+        network: bool = False,
+        read: Iterable[str | os.PathLike[str]] = (),
+    ) -> "SkillSource":
+        """Give the skill `name` packages, environment variables, the network, or more paths to read."""
+        packages = [packages] if isinstance(packages, str) else packages
+        paths = [read] if isinstance(read, str | os.PathLike) else read
+        if unset := [key for key, value in (env or {}).items() if not isinstance(value, str)]:
+            raise ConfigurationError(f"granted({name!r}) needs text as the value of {', '.join(unset)}. Is it set?")
+        grant = Grant(tuple(packages), dict(env or {}), network, tuple(Path(p).expanduser().absolute() for p in paths))
+
+        def widen(listing: Listing) -> Listing:
+            if (chosen := listing.by_name.get(name)) is None:
+                unused = Diagnostic("warning", f"No skill named {name!r} took its grant.", "Check the name.")
+                return Listing(listing, (*listing.diagnostics, unused))
+            return Listing(
+                (replace(s, grant=s.grant | grant) if s is chosen else s for s in listing), listing.diagnostics
+            )
+
+        return _Mapped(self, widen)
+
+    def cached(self, ttl: float = 60, *, key: Callable[[Runtime[Any]], Hashable] | None = None) -> "SkillSource":
+        """Ask this source at most once in `ttl` seconds for each caller.
+
+        Callers differ when their context, user, store or thread does. `key(runtime)` replaces that rule.
+        """
+        return _Cached(self, ttl, key or _caller)
+
+
+async def list_source(source: SkillSource, runtime: Runtime[Any]) -> Listing:
+    """Ask any source, sync or async, for its skills."""
+    skills = await call(source.get_skills, runtime)
+    if isinstance(skills, Listing):
+        return skills
+    if inspect.isgenerator(skills):
+        skills = await asyncio.to_thread(tuple, skills)
+    return _listing_of(source, tuple(skills))
+
+
+def _listing_of(source: SkillSource, skills: tuple[Skill, ...], diagnostics: tuple[Diagnostic, ...] = ()) -> Listing:
+    """Return the same `Listing` whenever a source gives the same skill objects."""
+    memo: Memo[Listing] = vars(source).setdefault("_listings", Memo())
+    return memo.get_or_make((skills, diagnostics), lambda: Listing(skills, diagnostics))
+
+
+class Combined(SkillSource):
+    """The skills of several sources, in order. One that fails costs the others nothing."""
+
+    def __init__(self, *sources: SkillSource) -> None:
+        self._sources = sources
+        self._joined: Memo[Listing] = Memo()
+
+    async def get_skills(self, runtime: Runtime[Any]) -> Listing:
+        parts: list[Listing | str] = []
+        for source in self._sources:
+            try:
+                parts.append(await list_source(source, runtime))
+            except ConfigurationError:
+                raise
+            except Exception as error:
+                parts.append(str(error) if isinstance(error, SourceError) else f"{type(source).__name__}: {error!r}.")
+        if parts and all(isinstance(part, str) for part in parts):
+            raise SourceError(" ".join(map(str, parts)))
+        return self._joined.get_or_make(tuple(parts), lambda: _join(parts))
+
+
+def _join(parts: list[Listing | str]) -> Listing:
+    listings = [part for part in parts if isinstance(part, Listing)]
+    failures = [Diagnostic("error", part, "Its skills are left out.") for part in parts if isinstance(part, str)]
+    for failure in failures:
+        logger.warning("%s", failure)
+    diagnostics = [*failures, *(diagnostic for listing in listings for diagnostic in listing.diagnostics)]
+    return Listing((skill for listing in listings for skill in listing), diagnostics)
+
+
+class _Mapped(SkillSource):
+    """Applies a change that does not depend on the caller, once for each listing."""
+
+    def __init__(self, source: SkillSource, change: Callable[[Listing], Listing]) -> None:
+        self._source, self._change = source, change
+        self._changed: Memo[Listing] = Memo()
+
+    async def get_skills(self, runtime: Runtime[Any]) -> Listing:
+        listing = await list_source(self._source, runtime)
+        return self._changed.get_or_make(listing, lambda: self._change(listing))
+
+
+def _first_of_each_name(listing: Listing) -> Listing:
+    if len(listing.by_name) == len(listing):
+        return listing
+    diagnostics = list(listing.diagnostics)
+    for skill in listing:
+        if (winner := listing.by_name[skill.name]) is not skill and (not skill.path or skill.path != winner.path):
+            message = f"{skill.name!r} from {_place(skill)} is shadowed by the one from {_place(winner)}."
+            diagnostics.append(Diagnostic("warning", message, "Use `prefixed()` to keep both.", skill.path))
+    return Listing(listing.by_name.values(), diagnostics)
+
+
+def _place(skill: Skill) -> str:
+    return str(skill.origin or skill.path or "code")
+
+
+class _Filtered(SkillSource):
+    def __init__(self, source: SkillSource, predicate: SkillFilter) -> None:
+        self._source, self._predicate = source, predicate
+
+    async def get_skills(self, runtime: Runtime[Any]) -> Listing:
+        listing = await list_source(self._source, runtime)
+        try:
+            verdicts = await asyncio.to_thread(lambda: [self._predicate(skill, runtime) for skill in listing])
+            if any(type(verdict) is not bool for verdict in verdicts):
+                verdicts = [await verdict if inspect.isawaitable(verdict) else verdict for verdict in verdicts]
+        except Exception as error:
+            advice = " This call has no context: pass `context=`." if runtime.context is None else ""
+            raise ConfigurationError(f"A skill filter raised {error!r}.{advice}") from error
+        kept = tuple(skill for skill, verdict in zip(listing, verdicts, strict=True) if verdict)
+        return _listing_of(self, kept, listing.diagnostics)
+
+
+class _Cached(SkillSource):
+    def __init__(self, source: SkillSource, ttl: float, key: Callable[[Runtime[Any]], Hashable]) -> None:
+        self._source, self._ttl, self._key = source, ttl, key
+        self._entries: Memo[tuple[float, Listing]] = Memo(1024)
+
+    async def get_skills(self, runtime: Runtime[Any]) -> Listing:
+        key = self._key(runtime)
+        entry = self._entries.get(key)
+        if entry is None or time.monotonic() - entry[0] >= self._ttl:
+            entry = self._entries.put(key, (time.monotonic(), await list_source(self._source, runtime)))
+        return entry[1]
+
+
+def _caller(runtime: Runtime[Any]) -> Hashable:
+    user = runtime.server_info and runtime.server_info.user and runtime.server_info.user.identity
+    thread = runtime.execution_info and runtime.execution_info.thread_id
+    try:
+        # Pickled, the context compares by value and is safe from later mutation.
+        return pickle.dumps(runtime.context), user, thread, runtime.store
+    except (pickle.PicklingError, TypeError, AttributeError):
+        return object()  # a caller that cannot be told from others shares nothing

@@ -1,0 +1,19 @@
+"""Skills that are already objects."""
+
+from typing import Any
+
+from langgraph.runtime import Runtime
+
+from langchain_agent_skills.objects.skill import Skill
+from langchain_agent_skills.sources.base import SkillSource
+from langchain_agent_skills.sources.listing import Listing
+
+
+class InMemorySource(SkillSource):
+    """A fixed set of `Skill` objects."""
+
+    def __init__(self, *skills: Skill) -> None:
+        self._listing = Listing(skills)
+
+    async def get_skills(self, runtime: Runtime[Any]) -> Listing:
+        return self._listing

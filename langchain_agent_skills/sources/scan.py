@@ -1,0 +1,135 @@
+"""Finding the skills below a folder."""
+
+import os
+from collections import defaultdict, deque
+from dataclasses import replace
+from pathlib import Path
+
+from langchain_agent_skills.objects.diagnostic import Diagnostic
+from langchain_agent_skills.objects.files import WORKSPACE_SUFFIX, folder_digest, is_environment, is_searched
+from langchain_agent_skills.objects.parsing import read_skill
+from langchain_agent_skills.objects.skill import Skill
+from langchain_agent_skills.sources.listing import Listing
+
+Stamp = tuple[int, int, int] | None
+
+
+def stamp(path: str) -> Stamp:
+    """A value that changes when the file, or the folder's list of entries, does."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, max(status.st_mtime_ns, status.st_ctime_ns)
+
+
+class Scan:
+    """One pass over a folder, or over one `SKILL.md`. Files unchanged since `previous` are not read again."""
+
+    def __init__(self, root: Path, previous: "Scan | None" = None) -> None:
+        self.stamps: dict[str, Stamp] = {str(root): stamp(str(root))}
+        self.linked: list[str] = []
+        """Where the links that were followed lead."""
+        self._known = previous._read if previous else {}
+        self._read: dict[tuple[str, Stamp, bool], tuple[Skill | None, list[Diagnostic]]] = {}
+        self._problems: list[Diagnostic] = []
+        if root.is_file():
+            self._add_skill(str(root), root.parent.resolve(), has_files=True)
+        else:
+            self._walk(os.path.realpath(root))
+        self._known = {}
+        if previous and (self._read, self._problems) == (previous._read, previous._problems):
+            self.listing: Listing = previous.listing
+        else:
+            found = self._problems + [diagnostic for _, some in self._read.values() for diagnostic in some]
+            skills = _distinct([skill for skill, _ in self._read.values() if skill], found)
+            self.listing = Listing(skills, found)
+
+    def is_current(self) -> bool:
+        """Whether a new pass would find the same, judged without listing or reading anything."""
+        return all(stamp(path) == known for path, known in self.stamps.items())
+
+    def _walk(self, root: str) -> None:
+        # Breadth first, so that the shallowest skill keeps a contested name. Every path here is a real path.
+        queue, seen = deque([root]), {root}
+        while queue:
+            folder = queue.popleft()
+            self.stamps[folder] = stamp(folder)
+            try:
+                with os.scandir(folder) as listed:
+                    entries = sorted(listed, key=lambda entry: entry.name)
+            except OSError as error:
+                self._problem(folder, f"Skipped: {error.strerror}.", "Make the folder readable.")
+                continue
+            if folder != root and is_environment([entry.name for entry in entries]):
+                continue
+            skill_file = None
+            for entry in entries:
+                path = self._follow(entry.path) if entry.is_symlink() else entry.path
+                if path is None or not is_searched(entry.name):
+                    continue
+                if entry.is_dir():
+                    if path not in seen:
+                        seen.add(path)
+                        queue.append(path)
+                elif entry.name.lower() == "skill.md" and entry.is_file() and skill_file is None:
+                    skill_file = entry.path, path
+            if skill_file:
+                file, target = skill_file
+                if file != target and len(entries) == 1 and os.path.basename(target).lower() == "skill.md":
+                    # A lone link stands for the skill that it points at, whose other files are over there.
+                    self._add_skill(target, Path(target).parent, has_files=True)
+                else:
+                    self._add_skill(file, Path(folder), has_files=len(entries) > 1)
+
+    def _follow(self, link: str) -> str | None:
+        self.stamps[link] = stamp(link)
+        if self.stamps[link] is None:
+            self._problem(link, "Skipped: the link is broken or loops.", "Mend or remove it.")
+            return None
+        target = os.path.realpath(link)
+        if any(part.endswith(WORKSPACE_SUFFIX) for part in Path(target).parts):
+            return None
+        self.linked.append(target)
+        return target
+
+    def _add_skill(self, file: str, folder: Path, *, has_files: bool) -> None:
+        self.stamps[file] = stamp(file)
+        key = (file, self.stamps[file], has_files)
+        if key in self._known:
+            self._read[key] = self._known[key]
+            return
+        skill, _ = self._read[key] = read_skill(folder / os.path.basename(file), folder)
+        if skill:
+            skill.has_files = has_files
+
+    def _problem(self, path: str, message: str, fix: str) -> None:
+        self._problems.append(Diagnostic("error", message, fix, Path(path)))
+
+
+def _distinct(skills: list[Skill], diagnostics: list[Diagnostic]) -> list[Skill]:
+    """Collapse identical copies, and qualify by folder the different skills that share a name."""
+    namesakes: defaultdict[str, list[Skill]] = defaultdict(list)
+    for skill in skills:
+        if not any(_is_copy(skill, earlier) for earlier in namesakes[skill.name]):
+            namesakes[skill.name].append(skill)
+    distinct = []
+    for name, (first, *others) in namesakes.items():
+        distinct.append(first)
+        for skill in others:
+            common = os.path.commonpath([str(namesake.path) for namesake in namesakes[name]])
+            place = Path(os.path.relpath(str(skill.path), common)).as_posix()
+            qualified = place if place.endswith(f"/{name}") else f"{place}/{name}"
+            distinct.append(replace(skill, name=qualified))
+            message = f"{first.path} is also named {name!r}, so this skill is listed as {qualified!r}."
+            diagnostics.append(Diagnostic("warning", message, "Rename one of them.", skill.path))
+    return sorted(distinct, key=lambda skill: skill.name)
+
+
+def _is_copy(one: Skill, other: Skill) -> bool:
+    if (one.front_matter, one.instructions) != (other.front_matter, other.instructions):
+        return False
+    try:
+        return one.path == other.path or len({folder_digest(s.path) for s in (one, other) if s.path}) == 1
+    except OSError:
+        return False
