@@ -11,15 +11,18 @@ from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from langchain_agent_skills.execution.command import command_arguments
+from langchain_agent_skills.execution.dependencies import installed
+from langchain_agent_skills.execution.hints import failure_hint
 from langchain_agent_skills.execution.interpreters import find_interpreters, interpreter, script_argv
-from langchain_agent_skills.execution.output import Emit
-from langchain_agent_skills.execution.pooled import PooledRunner
+from langchain_agent_skills.execution.pooled import Emit, PooledRunner
 from langchain_agent_skills.execution.process import Launch, run_process
+from langchain_agent_skills.execution.requirements import declared_packages
 from langchain_agent_skills.execution.runner import RunRequest, RunResult
+from langchain_agent_skills.execution.standalone.output import Capture
 from langchain_agent_skills.objects.errors import SkillError
 
 PYTHON_SETTINGS = {"PYTHONDONTWRITEBYTECODE": "1", "PYTHONUNBUFFERED": "1", "PYTHONUTF8": "1"}
@@ -44,13 +47,14 @@ class LocalRunner(PooledRunner):
         return None
 
     def _hint(self, request: RunRequest, result: RunResult) -> str | None:
-        return None
+        return failure_hint(request, result)
 
     def _run(self, request: RunRequest, emit: Emit, cancelled: threading.Event) -> RunResult:
         backend = self._backend_name()
-        request = _absolute(request)
-        packages = None
-        stdout, stderr = self._captures(request, emit)
+        request = checked(request)
+        packages = installed(declared_packages(request), emit, cancelled)
+        stdout = Capture(self.max_output, request.grant.env.values(), partial(emit, "stdout"))
+        stderr = Capture(self.max_output, request.grant.env.values(), partial(emit, "stderr"))
         broken_limit = None
 
         def should_stop(pid: int) -> bool:
@@ -73,13 +77,11 @@ class LocalRunner(PooledRunner):
         return replace(result, hint=broken_limit or self._hint(request, result))
 
     def _environment(self, request: RunRequest, scratch: Path, packages: Path | None) -> dict[str, str]:
-        programs = [_python_folder(scratch), packages and packages / "bin"]
-        programs += [os.path.dirname(node) for node in find_interpreters().get("node", ())]
         search_path = self._search_path()
-        programs = [programs[0], *(folder for folder in programs[1:] if folder not in search_path), *search_path]
+        node_folders = {os.path.dirname(node) for node in find_interpreters().get("node", ())} - set(search_path)
         env = {
             **PYTHON_SETTINGS,
-            "PATH": _joined(*programs),
+            "PATH": _joined(_python_folder(scratch), packages and packages / "bin", *node_folders, *search_path),
             "PYTHONPATH": _joined(packages, request.skill_dir, user_site()),
             "NODE_PATH": _joined(node_modules()),
             "LANG": "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8",
@@ -114,7 +116,8 @@ def scratch_folder() -> Iterator[Path]:
         yield Path(folder).resolve()
 
 
-def _absolute(request: RunRequest) -> RunRequest:
+def checked(request: RunRequest) -> RunRequest:
+    """Return the request with absolute paths, or name the one that is missing."""
     if request.script and not request.script.is_file():
         raise SkillError(f"The script {request.script} does not exist.")
     if not (request.cwd or request.workspace).is_dir():

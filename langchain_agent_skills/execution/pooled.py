@@ -5,12 +5,14 @@ import contextvars
 import os
 import threading
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
-from langchain_agent_skills.execution.output import Capture, Emit
 from langchain_agent_skills.execution.runner import RunRequest, RunResult, Stream
 from langchain_agent_skills.objects.errors import ConfigurationError, SkillError
+
+Emit = Callable[[Stream, str], None]
 
 
 class PooledRunner(ABC):
@@ -38,6 +40,8 @@ class PooledRunner(ABC):
         job = self._pool.submit(context.copy().run, self._run, request, emit, cancelled)
         try:
             return await asyncio.wrap_future(job)
+        except OSError as error:
+            raise SkillError(f"The run failed outside the script: {error}") from error
         except BaseException as error:
             cancelled.set()
             if isinstance(error, asyncio.CancelledError) and not job.cancel():
@@ -48,10 +52,3 @@ class PooledRunner(ABC):
     @abstractmethod
     def _run(self, request: RunRequest, emit: Emit, cancelled: threading.Event) -> RunResult:
         """Do the run, blocking, and give up soon after `cancelled` is set."""
-
-    def _captures(self, request: RunRequest, emit: Emit) -> tuple[Capture, Capture]:
-        secrets = request.grant.env.values()
-        return (
-            Capture("stdout", emit, limit=self.max_output, secrets=secrets),
-            Capture("stderr", emit, limit=self.max_output, secrets=secrets),
-        )

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
 
-from langchain_agent_skills.execution.output import Capture
+from langchain_agent_skills.execution.standalone.output import Capture
 from langchain_agent_skills.execution.standalone.tree import kill, kill_descendants
 from langchain_agent_skills.execution.windows import end_tree_on_close
 from langchain_agent_skills.objects.errors import SkillError
@@ -50,7 +50,7 @@ def run_process(
     process = _start(launch, stdin is not None)
     close_job = end_tree_on_close(process.pid) if sys.platform == "win32" else None
     exited = _thread(process.wait)
-    pumps = [_thread(_drain, process.stdout, stdout), _thread(_drain, process.stderr, stderr)]
+    pumps = [_thread(stdout.drain, process.stdout), _thread(stderr.drain, process.stderr)]
     if stdin is not None:
         pumps.append(_thread(_write, process.stdin, stdin.encode(errors="replace")))
     deadline = time.monotonic() + timeout
@@ -96,12 +96,6 @@ def _stop(leader: int, exited: threading.Thread) -> None:
         if not _ends_within(exited, TICK) and time.monotonic() > deadline:
             kill(-leader)
             return
-
-
-def _drain(pipe: IO[bytes], capture: Capture) -> None:
-    with pipe:
-        while chunk := os.read(pipe.fileno(), 65536):
-            capture.feed(chunk)
 
 
 def _write(pipe: IO[bytes], data: bytes) -> None:

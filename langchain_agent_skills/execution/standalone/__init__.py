@@ -1,4 +1,4 @@
-"""Code that runs in the supervisor process, between the host and a script.
+"""Code that also runs outside the host: in the supervisor process, or on a remote machine.
 
-Every run pays for its start-up, so it imports only the cheapest parts of the standard library.
+It needs only the standard library. Every run waits for the supervisor, so its modules import as little as they can.
 """

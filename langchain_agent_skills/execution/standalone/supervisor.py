@@ -1,14 +1,13 @@
 """Runs one program, and ends all that it started when it exits or the host dies."""
 
 import _thread
-import ctypes
 import os
 import sys
 import time
 
+from .libc import libc
 from .tree import kill, kill_descendants
 
-libc = ctypes.CDLL(None, use_errno=True)
 PR_SET_CHILD_SUBREAPER, SIGPIPE, SIGXFSZ = 36, 13, 25
 
 
@@ -20,7 +19,7 @@ def main() -> None:
     if settings:
         from .jail import start_jailed
 
-        child = start_jailed(settings, argv)
+        child = start_jailed(settings, lambda: become(argv))
     else:
         child = os.fork() or become(argv)
     _thread.start_new_thread(_end_with_host, (int(host), child))

@@ -1,13 +1,11 @@
 """One output stream of a run: decoded, masked, streamed and capped as it arrives."""
 
 import codecs
+import os
 import re
 from collections.abc import Callable, Iterable
-from functools import partial
+from typing import IO
 
-from langchain_agent_skills.execution.runner import Stream
-
-Emit = Callable[[Stream, str], None]
 MASK = "[secret]"
 SHORTEST_SECRET = 4  # masking a setting such as "1" would garble every number
 STREAM_LIMIT = 1_000_000
@@ -16,8 +14,8 @@ STREAM_LIMIT = 1_000_000
 class Capture:
     """Keeps the head and tail of a stream, `limit` characters in all."""
 
-    def __init__(self, stream: Stream, emit: Emit, *, limit: int, secrets: Iterable[str] = ()) -> None:
-        self._emit = partial(emit, stream)
+    def __init__(self, limit: int, secrets: Iterable[str] = (), emit: Callable[[str], None] = lambda _: None) -> None:
+        self._emit = emit
         self._limit = limit
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         forms = {form for secret in secrets for form in (secret, secret.strip()) if len(form) >= SHORTEST_SECRET}
@@ -25,6 +23,12 @@ class Capture:
         self._pattern = re.compile("|".join(map(re.escape, self._secrets)))
         self._held = self._head = self._tail = ""
         self._total = 0
+
+    def drain(self, pipe: IO[bytes]) -> None:
+        """Take everything from a pipe, then close it."""
+        with pipe:
+            while chunk := os.read(pipe.fileno(), 65536):
+                self.feed(chunk)
 
     def feed(self, data: bytes, *, final: bool = False) -> None:
         """Take the next bytes of the stream."""

@@ -1,0 +1,63 @@
+"""Confinement by Linux namespaces: the run gets a file system, network and process table of its own."""
+
+import os
+import shutil
+import stat
+from dataclasses import replace
+from functools import cache
+
+from langchain_agent_skills.execution.process import Launch
+from langchain_agent_skills.execution.sandbox.policy import Policy, within
+from langchain_agent_skills.execution.sandbox.seccomp import bubblewrap_filter, require_known_machine
+from langchain_agent_skills.objects.errors import SkillError
+
+DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom")
+
+
+def confine(launch: Launch, policy: Policy) -> Launch:
+    """Return `launch` inside bubblewrap. Its program becomes process 1, and takes the rest with it when it ends."""
+    argv = [_program(), "--unshare-all", "--die-with-parent", "--as-pid-1", "--cap-drop", "ALL"]
+    argv += ["--share-net"] if policy.network else []
+    os.mkdir(temporary := f"{policy.scratch}/.tmp")
+    argv += ["--proc", "/proc", "--remount-ro", "/proc", *_devices(policy.scratch), "--bind", temporary, "/tmp"]
+    mounts = {path: ["--ro-bind-try", path, path] for path in policy.readable}
+    mounts |= {path: ["--bind", path, path] for path in (policy.workspace, policy.scratch)}
+    bound = list(mounts)
+    hidden_folders = [path for path in policy.hidden if os.path.isdir(path)]
+    mounts |= {path: ["--ro-bind", "/dev/null", path] for path in policy.hidden if os.path.exists(path)}
+    mounts |= {path: ["--tmpfs", path] for path in hidden_folders}
+    for name, real in sorted(policy.links.items()):
+        if not within(name, bound):
+            mounts[name] = ["--symlink", real, name]
+            bound.append(name)
+    argv += [word for path in sorted(mounts) for word in mounts[path]]
+    argv += [word for path in (*hidden_folders, "/") for word in ("--remount-ro", path)]
+    program = bubblewrap_filter(policy.network)
+    source, sink = os.pipe()
+    with open(sink, "wb") as pipe:
+        pipe.write(program)
+    argv += ["--seccomp", str(source), "--chdir", os.path.realpath(launch.cwd), "--", *launch.argv]
+    return replace(launch, argv=argv, fds=(source,))
+
+
+@cache
+def _program() -> str:
+    require_known_machine()
+    if path := shutil.which("bwrap"):
+        return os.path.abspath(path)
+    raise SkillError("bwrap is not installed")
+
+
+def _devices(scratch: str) -> list[str]:
+    if os.stat("/dev/null").st_uid != os.geteuid():
+        os.mkdir(shared := f"{scratch}/.shm")
+        return ["--dev", "/dev", "--bind", shared, "/dev/shm", "--remount-ro", "/dev"]
+    # Root owns the host's device files and could change their modes, so it gets copies.
+    if os.statvfs(scratch).f_flag & os.ST_NODEV:
+        raise SkillError("as root it needs a temporary folder that is not mounted nodev")
+    os.makedirs(f"{scratch}/.dev/shm")
+    for device in DEVICES:
+        os.mknod(f"{scratch}/.{device[1:]}", stat.S_IFCHR | 0o600, os.stat(device).st_rdev)
+    for name, target in (("fd", ""), ("stdin", "/0"), ("stdout", "/1"), ("stderr", "/2")):
+        os.symlink(f"/proc/self/fd{target}", f"{scratch}/.dev/{name}")
+    return ["--dev-bind", f"{scratch}/.dev", "/dev"]

@@ -1,0 +1,139 @@
+"""What one run may see, in terms that every backend can enforce."""
+
+import glob
+import os
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from langchain_agent_skills.execution.interpreters import find_interpreters
+from langchain_agent_skills.execution.local import node_modules, user_site
+from langchain_agent_skills.execution.runner import RunRequest
+from langchain_agent_skills.objects.errors import SkillError
+
+# /etc is listed piece by piece because root can read its secrets even without capabilities.
+_LINUX = """
+    /usr /bin /sbin /lib /lib32 /lib64 /nix/store /opt/libreoffice* /var/cache/fontconfig /var/lib/texmf
+    /var/lib/ghostscript /sys/devices/system/cpu /etc/alternatives /etc/ld.so.cache /etc/ld-musl* /etc/passwd /etc/group
+    /etc/localtime /etc/mime.types /etc/fonts /etc/libreoffice /etc/java* /etc/ImageMagick* /etc/ghostscript /etc/texmf
+    /etc/ssl/openssl.cnf /etc/crypto-policies
+"""
+_MACOS = """
+    /usr /bin /sbin /System/Library /System/Cryptexes /System/Volumes/Preboot/Cryptexes /Library/Apple /Library/Fonts
+    /Library/Frameworks /Library/Java /Library/Developer/CommandLineTools /Applications/LibreOffice.app
+    /opt/homebrew/bin /opt/homebrew/Cellar /opt/homebrew/lib /opt/homebrew/opt /opt/homebrew/share
+    /opt/homebrew/etc/fonts /opt/homebrew/etc/openssl* /opt/homebrew/etc/ca-certificates /nix/store
+    /var/db/timezone /var/db/dyld /var/select /etc/localtime /etc/passwd /etc/group /etc/ssl/openssl.cnf
+"""
+_NETWORK = """
+    /etc/resolv.conf /etc/hosts /etc/nsswitch.conf /etc/gai.conf /etc/services /etc/ssl/certs /etc/ssl/cert.pem
+    /etc/ssl/ca-bundle.pem /etc/pki/tls/certs /etc/pki/tls/cert.pem /etc/pki/ca-trust /etc/ca-certificates
+"""
+_NOT_PROGRAMS = "/usr/src /usr/app /usr/local/src /usr/local/app /usr/local/var /usr/share/nginx"
+CERTIFICATE_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
+
+
+@dataclass(frozen=True)
+class Policy:
+    """Real paths, free of links. The longest path that covers a file decides its access."""
+
+    readable: tuple[str, ...]
+    hidden: tuple[str, ...]
+    workspace: str
+    scratch: str
+    links: dict[str, str]
+    """Other names by which the run knows those paths."""
+    network: bool
+
+
+def within(path: str, folders: Iterable[str]) -> bool:
+    """Tell whether `path` is one of `folders` or lies below one."""
+    return any(path == folder or path.startswith(folder.rstrip("/") + "/") for folder in folders)
+
+
+def policy_for(request: RunRequest, scratch: Path, packages: Path | None) -> Policy:
+    """Return the policy for a request whose paths are absolute."""
+    system = _system(request.grant.network)
+    own = _resolved(filter(None, (request.skill_dir or request.script, packages, *request.grant.read)))
+    workspace, others = os.path.realpath(request.workspace), os.path.realpath(request.workspace.parent)
+    if others in own.values():
+        raise SkillError(f"The run would see every workspace in {others}. Set workspace_root= to a folder of its own.")
+    readable = {*system.values(), *own.values()}
+    # An application may live among the system's files. A skill is not hidden for being the application's folder.
+    application = _application(os.getcwd())
+    hidden = {path for path in application if not within(path, own.values())} | {others}
+    for folder in {*application, *(os.path.realpath(path) for path in (request.skill_dir,) if path)}:
+        if within(folder, own.values()):
+            hidden.update(private_files(folder))
+    hidden = {path for path in hidden - readable if within(path, readable)}
+    return Policy(
+        readable=_needed(readable, hidden),
+        hidden=_needed(hidden, readable),
+        workspace=workspace,
+        scratch=str(scratch),
+        links={
+            name: real for name, real in {**system, **own, str(request.workspace): workspace}.items() if name != real
+        },
+        network=request.grant.network,
+    )
+
+
+def _needed(paths: set[str], opposite: set[str]) -> tuple[str, ...]:
+    """Drop each path that already has its access from the nearest path above it."""
+
+    def nearest_above(path: str) -> str:
+        while (path := path.rpartition("/")[0]) and path not in paths and path not in opposite:
+            pass
+        return path
+
+    return tuple(sorted(path for path in paths if nearest_above(path) not in paths))
+
+
+def private_files(folder: str) -> list[str]:
+    """Return what a skill's folder holds only because it is also an application or a checkout."""
+    names = os.listdir(folder) if os.path.isdir(folder) else []
+    private = [name for name in names if name in (".git", ".env", ".envrc", ".skill-workspaces") or name[:5] == ".env."]
+    kept = (".example", ".sample", ".template")
+    return [os.path.realpath(os.path.join(folder, name)) for name in private if not name.endswith(kept)]
+
+
+@cache
+def _application(cwd: str) -> frozenset[str]:
+    """Return the folders that belong to the user or the application."""
+    main = getattr(sys.modules.get("__main__"), "__file__", None)
+    folders = [cwd, os.path.expanduser("~"), *_NOT_PROGRAMS.split(), *([os.path.dirname(main)] if main else [])]
+    if sys.prefix != sys.base_prefix:
+        folders.append(os.path.dirname(sys.prefix))
+    needed = [f"{root}/{name}" for root in ("/usr", "/usr/local") for name in ("", "bin", "sbin", "lib", "share")]
+    needed = [os.path.normpath(path) for path in needed] + ["/"]
+    real = {os.path.realpath(folder) for folder in folders if os.path.isdir(folder)}
+    return frozenset(path for path in real if path not in needed and "-packages" not in path)
+
+
+@cache
+def _system(network: bool) -> dict[str, str]:
+    patterns = (_MACOS if sys.platform == "darwin" else _LINUX) + (_NETWORK if network else "")
+    paths: list[Path | str | None] = [path for pattern in patterns.split() for path in glob.glob(pattern)]
+    if network:
+        paths += map(os.environ.get, CERTIFICATE_VARIABLES)
+    for prefix in map(Path, {sys.prefix, sys.base_prefix}):
+        # Not the whole prefix: it may be the application's folder or ~/.local, or hold pip.conf.
+        names = ["bin", "lib", "lib64", "pyvenv.cfg", "Python", "Resources"]
+        names += ["share", "ssl", "etc/fonts"] if (prefix / "conda-meta").exists() else []
+        paths += [prefix / name for name in names]
+    hop = Path(sys.executable)
+    while hop.is_symlink():
+        hop = Path(os.path.normpath(hop.parent / hop.readlink()))
+        paths.append(hop)
+    for language, (program, *_) in find_interpreters().items():
+        package = [folder for folder in Path(program).parents if folder.name == "node_modules"]
+        is_bundle = language == "pwsh" and Path(program).with_suffix(".dll").exists()
+        paths += [program, *package, Path(program).parent if is_bundle else None]
+    return _resolved(filter(None, (*paths, user_site(), node_modules())))
+
+
+def _resolved(paths: Iterable[Path | str]) -> dict[str, str]:
+    names = (os.path.abspath(os.path.expanduser(path)) for path in paths)
+    return {name: os.path.realpath(name) for name in names if os.path.exists(name)}
