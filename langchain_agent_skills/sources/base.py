@@ -20,7 +20,7 @@ from langchain_agent_skills.objects.errors import ConfigurationError, SourceErro
 from langchain_agent_skills.objects.grant import Grant
 from langchain_agent_skills.objects.memo import Memo
 from langchain_agent_skills.objects.skill import Skill
-from langchain_agent_skills.sources.listing import Listing
+from langchain_agent_skills.objects.listing import Listing
 
 logger = logging.getLogger("langchain_agent_skills")
 SkillFilter = Callable[[Skill, Runtime[Any]], bool | Awaitable[bool]]
@@ -190,8 +190,8 @@ class _Cached(SkillSource):
 
 
 def _caller(runtime: Runtime[Any]) -> Hashable:
-    user = runtime.server_info and runtime.server_info.user and runtime.server_info.user.identity
-    thread = runtime.execution_info and runtime.execution_info.thread_id
+    user = runtime.server_info.user.identity if runtime.server_info and runtime.server_info.user else None
+    thread = runtime.execution_info.thread_id if runtime.execution_info else None
     try:
         # Pickled, the context compares by value and is safe from later mutation.
         return pickle.dumps(runtime.context), user, thread, runtime.store

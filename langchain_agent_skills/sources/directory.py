@@ -13,7 +13,7 @@ from langgraph.runtime import Runtime
 from langchain_agent_skills.objects.diagnostic import Diagnostic
 from langchain_agent_skills.objects.errors import SourceError
 from langchain_agent_skills.sources.base import SkillSource, logger
-from langchain_agent_skills.sources.listing import Listing
+from langchain_agent_skills.objects.listing import Listing
 from langchain_agent_skills.sources.scan import Scan, stamp
 from langchain_agent_skills.sources.watch import Watcher
 

@@ -6,7 +6,7 @@ from langgraph.runtime import Runtime
 
 from langchain_agent_skills.objects.skill import Skill
 from langchain_agent_skills.sources.base import SkillSource
-from langchain_agent_skills.sources.listing import Listing
+from langchain_agent_skills.objects.listing import Listing
 
 
 class InMemorySource(SkillSource):

@@ -9,7 +9,7 @@ from langchain_agent_skills.objects.diagnostic import Diagnostic
 from langchain_agent_skills.objects.files import WORKSPACE_SUFFIX, folder_digest, is_environment, is_searched
 from langchain_agent_skills.objects.parsing import read_skill
 from langchain_agent_skills.objects.skill import Skill
-from langchain_agent_skills.sources.listing import Listing
+from langchain_agent_skills.objects.listing import Listing
 
 Stamp = tuple[int, int, int] | None
 

@@ -31,3 +31,17 @@ class Listing:
         for skill in self.skills:
             named.setdefault(skill.name, skill)
         return named
+
+    @cached_property
+    def for_model(self) -> dict[str, Skill]:
+        """Those of `by_name` that a model may load by itself."""
+        return {name: skill for name, skill in self.by_name.items() if not skill.user_only}
+
+    @property
+    def may_have_scripts(self) -> bool:
+        return any(skill.scripts or skill.path for skill in self._script_holders)
+
+    @cached_property
+    def _script_holders(self) -> list[Skill]:
+        """Code skills are asked each time, because scripts can be added to them at any time."""
+        return [skill for skill in self.skills if skill.has_files or skill.scripts]
