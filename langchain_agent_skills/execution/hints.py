@@ -21,12 +21,12 @@ _DISTRIBUTIONS = {
 }
 _NETWORK = re.compile(
     r"name resolution|name or service not known|nodename nor servname|network is unreachable|connection refused"
-    r"|could not resolve|failed to connect|urlopen error|NewConnectionError|ConnectError|EAI_AGAIN|ENOTFOUND"
+    r"|could not resolve|failed to connect|urlopen error|NewConnectionError|ConnectError|EAI_AGAIN|\bENOTFOUND"
     r"|ENETUNREACH|ECONNREFUSED|connect EPERM|socket\.py.*\n(?:.*\n){1,2}PermissionError",
     re.IGNORECASE,
 )
 _DENIED = re.compile(r"permission denied|not permitted|no such file|read-only file system", re.IGNORECASE)
-_PATH = re.compile(r"(?<![^\s'\"‘])/[^\s'\"’:,]+")
+_PATH = re.compile(r"(?<=['‘])/[^'’]+|(?<=\")/[^\"]+|(?<!\S)/[^\s:,]+")
 _SECRET_NAME = re.compile(r"(?<=KeyError: ')[A-Z][A-Z0-9_]+(?=')|\b[A-Z][A-Z0-9_]*_(?:KEY|TOKEN|SECRET|PASSWORD)\b")
 
 
@@ -66,7 +66,10 @@ def denial_hint(request: RunRequest, result: RunResult) -> str | None:
                 return "Only the workspace and $TMPDIR can be written. Write there, or copy the file there first."
             if not in_skill and not path.is_relative_to(request.workspace):
                 call = _granted(request, f"read=[{json.dumps(str(path), ensure_ascii=False)}]")
-                return f"{path} may be outside the sandbox. Use the workspace, or let the application allow {call}."
+                return (
+                    f"{path} may be outside the sandbox. Use the workspace, or $TMPDIR for files that one run needs. "
+                    f"The application can allow reading it with {call}."
+                )
     return None
 
 

@@ -25,7 +25,8 @@ class PooledRunner(ABC):
             raise ConfigurationError("timeout, max_output and max_concurrency must be above zero.")
         self.timeout = timeout
         self.max_output = max_output
-        self._pool = ThreadPoolExecutor(max_concurrency, thread_name_prefix="skill-run")
+        self.max_concurrency = max_concurrency
+        self._pools: dict[int, ThreadPoolExecutor] = {}
 
     async def __call__(self, request: RunRequest) -> RunResult:
         if (request.script is None) == (request.command is None):
@@ -37,7 +38,11 @@ class PooledRunner(ABC):
                 with suppress(RuntimeError):  # the caller's loop has closed
                     loop.call_soon_threadsafe(request.on_output, stream, text, context=context)
 
-        job = self._pool.submit(context.copy().run, self._run, request, emit, cancelled)
+        # One pool for each process, because a forked worker inherits none of the threads.
+        pool = self._pools.get(os.getpid()) or self._pools.setdefault(
+            os.getpid(), ThreadPoolExecutor(self.max_concurrency, thread_name_prefix="skill-run")
+        )
+        job = pool.submit(context.copy().run, self._run, request, emit, cancelled)
         try:
             return await asyncio.wrap_future(job)
         except OSError as error:

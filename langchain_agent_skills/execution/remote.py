@@ -113,7 +113,9 @@ class RemoteRunner(PooledRunner):
     ) -> dict[str, bytes]:
         command = _moved(request.command or "", to_remote)
         if request.script:
-            argv = script_argv(request.script, _moved(str(request.script), to_remote), _INTERPRETERS)
+            argv = script_argv(
+                request.script, _moved(str(request.script), to_remote).replace(os.sep, "/"), _INTERPRETERS
+            )
             argv += [_moved(argument, to_remote) for argument in request.args]
         else:
             argv = ["bash", *command_arguments(command, f"{root}/command", request.skill_dir, _INTERPRETERS)]
@@ -122,7 +124,7 @@ class RemoteRunner(PooledRunner):
         env |= dict.fromkeys(("SKILL_DIR", "CLAUDE_SKILL_DIR") if request.skill_dir else (), f"{root}/skill")
         job = {
             "argv": argv,
-            "cwd": _moved(str(request.cwd or request.workspace), to_remote),
+            "cwd": _moved(str(request.cwd or request.workspace), to_remote).replace(os.sep, "/"),
             "env": {**env, **request.grant.env},
             "secrets": list(request.grant.env.values()),
             "network": request.grant.network,

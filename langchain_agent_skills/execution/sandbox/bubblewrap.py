@@ -24,7 +24,7 @@ def confine(launch: Launch, policy: Policy) -> Launch:
     mounts |= {path: ["--bind", path, path] for path in (policy.workspace, policy.scratch)}
     bound = list(mounts)
     hidden_folders = [path for path in policy.hidden if os.path.isdir(path)]
-    mounts |= {path: ["--ro-bind", "/dev/null", path] for path in policy.hidden if os.path.exists(path)}
+    mounts |= {path: ["--ro-bind", "/dev/null", path] for path in policy.hidden}
     mounts |= {path: ["--tmpfs", path] for path in hidden_folders}
     for name, real in sorted(policy.links.items()):
         if not within(name, bound):

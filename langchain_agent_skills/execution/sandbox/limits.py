@@ -23,10 +23,10 @@ class Limits:
     processes: int
 
     def applied_to(self, argv: Sequence[str]) -> list[str]:
-        """Return `argv` behind a shell that sets the limits, and stays so that the script is never process 1."""
+        """Return `argv` behind a shell that sets the limits, and stays if it is process 1, which ignores signals."""
         # The data limit, not the address space: Node and the JVM reserve far more than they use.
         limits = f"ulimit -c 0; ulimit -f {self.file_mb * 2048}; ulimit -d {self.memory_mb * 1024}"
-        return ["/bin/sh", "-c", f'{{ {limits}; }} 2>&-; "$@"; exit', "sh", *argv]
+        return ["/bin/sh", "-c", f'{{ {limits}; }} 2>&-; [ $$ = 1 ] || exec "$@"; "$@"; exit', "sh", *argv]
 
     def broken_by(self, leader: int) -> str | None:
         """Say which total the processes below `leader` exceed. RLIMIT_NPROC cannot: it counts by user, and not root."""

@@ -2,7 +2,10 @@
 
 import glob
 import os
+import re
+import site
 import sys
+import sysconfig
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
@@ -11,6 +14,7 @@ from pathlib import Path
 from langchain_agent_skills.execution.interpreters import find_interpreters
 from langchain_agent_skills.execution.local import node_modules, user_site
 from langchain_agent_skills.execution.runner import RunRequest
+from langchain_agent_skills.objects.cache import cache_dir
 from langchain_agent_skills.objects.errors import SkillError
 
 # /etc is listed piece by piece because root can read its secrets even without capabilities.
@@ -32,6 +36,8 @@ _NETWORK = """
     /etc/ssl/ca-bundle.pem /etc/pki/tls/certs /etc/pki/tls/cert.pem /etc/pki/ca-trust /etc/ca-certificates
 """
 _NOT_PROGRAMS = "/usr/src /usr/app /usr/local/src /usr/local/app /usr/local/var /usr/share/nginx"
+_PROGRAMS = re.compile(r"/|/usr(/local)?(/(bin|sbin|lib|share))?")
+_PRIVATE = re.compile(r"\.git|\.skill-workspaces|\.env(rc|\.(?!example|sample|template).*)?")
 CERTIFICATE_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 
 
@@ -56,6 +62,8 @@ def within(path: str, folders: Iterable[str]) -> bool:
 def policy_for(request: RunRequest, scratch: Path, packages: Path | None) -> Policy:
     """Return the policy for a request whose paths are absolute."""
     system = _system(request.grant.network)
+    if request.grant.network:
+        system = system | _resolved(filter(None, map(os.environ.get, CERTIFICATE_VARIABLES)))
     own = _resolved(filter(None, (request.skill_dir or request.script, packages, *request.grant.read)))
     workspace, others = os.path.realpath(request.workspace), os.path.realpath(request.workspace.parent)
     if others in own.values():
@@ -63,11 +71,11 @@ def policy_for(request: RunRequest, scratch: Path, packages: Path | None) -> Pol
     readable = {*system.values(), *own.values()}
     # An application may live among the system's files. A skill is not hidden for being the application's folder.
     application = _application(os.getcwd())
-    hidden = {path for path in application if not within(path, own.values())} | {others}
+    hidden = {path for path in application if not within(path, own.values())} | {others, os.path.realpath(cache_dir())}
     for folder in {*application, *(os.path.realpath(path) for path in (request.skill_dir,) if path)}:
         if within(folder, own.values()):
             hidden.update(private_files(folder))
-    hidden = {path for path in hidden - readable if within(path, readable)}
+    hidden = {path for path in hidden - readable if within(path, readable) and os.path.exists(path)}
     return Policy(
         readable=_needed(readable, hidden),
         hidden=_needed(hidden, readable),
@@ -93,31 +101,29 @@ def _needed(paths: set[str], opposite: set[str]) -> tuple[str, ...]:
 
 def private_files(folder: str) -> list[str]:
     """Return what a skill's folder holds only because it is also an application or a checkout."""
-    names = os.listdir(folder) if os.path.isdir(folder) else []
-    private = [name for name in names if name in (".git", ".env", ".envrc", ".skill-workspaces") or name[:5] == ".env."]
-    kept = (".example", ".sample", ".template")
-    return [os.path.realpath(os.path.join(folder, name)) for name in private if not name.endswith(kept)]
+    entries = list(os.scandir(folder)) if os.path.isdir(folder) else []
+    sockets = [entry for entry in entries if not (entry.is_symlink() or entry.is_file() or entry.is_dir())]
+    return [os.path.realpath(entry) for entry in entries if _PRIVATE.fullmatch(entry.name) or entry in sockets]
 
 
 @cache
 def _application(cwd: str) -> frozenset[str]:
     """Return the folders that belong to the user or the application."""
-    main = getattr(sys.modules.get("__main__"), "__file__", None)
-    folders = [cwd, os.path.expanduser("~"), *_NOT_PROGRAMS.split(), *([os.path.dirname(main)] if main else [])]
+    folders = [cwd, os.path.expanduser("~"), *(path for path in _NOT_PROGRAMS.split() if glob.glob(f"{path}/*"))]
+    if main := getattr(sys.modules.get("__main__"), "__file__", None):
+        folders.append(os.path.dirname(main))
     if sys.prefix != sys.base_prefix:
         folders.append(os.path.dirname(sys.prefix))
-    needed = [f"{root}/{name}" for root in ("/usr", "/usr/local") for name in ("", "bin", "sbin", "lib", "share")]
-    needed = [os.path.normpath(path) for path in needed] + ["/"]
+    # A host that was started from among the programs or Python's own modules does not own them.
+    modules = [os.path.realpath(path) for path in (sysconfig.get_path("stdlib"), *site.getsitepackages())]
     real = {os.path.realpath(folder) for folder in folders if os.path.isdir(folder)}
-    return frozenset(path for path in real if path not in needed and "-packages" not in path)
+    return frozenset(path for path in real if not _PROGRAMS.fullmatch(path) and not within(path, modules))
 
 
 @cache
 def _system(network: bool) -> dict[str, str]:
     patterns = (_MACOS if sys.platform == "darwin" else _LINUX) + (_NETWORK if network else "")
     paths: list[Path | str | None] = [path for pattern in patterns.split() for path in glob.glob(pattern)]
-    if network:
-        paths += map(os.environ.get, CERTIFICATE_VARIABLES)
     for prefix in map(Path, {sys.prefix, sys.base_prefix}):
         # Not the whole prefix: it may be the application's folder or ~/.local, or hold pip.conf.
         names = ["bin", "lib", "lib64", "pyvenv.cfg", "Python", "Resources"]

@@ -65,7 +65,7 @@ class Broker:
         return self.on_openat(AT_FDCWD, path, flags, mode)
 
     def on_openat(self, folder: int, path: int, flags: int, mode: int, *_: int) -> int | None:
-        if private := self._shared_memory(path):
+        if private := self._private(path, SHARED_MEMORY):
             return self._give(os.open(private, _int(flags) | os.O_NOFOLLOW | os.O_NONBLOCK, mode & 0o777))
         if self.listable and flags & os.O_DIRECTORY:
             real = os.path.realpath(self._locate(folder, self._text(path)))
@@ -74,14 +74,15 @@ class Broker:
         return None
 
     def on_link(self, old: int, new: int, *_: int) -> int | None:
-        source, target = self._shared_memory(old), self._shared_memory(new)
+        source, target = self._private(old, SHARED_MEMORY), self._private(new, SHARED_MEMORY)
         return call("link", source, target) if source and target else None
 
     def on_linkat(self, _folder: int, old: int, _new_folder: int, new: int, *_: int) -> int | None:
         return self.on_link(old, new)
 
     def on_unlink(self, path: int, *_: int) -> int | None:
-        return call("unlink", private) if (private := self._shared_memory(path)) else None
+        private = self._private(path, SHARED_MEMORY) or self._private(path, "/tmp")
+        return call("unlink", private) if private else None
 
     def on_unlinkat(self, _folder: int, path: int, *_: int) -> int | None:
         return self.on_unlink(path)
@@ -106,9 +107,10 @@ class Broker:
     # Before Landlock ABI 6, signals are kept within the run here.
 
     def on_kill(self, target: int, *_: int) -> None:
-        table, target = process_table(), _int(target)
-        own = descendants(os.getpid(), table)
-        if target != 0 and target not in own and -target not in {table[pid][1] for pid in own} - {os.getpid()}:
+        if (target := _int(target)) == 0 or os.path.exists(f"/proc/{target}/task/{self.caller}"):
+            return  # its own group or process
+        own = descendants(os.getpid(), table := process_table())
+        if target not in own and -target not in {table[pid][1] for pid in own}:
             raise OSError(errno.ESRCH, "outside the run")
 
     on_tgkill = on_rt_sigqueueinfo = on_rt_tgsigqueueinfo = on_kill
@@ -140,22 +142,22 @@ class Broker:
             raise OSError(errno.EACCES, "outside the run")
         return pinned
 
-    def _private(self, path: str, public: str) -> str | None:
-        folder, name = os.path.split(path)
-        return f"{self.scratch}/{name}" if folder == public and name not in ("", ".", "..") else None
-
-    def _shared_memory(self, path: int) -> bytes:
+    def _private(self, address: int, public: str) -> bytes | None:
+        """Return the run's own stand-in for a name directly in the folder `public`."""
         try:
-            return os.fsencode(self._private(self._text(path), SHARED_MEMORY) or "")
+            folder, name = os.path.split(self._text(address))
         except OSError:
-            return b""
+            return None
+        return os.fsencode(f"{self.scratch}/{name}") if folder == public and name not in ("", ".", "..") else None
 
     def _socket_path(self, address: int, size: int) -> str:
         raw = self._read(address, min(max(_int(size), 2), 110))
         path = os.fsdecode(raw[2:].partition(b"\0")[0])
         if struct.unpack_from("H", raw)[0] != AF_UNIX or not path:
             raise OSError(errno.EACCES, "not a named Unix socket")
-        return self._private(path, "/tmp") or self._locate(AT_FDCWD, path)  # LibreOffice insists on /tmp
+        if os.path.dirname(path) == "/tmp":  # LibreOffice insists on it
+            return self.scratch + path.removeprefix("/tmp")
+        return self._locate(AT_FDCWD, path)
 
     def _swap(self, fd: int, own: int) -> int:
         with open(f"/proc/{self.caller}/fdinfo/{_int(fd)}", "rb") as info:

@@ -33,7 +33,7 @@ def main() -> None:
 def become(argv: list[str]) -> int:
     """Replace this forked process with the program."""
     try:
-        os.setpgid(0, 0)
+        os.setsid()  # nothing that it starts can then join the supervisor's group
         for ignored_by_python in (SIGPIPE, SIGXFSZ):
             libc.signal(ignored_by_python, None)
         os.execv(argv[0], argv)

@@ -1,0 +1,96 @@
+import asyncio
+import os
+import textwrap
+import time
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+from langchain_agent_skills.execution.runner import RunRequest
+from langchain_agent_skills.execution.sandbox import SandboxRunner
+from langchain_agent_skills.execution.unconfined import SubprocessRunner
+
+SANDBOXES = ("bubblewrap", "landlock")
+
+
+@cache
+def shared_runner(name):
+    return SubprocessRunner() if name == "subprocess" else SandboxRunner(backend=name)
+
+
+def make_runner(name, **options):
+    runner = shared_runner(name)
+    if name == "subprocess":
+        return SubprocessRunner(**options)
+    if (report := runner.report()).backend is None:
+        pytest.skip(f"{name} does not work here: {report.passed_over[name]}")
+    return SandboxRunner(backend=name, **options) if options else runner
+
+
+@pytest.fixture(params=("subprocess", *SANDBOXES))
+def backend(request):
+    return request.param
+
+
+@pytest.fixture
+def runner(backend):
+    return make_runner(backend)
+
+
+@pytest.fixture(params=SANDBOXES)
+def sandbox(request):
+    return make_runner(request.param)
+
+
+@dataclass
+class Bench:
+    """A skill and a workspace, and requests that use them."""
+
+    skill: Path
+    workspace: Path
+
+    def file(self, name, content):
+        path = self.skill / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else textwrap.dedent(content).encode())
+        return path
+
+    def request(self, **fields):
+        return RunRequest(**{"workspace": self.workspace, "skill_dir": self.skill, "skill_name": "demo", **fields})
+
+    def script(self, content, name="scripts/run.py", **fields):
+        return self.request(script=self.file(name, content), **fields)
+
+    def command(self, command, **fields):
+        return self.request(command=command, **fields)
+
+
+@pytest.fixture
+def bench(tmp_path):
+    made = Bench(tmp_path / "my skill", tmp_path / "workspaces" / "one")
+    made.skill.mkdir()
+    made.workspace.mkdir(parents=True)
+    return made
+
+
+def processes_with(marker):
+    """Return the live processes whose command line holds `marker`."""
+    if not os.path.exists("/proc/self"):
+        pytest.skip("finding processes needs /proc")
+    found = []
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        try:
+            if marker.encode() in Path(f"/proc/{pid}/cmdline").read_bytes():
+                found.append(int(pid))
+        except OSError:
+            continue
+    return found
+
+
+async def eventually(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline, "the condition never came true"
+        await asyncio.sleep(0.02)

@@ -1,0 +1,141 @@
+import os
+import shutil
+import socket
+import sys
+
+import pytest
+
+from langchain_agent_skills.execution.local import checked
+from langchain_agent_skills.execution.sandbox import SandboxRunner, bubblewrap, policy, seatbelt
+from langchain_agent_skills.objects.errors import ConfigurationError, SkillError
+from langchain_agent_skills.objects.grant import Grant
+
+from .conftest import SANDBOXES, make_runner
+
+
+async def test_backend_that_confines_nothing_is_refused(bench, monkeypatch):
+    monkeypatch.setattr(bubblewrap, "confine", lambda launch, _: launch)
+    with pytest.raises(SkillError, match=r"outside the sandbox could be read.*runner=SubprocessRunner\(\)"):
+        await SandboxRunner(backend="bubblewrap")(bench.command("touch ran"))
+    assert not list(bench.workspace.iterdir())
+
+
+def test_bubblewrap_that_cannot_start_is_passed_over(bench, monkeypatch):
+    make_runner("landlock")
+    broken = bench.file("bwrap", "#!/bin/sh\necho 'No permissions to create new namespace' >&2; exit 1")
+    broken.chmod(0o755)
+    monkeypatch.setattr(bubblewrap, "_program", lambda: str(broken))
+    report = SandboxRunner().report()
+    assert (report.backend, report.passed_over) == (
+        "landlock",
+        {"bubblewrap": "No permissions to create new namespace"},
+    )
+    assert sys.executable in report.interpreters["python"]
+
+
+def test_wrong_options_are_named():
+    with pytest.raises(ConfigurationError, match="landlock"):
+        SandboxRunner(backend="docker")
+    with pytest.raises(ConfigurationError, match="max_memory_mb"):
+        SandboxRunner(max_memory_mb=0)
+
+
+@pytest.mark.parametrize("name", SANDBOXES)
+async def test_limits_name_their_option(name, bench):
+    runner = make_runner(name, max_memory_mb=100, max_file_mb=1)
+    together = "import os, time\nos.fork(); os.fork()\nkept = os.urandom(1000) * 50_000\ntime.sleep(60)"
+    assert "max_memory_mb" in (await runner(bench.script("bytearray(200 * 2**20)"))).hint
+    assert "100 MB" in (await runner(bench.script(together))).hint
+    assert "max_file_mb" in (await runner(bench.script("open('big', 'wb').write(bytes(2**21))"))).hint
+    assert (bench.workspace / "big").stat().st_size == 2**20
+
+
+async def test_read_denial_names_the_grant_that_lifts_it(sandbox, bench, tmp_path):
+    (data := tmp_path / "data.csv").write_text("rows")
+    code = f"print(open({str(data)!r}).read()); open({str(data)!r}, 'a')"
+    assert f'source.granted("demo", read=["{data}"])' in (await sandbox(bench.script(code))).hint
+    result = await sandbox(bench.script(code, grant=Grant(read=(data,))))
+    assert (result.stdout, result.exit_code) == ("rows\n", 1)
+    assert "Only the workspace" in (await sandbox(bench.script("open(__file__, 'a')"))).hint
+
+
+async def test_network_denial_names_the_grant_that_lifts_it(sandbox, bench):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        code = f"import socket; socket.create_connection(('localhost', {server.getsockname()[1]}))"
+        assert 'source.granted("demo", network=True)' in (await sandbox(bench.script(code))).hint
+        assert "Commands never" in (await sandbox(bench.command("python scripts/run.py"))).hint
+        assert (await sandbox(bench.script(code, grant=Grant(network=True)))).exit_code == 0
+
+
+async def test_granted_network_brings_the_hosts_certificates(sandbox, bench, tmp_path, monkeypatch):
+    (bundle := tmp_path / "company.pem").write_text("certificates")
+    monkeypatch.setenv("SSL_CERT_FILE", str(bundle))
+    request = bench.script('cat "$SSL_CERT_FILE"', "run.sh", grant=Grant(network=True))
+    assert (await sandbox(request)).stdout == "certificates"
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+async def test_multiprocessing(sandbox, bench, method):
+    code = f"""
+        import multiprocessing
+        if __name__ == "__main__":
+            context = multiprocessing.get_context("{method}")
+            with context.Pool(1) as pool, context.Manager() as manager:
+                print(manager.list(pool.map(abs, [-1, -2])))
+    """
+    result = await sandbox(bench.script(code))
+    assert (result.stdout, result.stderr) == ("[1, 2]\n", "")
+
+
+async def test_shared_memory_is_private_to_a_run(sandbox, bench):
+    name = f"skill-test-{os.getpid()}"
+    code = f"import _posixshmem, os; _posixshmem.shm_open('/{name}', os.O_CREAT | os.O_EXCL | os.O_RDWR)"
+    assert [(await sandbox(bench.script(code))).exit_code for _ in range(2)] == [0, 0]
+    assert not os.path.exists(f"/dev/shm/{name}")
+
+
+@pytest.mark.parametrize(
+    ("program", "command"),
+    [
+        ("node", "node -e \"console.log(require('child_process').execSync('echo done').toString())\""),
+        ("tar", "echo 'echo done' > a; chmod +x a; tar cf t a; rm a; tar xpf t; touch a; cp -p a b; ./b"),
+        ("java", "java -version && echo done"),
+        ("soffice", "echo done > a.txt; soffice --headless --convert-to pdf a.txt >&2; pdftotext a.pdf -"),
+    ],
+)
+async def test_system_programs(sandbox, bench, program, command):
+    needed = [program, "pdftotext"] if program == "soffice" else [program]
+    if not all(shutil.which(name, path="/usr/bin:/bin") for name in needed):
+        pytest.skip(f"needs {' and '.join(needed)}")
+    result = await sandbox(bench.command(command))
+    assert result.stdout.strip() == "done", result
+
+
+async def test_application_among_the_systems_files_is_hidden(sandbox, bench, tmp_path, monkeypatch):
+    (app := tmp_path / "usr/share/app").mkdir(parents=True)
+    for file in (app / "settings", app.parent / "font"):
+        file.write_text(file.name)
+    system = policy._system(False) | {str(tmp_path / "usr"): str(tmp_path / "usr")}
+    monkeypatch.setattr(policy, "_system", lambda *_: system)
+    monkeypatch.chdir(app)
+    result = await sandbox(bench.command(f"cat {app}/settings {app.parent}/font; ls {app}"))
+    assert result.stdout == "font"
+
+
+async def test_editable_install_does_not_expose_the_checkout(sandbox, bench):
+    assert (await sandbox(bench.command(f"cat {__file__}"))).exit_code == 1
+
+
+async def test_skill_that_is_the_workspace_root_is_refused(sandbox, bench):
+    with pytest.raises(SkillError, match="workspace_root="):
+        await sandbox(bench.command("ls", skill_dir=bench.workspace.parent))
+
+
+def test_seatbelt_profile_orders_rules_from_folder_to_contents(bench, tmp_path):
+    (workspace := bench.skill / "spaces/one").mkdir(parents=True)
+    made = policy.policy_for(checked(bench.command("ls", workspace=workspace)), tmp_path / 'a"b', None)
+    lines = seatbelt.profile(made).splitlines()
+    own = [line.split()[0] + line.rpartition("my skill")[2] for line in lines if "my skill" in line]
+    assert own == ['(allow"))', '(deny/spaces"))', '(allow/spaces/one"))']
+    assert any('a\\"b' in line for line in lines)
+    assert not any("remote ip" in line for line in lines)

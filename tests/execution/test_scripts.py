@@ -1,0 +1,137 @@
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from langchain_agent_skills.execution import local
+from langchain_agent_skills.execution.interpreters import find_interpreters, script_argv
+from langchain_agent_skills.execution.unconfined import SubprocessRunner
+from langchain_agent_skills.objects.errors import ConfigurationError, SkillError
+from langchain_agent_skills.objects.grant import Grant
+
+SCRIPTS = {
+    "a.py": ("python", b"import sys; print(sys.argv[1])"),
+    "no-extension": ("python", b"#!/usr/bin/env python3\r\nimport sys; print(sys.argv[1])\r\n"),
+    "a.sh": ("bash", b'echo "$1"'),
+    "crlf.sh": ("bash", b'\xef\xbb\xbf#!/bin/bash\r\nif [ -f "${BASH_SOURCE[0]}" ]; then\r\necho "$1"\r\nfi\r\n'),
+    "posix": ("bash", b'#!/bin/sh\r\nprintf "%s\\n" "$1"\r\n'),
+    "a.mjs": ("node", b"console.log(process.argv[2])"),
+    "a.ts": ("typescript", b"const word: string = process.argv[2]; console.log(word)"),
+}
+
+
+@pytest.mark.parametrize("name", SCRIPTS)
+async def test_interpreter_is_chosen_and_no_shell_touches_arguments(runner, bench, name):
+    language, content = SCRIPTS[name]
+    if language not in find_interpreters():
+        pytest.skip(f"nothing here runs {language}")
+    result = await runner(bench.script(content, name, args=("a  $HOME; 中 *",)))
+    assert (result.stdout, result.stderr, result.exit_code) == ("a  $HOME; 中 *\n", "", 0)
+
+
+async def test_a_program_runs_directly(runner, bench):
+    program = shutil.copy(shutil.which("echo"), bench.skill / "echo")
+    assert (await runner(bench.request(script=program, args=("hi",)))).stdout == "hi\n"
+
+
+async def test_environment_imports_and_streams(runner, backend, bench, monkeypatch):
+    monkeypatch.setenv("HOST_ONLY", "1")
+    bench.file("core/util.py", "WORD = 'imported'")
+    code = """
+        import os, sys, yaml
+        from core.util import WORD
+        print(WORD, os.environ.get("HOST_ONLY"), os.environ["KEY"], repr(sys.stdin.read()))
+        assert os.environ["SKILL_DIR"] == os.environ["CLAUDE_SKILL_DIR"]
+        open("out", "w").write(os.environ["TMPDIR"])
+        sys.exit(os.environ["SKILL_DIR"])
+    """
+    seen = {"stdout": "", "stderr": ""}
+    on_output = lambda stream, text: seen.update({stream: seen[stream] + text})  # noqa: E731
+    result = await runner(bench.script(code, grant=Grant(env={"KEY": "hunter2"}), on_output=on_output))
+    assert seen == {"stdout": "imported None [secret] ''\n", "stderr": f"{bench.skill}\n"}
+    assert (result.stdout, result.stderr, result.exit_code, result.backend) == (*seen.values(), 1, backend)
+    assert not os.path.exists((bench.workspace / "out").read_text())
+    assert not list(bench.skill.rglob("__pycache__"))
+
+
+async def test_stdin_whether_read_or_not(runner, bench):
+    assert (await runner(bench.command("wc -c", stdin="中" * 100_000))).stdout.strip() == "300000"
+    assert (await runner(bench.command("true", stdin="x" * 1_000_000))).exit_code == 0
+
+
+async def test_linked_skill_and_its_own_folder(runner, bench, tmp_path):
+    bench.file("scripts/run.py", "print(open('run.py').read(5))")
+    (link := tmp_path / "link").symlink_to(bench.skill)
+    result = await runner(bench.request(skill_dir=link, script=link / "scripts/run.py", cwd=link / "scripts"))
+    assert result.stdout == "print\n"
+
+
+async def test_death_by_signal_is_an_exit_code(runner, bench):
+    assert (await runner(bench.script("import os; os.kill(os.getpid(), 15)"))).exit_code == 143
+
+
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        ("python scripts/show.py assets/a.txt", "bundled"),
+        ("python3 -m scripts.show assets/a.txt | cat", "bundled"),
+        ("scripts/show.py assets/a.txt && ./scripts/show.py NOTES.md", "bundlednotes"),
+        ("set -eu; cat assets/*.txt; ls assets", "bundleda.txt\n"),
+        ("cp assets/a.txt NOTES.md; cat NOTES.md; rm NOTES.md", "bundled"),
+        ("mkdir assets; printf own > assets/a.txt; cat assets/a.txt; rm -r assets", "own"),
+        (
+            "cat > f.py <<'EOF'\nimport scripts\nprint('assets/a.txt $1')\nEOF\npython f.py; rm f.py",
+            "assets/a.txt $1\n",
+        ),
+        ("echo assets/a.txt | grep assets", "assets/a.txt\n"),
+        ("cd scripts && python show.py ../NOTES.md", "notes"),
+        ("yes | head -1", "y\n"),
+        ("timeout 0.05 sleep 9; echo $?", "124\n"),
+        ("python -c 'import sys; print(sys.prefix)'", sys.prefix + "\n"),
+        pytest.param("wc -l <<EOF | tr -d ' '\n" + "long line\n" * 30_000 + "EOF", "30000\n", id="300 KB"),
+    ],
+)
+async def test_commands_as_skills_spell_them(runner, bench, command, expected):
+    bench.file("scripts/show.py", "import sys; print(open(sys.argv[1]).read(), end='')")
+    bench.file("assets/a.txt", "bundled")
+    notes = bench.file("NOTES.md", "notes")
+    result = await runner(bench.command(command))
+    assert (result.stdout, result.stderr) == (expected, "")
+    assert (list(bench.workspace.iterdir()), notes.read_text()) == ([], "notes")
+
+
+def test_python_gets_both_names_when_the_host_has_one(tmp_path, monkeypatch):
+    (only := tmp_path / "python3.99").symlink_to(shutil.which("echo"))
+    monkeypatch.setattr(sys, "executable", str(only))
+    assert subprocess.check_output([local._python_folder(tmp_path) / "python", "a b"]) == b"a b\n"
+
+
+async def test_runs_that_cannot_start_say_why(bench):
+    for request, message in (
+        (bench.request(script=bench.skill / "gone.py"), "gone.py does not exist"),
+        (bench.script("#!/usr/bin/env no-such-language\n", "odd"), "needs no-such-language"),
+        (bench.script("text", "notes"), "no known extension"),
+        (bench.script("", args=("a\0b",)), "null byte"),
+        (bench.request(), "either a script or a command"),
+    ):
+        with pytest.raises(SkillError, match=message):
+            await SubprocessRunner()(request)
+    with pytest.raises(SkillError, match="needs tsx, bun, deno"):
+        script_argv(bench.file("a.ts", ""), "a.ts", {})
+    with pytest.raises(ConfigurationError, match="above zero"):
+        SubprocessRunner(timeout=0)
+
+
+@pytest.mark.parametrize(
+    ("code", "hint"),
+    [
+        ("import cv2", 'source.granted("demo", packages=["opencv-python-headless"]).'),
+        ("import not_there", 'packages=["not_there"]), after checking'),
+        ("import os; os.environ['WEATHER_KEY']", 'source.granted("demo", env={"WEATHER_KEY": ...})'),
+        ("input()", "stdin"),
+    ],
+)
+async def test_hints(bench, code, hint):
+    assert hint in (await SubprocessRunner()(bench.script(code, args=()))).hint
