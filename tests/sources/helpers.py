@@ -1,0 +1,120 @@
+"""Real origins on this machine, and short ways to ask a source."""
+
+import contextlib
+import hashlib
+import io
+import os
+import socket
+import subprocess
+import threading
+import time
+import zipfile
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from langgraph.runtime import Runtime
+
+from langchain_agent_skills.objects.concurrency import run_sync
+from langchain_agent_skills.sources.base import list_source
+
+
+def skill_md(name, description="Does a thing."):
+    return f"---\nname: {name}\ndescription: {description}\n---\n\nInstructions of {name}.\n"
+
+
+def write(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return folder
+
+
+def zipped(files):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+def listed(source, **runtime):
+    return run_sync(list_source(source, Runtime(**runtime)))
+
+
+def names(source, **runtime):
+    return [skill.name for skill in listed(source, **runtime)]
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 60
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "The condition never held."
+        time.sleep(0.02)
+    return result
+
+
+def git(folder, *arguments):
+    identity = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
+    environment = os.environ | {"GIT_CONFIG_GLOBAL": os.devnull}
+    command = ["git", "-C", str(folder), *identity, *arguments]
+    return subprocess.run(command, env=environment, check=True, capture_output=True, text=True).stdout.strip()
+
+
+def commit(folder, files=None):
+    if not (write(folder, files or {}) / ".git").exists():
+        git(folder, "init", "--initial-branch=main")
+    git(folder, "add", "--all")
+    git(folder, "commit", "--message=Change")
+    return git(folder, "rev-parse", "HEAD")
+
+
+class WebServer(ThreadingHTTPServer):
+    """Serves `body` at any path. While `flowing` is clear, it stops half way through."""
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.body, self.status, self.requests = b"", 200, []
+        self.flowing, self.stalled = threading.Event(), threading.Event()
+        self.flowing.set()
+
+    def downloads(self):
+        return [request for request in self.requests if request.command == "GET"]
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_HEAD(self):
+        self.body = self.server.body
+        self.server.requests.append(self)
+        self.send_response(self.server.status)
+        self.send_header("Content-Length", str(len(self.body)))
+        self.send_header("WWW-Authenticate", "Basic")
+        self.send_header("ETag", hashlib.sha256(self.body).hexdigest())
+        self.end_headers()
+
+    def do_GET(self):
+        self.do_HEAD()
+        with contextlib.suppress(ConnectionError):
+            self.wfile.write(self.body[: len(self.body) // 2])
+            if not self.server.flowing.is_set():
+                self.server.stalled.set()
+                self.server.flowing.wait()
+            self.wfile.write(self.body[len(self.body) // 2 :])
+
+    def log_message(self, *arguments):
+        return
+
+
+@contextlib.contextmanager
+def serving(app):
+    """Run an MCP server's ASGI app on a loopback port, and give its URL."""
+    import uvicorn
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        server = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none"))
+        thread = threading.Thread(target=server.run, args=([listener],))
+        thread.start()
+        try:
+            eventually(lambda: server.started)
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}/mcp"
+        finally:
+            server.should_exit = True
+            thread.join()

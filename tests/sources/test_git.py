@@ -1,0 +1,134 @@
+import base64
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from langchain_agent_skills.objects.errors import ConfigurationError, SourceError
+from langchain_agent_skills.sources.git import GitSource
+from tests.sources.helpers import commit, eventually, git, listed, names, skill_md, write
+
+
+@pytest.fixture
+def repo(tmp_path):
+    commit(tmp_path / "repo", {"skills/one/SKILL.md": skill_md("one", "First.")})
+    return tmp_path / "repo"
+
+
+def description(source):
+    return listed(source).by_name["one"].description
+
+
+def test_branches_tags_and_commits(repo):
+    first = git(repo, "rev-parse", "HEAD")
+    git(repo, "tag", "light")
+    git(repo, "tag", "--annotate", "v1", "--message=One")
+    git(repo, "branch", "old/main")
+    commit(repo, {"skills/one/SKILL.md": skill_md("one", "Second.")})
+    expected = {None: "Second.", "main": "Second."} | dict.fromkeys(("light", "v1", "old/main", first), "First.")
+    assert {ref: description(GitSource(repo.as_uri(), ref=ref)) for ref in expected} == expected
+    assert first in listed(GitSource(repo.as_uri(), ref="v1")).skills[0].path.parts
+
+
+def test_a_branch_is_followed_and_the_old_commit_kept(repo):
+    source = GitSource(repo)
+    old = listed(source)
+    source.refresh()
+    assert listed(source) is old
+    commit(repo, {"skills/one/SKILL.md": skill_md("one", "Second.")})
+    source.refresh()
+    assert description(source) == "Second."
+    assert "First." in (old.skills[0].path / "SKILL.md").read_text()
+
+
+def test_without_the_origin_a_commit_is_silent_and_a_branch_warns(repo):
+    pin = git(repo, "rev-parse", "HEAD")
+    assert names(GitSource(repo, pin)) == names(GitSource(repo, "main")) == ["one"]
+    shutil.rmtree(repo)
+    pinned, branch = GitSource(repo, pin), GitSource(repo, "main")
+    pinned.refresh()
+    assert str(repo) in eventually(lambda: listed(branch).diagnostics)[0].message
+    assert names(pinned) == names(branch) == ["one"]
+
+
+def test_path_is_a_literal_folder(repo):
+    commit(repo, {"s*/two/SKILL.md": skill_md("two"), "skills-more/three/SKILL.md": skill_md("three")})
+    assert names(GitSource(repo, path="/skills/")) == names(GitSource(repo, path="skills/one")) == ["one"]
+    assert names(GitSource(repo, path="s*")) == ["two"]
+    with pytest.raises(SourceError, match="nowhere"):
+        listed(GitSource(repo, path="nowhere"))
+    with pytest.raises(ConfigurationError, match="inside the repository"):
+        GitSource(repo, path="../other")
+
+
+@pytest.mark.parametrize("ref", ["nope", "abc1234", "--upload-pack=touch ran", "m*", "main:other"])
+def test_a_ref_is_only_ever_a_name(repo, ref):
+    with pytest.raises(SourceError, match="no branch or tag"):
+        listed(GitSource(repo, ref))
+
+
+async def test_links_stay_inside(repo, tmp_path):
+    secret = write(tmp_path, {"outside/SKILL.md": skill_md("outside")}) / "outside"
+    links = {"alias.md": "SKILL.md", "out": secret, "up": "../../..", "via": "up/lock", "loop": "loop"}
+    for name, target in links.items():
+        (repo / "skills/one" / name).symlink_to(target)
+    commit(repo)
+    listing = listed(GitSource(repo))
+    [skill] = listing
+    assert sorted(os.listdir(skill.path)) == await skill.list_files() == ["SKILL.md", "alias.md"]
+    assert len([diagnostic for diagnostic in listing.diagnostics if "leads out" in diagnostic.message]) == 4
+
+
+def test_submodules_and_lfs_files_are_reported(repo):
+    commit(repo / "skills/vendor", {"two/SKILL.md": skill_md("two")})
+    commit(repo, {"skills/one/big.bin": "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n"})
+    listing = listed(GitSource(repo))
+    assert os.listdir(listing.by_name["one"].path) == ["SKILL.md"]
+    submodule, large = (diagnostic.message for diagnostic in listing.diagnostics)
+    assert "'skills/vendor', a submodule" in submodule and "'skills/one/big.bin', a Git LFS file" in large
+
+
+def test_files_arrive_as_committed(repo, tmp_path, monkeypatch):
+    commit(repo, {"skills/one/a.txt": "$Format:%H$\n"})
+    commit(repo, {".gitattributes": "*.txt export-subst eol=crlf filter=shout\nskills export-ignore\n"})
+    write(tmp_path, {"config": '[filter "shout"]\nsmudge = tr a-z A-Z\n[core]\nautocrlf = true\n'})
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "config"))
+    assert (listed(GitSource(repo)).skills[0].path / "a.txt").read_bytes() == b"$Format:%H$\n"
+
+
+def test_a_hook_s_repository_is_left_alone(repo, tmp_path, monkeypatch):
+    monkeypatch.setenv("GIT_OBJECT_DIRECTORY", str(tmp_path / "objects"))
+    monkeypatch.setenv("GIT_WORK_TREE", str(tmp_path))
+    assert names(GitSource(repo)) == ["one"]
+    assert not (tmp_path / "objects").exists()
+
+
+def test_the_user_s_credential_helper_is_asked(web, tmp_path, monkeypatch):
+    write(tmp_path, {"config": '[credential]\nhelper = "!f() { echo username=ann; echo password=hunter2; }; f"\n'})
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "config"))
+    web.status = 401
+    with pytest.raises(SourceError, match="Authentication failed"):
+        listed(GitSource(f"{web.url}/a.git"))
+    assert web.requests[-1].headers["Authorization"] == f"Basic {base64.b64encode(b'ann:hunter2').decode()}"
+
+
+def test_a_stalled_server_times_out(web):
+    web.body = bytes(100)
+    web.flowing.clear()
+    with pytest.raises(SourceError, match="took over"):
+        listed(GitSource(f"{web.url}/a.git", timeout=0.3))
+
+
+def test_the_next_process_recovers_from_one_killed_during_a_fetch(repo, tmp_path, cache):
+    # This hook runs on the serving side of `git fetch`, and kills the process that asked.
+    hook = f"sh -c 'kill -9 $(cat {tmp_path}/pid)' --"
+    write(tmp_path, {"config": f'[uploadpack]\npackObjectsHook = "{hook}"\n'})
+    program = "import sys; from langchain_agent_skills.sources.git import *; input(); GitSource(sys.argv[1]).refresh()"
+    environment = os.environ | {"GIT_CONFIG_GLOBAL": str(tmp_path / "config")}
+    with subprocess.Popen([sys.executable, "-c", program, repo], env=environment, stdin=subprocess.PIPE) as process:
+        write(tmp_path, {"pid": str(process.pid)})
+        process.communicate(b"\n")
+    assert process.returncode == -9 and list(cache.rglob("staging-*/git"))
+    assert names(GitSource(repo)) == ["one"]
