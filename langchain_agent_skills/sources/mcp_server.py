@@ -1,0 +1,112 @@
+"""Serving a source's file skills to other clients, through the MCP Skills extension."""
+
+import asyncio
+import json
+import re
+import threading
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from langgraph.runtime import Runtime
+
+from langchain_agent_skills.objects.errors import SkillError
+from langchain_agent_skills.objects.files import bundled_files
+from langchain_agent_skills.objects.listing import Listing
+from langchain_agent_skills.objects.parsing import MAX_DESCRIPTION_CHARACTERS, MAX_NAME_CHARACTERS
+from langchain_agent_skills.objects.skill import Skill
+from langchain_agent_skills.sources.base import SkillSource, list_source, logger
+from langchain_agent_skills.sources.export import export_files, render
+from langchain_agent_skills.sources.remote import import_extra
+from langchain_agent_skills.sources.scan import stamp
+
+if TYPE_CHECKING:
+    from mcp.extensions.skills.catalog import SkillCatalog
+    from mcp.server import MCPServer
+
+_FRESH_SECONDS = 1.0
+
+
+def create_mcp_server(source: SkillSource, *, name: str = "skills", context: Any = None) -> "MCPServer":
+    """Return a server for the file skills that `source` gives a caller with `context`. It runs no script.
+
+    Start it with `.run("stdio")` or `.run("streamable-http", port=8000)`, or mount `.streamable_http_app()`.
+    """
+    import_extra("mcp", "mcp")
+    from mcp.extensions.skills.server import Skills
+    from mcp.server import MCPServer
+
+    published = _Published()
+
+    async def get_catalog(request: object) -> "SkillCatalog":
+        return await asyncio.to_thread(published.catalog, await list_source(source, Runtime(context=context)))
+
+    return MCPServer(name, extensions=[Skills(get_catalog=get_catalog)], log_level=None)
+
+
+class _Published:
+    """The SDK's catalog, built again when a skill or one of its files changes."""
+
+    def __init__(self) -> None:
+        self._listing: Listing | None = None
+        self._stamps: object = None
+        self._fresh_until = 0.0
+        self._lock = threading.Lock()
+
+    def catalog(self, listing: Listing) -> "SkillCatalog":
+        with self._lock:
+            if listing is not self._listing or time.monotonic() >= self._fresh_until:
+                skills = {skill: skill.path for skill in listing.by_name.values() if skill.path}
+                stamps = [(s, [(n, stamp(str(path / n))) for n in bundled_files(path)]) for s, path in skills.items()]
+                if stamps != self._stamps:
+                    self._catalog = _build(skills)
+                self._listing, self._stamps, self._fresh_until = listing, stamps, time.monotonic() + _FRESH_SECONDS
+            return self._catalog
+
+
+def _build(skills: Mapping[Skill, Path]) -> "SkillCatalog":
+    from mcp.extensions.skills.catalog import SkillCatalog
+
+    catalogs: dict[str, SkillCatalog] = {}
+    visible = set(skills.values())
+    # A name that conforms is never taken by one that had to be mended.
+    for skill in sorted(skills, key=lambda skill: _conforming_name(skill) != skill.name):
+        name = _conforming_name(skill)
+        try:
+            if name in catalogs:
+                raise ValueError(f"Another skill is served as {name!r}.")
+            files = export_files(skill)
+            nested = [file.rpartition("/")[0] for file in files if file.lower().endswith("/skill.md")]
+            hidden = tuple(f"{folder}/" for folder in nested if skills[skill] / folder not in visible)
+            files = {f"{name}/{file}": data for file, data in files.items() if not file.startswith(hidden)}
+            try:
+                catalogs[name] = SkillCatalog(files)
+            except ValueError:
+                catalogs[name] = SkillCatalog(files | {f"{name}/SKILL.md": render(_conforming(skill, name), skill)})
+        except (SkillError, ValueError, OSError) as error:
+            logger.warning("%r is not served over MCP: %s", skill.name, error)
+    catalog = SkillCatalog(*catalogs.values())
+    # The SDK would list a nested skill a second time, under its parent.
+    catalog.skills = {uri: catalog.skills[uri] for uri in (f"skill://{name}/SKILL.md" for name in sorted(catalogs))}
+    return catalog
+
+
+def _conforming_name(skill: Skill) -> str:
+    return "-".join(re.findall(r"[a-z0-9]+", skill.name.lower()))[:MAX_NAME_CHARACTERS].rstrip("-")
+
+
+def _conforming(skill: Skill, name: str) -> dict[str, Any]:
+    """Front matter that this package reads leniently, in the strict form that the extension asks for."""
+
+    def text(value: Any) -> str:
+        return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+    fields = {**skill.front_matter, "name": name, "description": skill.description[:MAX_DESCRIPTION_CHARACTERS]}
+    strict = {
+        "license": text(fields.get("license", "")),
+        "compatibility": text(fields.get("compatibility", ""))[:500],
+        "allowed-tools": " ".join(skill.allowed_tools),
+        "metadata": {key: text(value) for key, value in skill.metadata.items()},
+    }
+    return {key: value for key, value in (fields | strict).items() if value or key not in strict}
