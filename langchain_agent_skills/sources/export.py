@@ -19,7 +19,8 @@ def export_files(skill: Skill) -> dict[str, bytes]:
         raise ConfigurationError(f"{skill.name!r} holds Python functions or tools, which are not files.")
     if skill.needs_approval:
         raise ConfigurationError(f"{skill.name!r} needs approval, and a copy of it would not.")
-    files = {name: (skill.path / name).read_bytes() for name in bundled_files(skill.path)} if skill.path else {}
+    folder = skill.path
+    files = {name: (folder / name).read_bytes() for name in bundled_files(folder, skill.nested)} if folder else {}
     for name, value in skill.resources.items():
         if not isinstance(value, SkillFunction):
             files[name] = value.encode() if isinstance(value, str) else value

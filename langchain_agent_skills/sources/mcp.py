@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import hashlib
 import io
+import itertools
 import json
 import os
 from collections import Counter
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
 
 # Hosts must take a 16 MiB file, which escaping in JSON can make six times as long. The SDK's default is 1 MiB.
 _MAX_EVENT_BYTES = 128 * 2**20
+_unlabelled = itertools.count(1)
 
 
 class MCPSource(RemoteSource):
@@ -58,12 +60,14 @@ class MCPSource(RemoteSource):
         if url:
             identity, label = (url, self._headers), label or public_url(url)
         elif isinstance(server, sdk.StdioServerParameters):
-            identity, label = (server.model_dump(), os.getcwd()), label or Path(server.command).name
-        origin = f"MCP server {label or '(unlabelled)'}"
+            identity = server.model_dump(), os.getcwd()
+            label = label or f"{Path(server.command).name}-{fingerprint(server.args)[:6]}"  # many are `npx` or `uvx`
+        label = label or f"#{next(_unlabelled)}"
+        origin = f"MCP server {label}"
         super().__init__(origin, refresh=refresh, timeout=timeout, url=url, options=self._headers)
         # Two server objects cannot be told apart in a later process, so neither may inherit a listing.
         self._is_recognisable = identity is not None
-        self._shelf = Shelf(f"mcp-{label or ''}", label, identity, self._uris)
+        self._shelf = Shelf(f"mcp-{label}", label, identity, self._uris)
         self._listings: Memo[Listing] = Memo(1)
 
     @contextlib.asynccontextmanager

@@ -5,8 +5,7 @@ import json
 import re
 import threading
 import time
-from collections.abc import Mapping
-from pathlib import Path
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from langgraph.runtime import Runtime
@@ -65,31 +64,24 @@ class _Published:
             return self._catalog
 
 
-def _build(skills: Mapping[Skill, Path]) -> "SkillCatalog":
+def _build(skills: Iterable[Skill]) -> "SkillCatalog":
     from mcp.extensions.skills.catalog import SkillCatalog
 
     catalogs: dict[str, SkillCatalog] = {}
-    visible = set(skills.values())
     # A name that conforms is never taken by one that had to be mended.
     for skill in sorted(skills, key=lambda skill: _conforming_name(skill) != skill.name):
         name = _conforming_name(skill)
         try:
             if name in catalogs:
                 raise ValueError(f"Another skill is served as {name!r}.")
-            files = export_files(skill)
-            nested = [file.rpartition("/")[0] for file in files if file.lower().endswith("/skill.md")]
-            hidden = tuple(f"{folder}/" for folder in nested if skills[skill] / folder not in visible)
-            files = {f"{name}/{file}": data for file, data in files.items() if not file.startswith(hidden)}
+            files = {f"{name}/{file}": data for file, data in export_files(skill).items()}
             try:
                 catalogs[name] = SkillCatalog(files)
             except ValueError:
                 catalogs[name] = SkillCatalog(files | {f"{name}/SKILL.md": render(_conforming(skill, name), skill)})
         except (SkillError, ValueError, OSError) as error:
             logger.warning("%r is not served over MCP: %s", skill.name, error)
-    catalog = SkillCatalog(*catalogs.values())
-    # The SDK would list a nested skill a second time, under its parent.
-    catalog.skills = {uri: catalog.skills[uri] for uri in (f"skill://{name}/SKILL.md" for name in sorted(catalogs))}
-    return catalog
+    return SkillCatalog(*(catalogs[name] for name in sorted(catalogs)))
 
 
 def _conforming_name(skill: Skill) -> str:

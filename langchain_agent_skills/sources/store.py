@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from langgraph.runtime import Runtime
+from langgraph.runtime import Runtime, get_runtime
 from langgraph.store.base import BaseStore, Item
 
 from langchain_agent_skills.objects.concurrency import call, run_sync
@@ -46,7 +46,7 @@ class StoreSource(SkillSource):
     """The skills under `namespace` in `store`, or else in the graph's own store.
 
     `namespace` is a tuple of labels, or a function of the runtime that returns one. The methods that write
-    take the `context` or the `runtime` to call that function with.
+    act for the running graph's caller, or for the one with the given `context` and `store`.
     """
 
     def __init__(
@@ -71,21 +71,19 @@ class StoreSource(SkillSource):
             copy.write = write
         return await copy.get_skills(runtime)
 
-    def put(self, skill: Storable, *, context: Any = None, runtime: Any = None) -> None:
+    def put(self, skill: Storable, *, context: Any = None, store: BaseStore | None = None) -> None:
         """Add or replace one whole skill: a folder, or a `Skill` that holds no functions."""
-        store, namespace = run_sync(self._locate(runtime or Runtime(context=context)))
-        _put(store, namespace, skill)
+        _put(*run_sync(self._locate(_runtime(context, store))), skill)
 
-    async def aput(self, skill: Storable, *, context: Any = None, runtime: Any = None) -> None:
-        await asyncio.to_thread(_put, *await self._locate(runtime or Runtime(context=context)), skill)
+    async def aput(self, skill: Storable, *, context: Any = None, store: BaseStore | None = None) -> None:
+        await asyncio.to_thread(_put, *await self._locate(_runtime(context, store)), skill)
 
-    def delete(self, name: str, *, context: Any = None, runtime: Any = None) -> None:
+    def delete(self, name: str, *, context: Any = None, store: BaseStore | None = None) -> None:
         """Remove a skill, if it is there."""
-        store, namespace = run_sync(self._locate(runtime or Runtime(context=context)))
-        _delete(store, namespace, name)
+        _delete(*run_sync(self._locate(_runtime(context, store))), name)
 
-    async def adelete(self, name: str, *, context: Any = None, runtime: Any = None) -> None:
-        await asyncio.to_thread(_delete, *await self._locate(runtime or Runtime(context=context)), name)
+    async def adelete(self, name: str, *, context: Any = None, store: BaseStore | None = None) -> None:
+        await asyncio.to_thread(_delete, *await self._locate(_runtime(context, store)), name)
 
     async def _locate(self, runtime: Runtime[Any]) -> tuple[BaseStore, Namespace]:
         store = runtime.store if self._store is None else self._store
@@ -101,6 +99,15 @@ class StoreSource(SkillSource):
         if not labels or not all(isinstance(label, str) and label for label in labels):
             raise ConfigurationError(f"A namespace is one or more labels of non-empty text, not {labels!r}.")
         return store, tuple(map(_escape, labels))
+
+
+def _runtime(context: Any, store: BaseStore | None) -> Runtime[Any]:
+    try:
+        running = get_runtime() or Runtime()
+    except (RuntimeError, KeyError):  # outside a graph
+        running = Runtime()
+    store = running.store if store is None else store
+    return running.override(store=store) if context is None else Runtime(context=context, store=store)
 
 
 def _escape(text: str) -> str:
@@ -200,7 +207,7 @@ class _Copy(RemoteSource):
         found = Scan(self._shelf.path / version).listing
         root = min(found, key=lambda skill: len(str(skill.path)), default=None)
         # A skill nested in this one is only its files: it was never put, and could not be deleted.
-        return Listing([replace(root, name=name, origin=self.origin)] if root else [], found.diagnostics)
+        return Listing([replace(root, name=name, origin=self.origin, nested=())] if root else [], found.diagnostics)
 
     def _unpack(self, value: dict[str, Any], name: str, version: str) -> None:
         if value.get("format") != FORMAT:

@@ -4,6 +4,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from langgraph.graph import START, StateGraph
 from langgraph.runtime import Runtime
 from langgraph.store.base import SearchOp
 from langgraph.store.memory import InMemoryStore
@@ -57,7 +58,7 @@ def test_a_store_that_hangs_holds_up_no_call_with_a_copy(monkeypatch):
     assert listings == {listing}
 
 
-def test_a_folder_keeps_its_bytes_and_leaves_its_secrets(store, tmp_path):
+async def test_a_folder_keeps_its_bytes_and_leaves_its_secrets(store, tmp_path):
     files = {"SKILL.md": skill_md("one").replace("\n", "\r\n"), "inner/SKILL.md": skill_md("inner"), ".env": "KEY=1"}
     write(tmp_path, {"outside.txt": "private"})
     (write(tmp_path / "one", files) / "link").symlink_to(tmp_path / "outside.txt")
@@ -65,6 +66,7 @@ def test_a_folder_keeps_its_bytes_and_leaves_its_secrets(store, tmp_path):
     source.put(tmp_path / "one")
     [stored] = listed(source)
     assert sorted(os.listdir(stored.path)) == ["SKILL.md", "inner"]
+    assert await stored.list_files() == ["SKILL.md", "inner/SKILL.md"]
     assert (stored.path / "SKILL.md").read_bytes() == files["SKILL.md"].encode()
 
 
@@ -92,10 +94,17 @@ def test_a_missing_tenant_is_an_error(namespace):
 
 def test_the_graph_s_store_is_the_default_and_stores_do_not_mix():
     source, first, second = StoreSource(), InMemoryStore(), InMemoryStore()
-    source.put(skill("one"), runtime=Runtime(store=first))
+    source.put(skill("one"), store=first)
     assert (names(source, store=first), names(source, store=second)) == (["one"], [])
     with pytest.raises(ConfigurationError, match="no store"):
         listed(source)
+
+
+def test_a_graph_s_node_writes_for_its_own_caller():
+    source, store = StoreSource(namespace=by_context), InMemoryStore()
+    graph = StateGraph(dict).add_node("save", lambda state: source.put(skill("one"))).add_edge(START, "save")
+    graph.compile(store=store).invoke({}, context="ann")
+    assert [names(source, store=store, context=tenant) for tenant in ("ann", "bob")] == [["one"], []]
 
 
 def test_what_cannot_be_stored_is_refused(tmp_path):
