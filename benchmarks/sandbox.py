@@ -49,7 +49,7 @@ async def measure(request: RunRequest, rounds: int) -> None:
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as root:
+    with tempfile.TemporaryDirectory(dir=".") as root:  # where workspaces are by default
         (workspace := Path(root, "workspace")).mkdir()
         request = RunRequest(workspace=workspace, script=SCRIPT, args=ARGS, skill_dir=SKILL)
         asyncio.run(measure(request, int(sys.argv[1]) if len(sys.argv) > 1 else 200))

@@ -25,7 +25,7 @@ __with_skill() {
         found=$SKILL_DIR/$word
       fi
     esac
-    case $program:$left:$previous in cp:0:*|*:-o|*:--out*|unzip:*:-d) found=; esac
+    case $program:$left:$previous in cp:0:*|*:-o|*:--out*|unzip:*:-d|find:*:-*|*grep:*:-e) found=; esac
     if [[ $found ]]; then while IFS= read -r found; do words+=("$found"); done < <(printf '%s\n' "$found")
     else words+=("$word"); fi
     previous=$word
@@ -33,13 +33,17 @@ __with_skill() {
   command "$program" ${words[@]+"${words[@]}"}
 }
 for __name; do
-  case $(type -t "$__name"):$__name in file:*|*:cd|*:source) eval "$__name() { __with_skill $__name \"\$@\"; }"; esac
+  if [[ $__name =~ ^(cd|source)$ ]] || { type -P "$__name" >/dev/null && [[ $(type -t "$__name") == file ]]; }; then
+    eval "$__name() { __with_skill $__name \"\$@\"; }"
+  fi
 done
 set --
 """
 # Their arguments are text, or files to change.
 _UNWRAPPED = {"chmod", "install", "ln", "mkdir", "mv", "rm", "rmdir", "tee", "touch", "truncate", "which"}
-_FIRST_WORD = re.compile(r"(?:^|[;&|(`{!]|\b(?:then|do|else|if|while|time)\s)[ \t]*(?:\w+=\S*[ \t]+)*([\w./+-]+)", re.M)
+_FIRST_WORD = re.compile(
+    r"(?:^|[;&|(`{!]|\b(?:then|do|else|if|while|time)\s)[ \t]*(?:\w+=\S{0,200}[ \t]+)*([\w./+-]+)", re.M
+)
 
 
 def command_arguments(command: str, saved_as: str, skill_dir: Path | None, interpreters: Interpreters) -> list[str]:

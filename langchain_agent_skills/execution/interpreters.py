@@ -28,7 +28,7 @@ _NEEDS = {"typescript": "tsx, bun, deno, or node 22.6 or later", "pwsh": "PowerS
 @cache
 def find_interpreters() -> Interpreters:
     """Return the interpreters on this machine."""
-    found: dict[str, tuple[str, ...]] = {"python": (sys.executable,)}
+    found: dict[str, tuple[str, ...]] = {"python": (os.path.abspath(sys.executable),)}
     for language, name, *options in (
         ("bash", "bash"),
         ("pwsh", "pwsh", "-NoProfile", "-NonInteractive", "-File"),
@@ -42,6 +42,9 @@ def find_interpreters() -> Interpreters:
     if node := _find_node():
         path, version = node
         found["node"] = (path,)
+        loader = Path(found.get("typescript", [path])[0]).with_name("loader.mjs")
+        if version >= (20, 6) and loader.exists():  # tsx's own command needs a Unix socket, which a run may lack
+            found["typescript"] = (path, "--import", str(loader))
         if version >= (22, 6):
             found.setdefault("typescript", (path, "--experimental-strip-types", "--no-warnings"))
     return found

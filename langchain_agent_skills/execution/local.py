@@ -82,7 +82,7 @@ class LocalRunner(PooledRunner):
         env = {
             **PYTHON_SETTINGS,
             "PATH": _joined(_python_folder(scratch), packages and packages / "bin", *node_folders, *search_path),
-            "PYTHONPATH": _joined(packages, request.skill_dir, user_site()),
+            "PYTHONPATH": _joined(packages, request.skill_dir, *host_packages()),
             "NODE_PATH": _joined(node_modules()),
             "LANG": "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8",
             **dict.fromkeys(("HOME", "TMPDIR"), str(scratch)),
@@ -96,10 +96,10 @@ class LocalRunner(PooledRunner):
 
 
 @cache
-def user_site() -> Path | None:
-    """Return the host's `pip install --user` folder, which a run with its own home would not find."""
-    folder = Path(site.getusersitepackages())
-    return folder if site.ENABLE_USER_SITE and folder.is_dir() else None
+def host_packages() -> tuple[str, ...]:
+    """Return the host's package folders, when some come from a user site or PYTHONPATH that a run would not find."""
+    folders = [path for path in sys.path if os.path.basename(path) in ("site-packages", "dist-packages")]
+    return () if set(folders) <= set(site.getsitepackages()) else tuple(map(os.path.abspath, folders))
 
 
 @cache
@@ -124,11 +124,15 @@ def checked(request: RunRequest) -> RunRequest:
         raise SkillError(f"The folder {request.cwd or request.workspace} does not exist.")
     return replace(
         request,
-        workspace=request.workspace.absolute(),
-        script=request.script and request.script.absolute(),
-        skill_dir=request.skill_dir and request.skill_dir.absolute(),
-        cwd=request.cwd and request.cwd.absolute(),
+        workspace=_direct(request.workspace),
+        script=request.script and _direct(request.script),
+        skill_dir=request.skill_dir and _direct(request.skill_dir),
+        cwd=request.cwd and _direct(request.cwd),
     )
+
+
+def _direct(path: Path) -> Path:
+    return path.resolve() if ".." in path.parts else path.absolute()  # a detour may pass through a hidden folder
 
 
 def _argv(request: RunRequest, scratch: Path, search_path: str) -> list[str]:
@@ -147,7 +151,7 @@ def _argv(request: RunRequest, scratch: Path, search_path: str) -> list[str]:
 
 def _python_folder(scratch: Path) -> Path:
     """Return a folder in which `python` and `python3` are both the host's interpreter."""
-    own, names = Path(sys.executable), ("python", "python3")
+    own, names = Path(os.path.abspath(sys.executable)), ("python", "python3")
     if all((own.parent / name).exists() and own.samefile(own.parent / name) for name in names):
         return own.parent
     (folder := scratch / ".bin").mkdir()

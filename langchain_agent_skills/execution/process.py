@@ -16,7 +16,8 @@ from langchain_agent_skills.execution.standalone.tree import kill, kill_descenda
 from langchain_agent_skills.execution.windows import end_tree_on_close
 from langchain_agent_skills.objects.errors import SkillError
 
-TICK, GRACE = 0.05, 5.0
+TICK = 0.25 if sys.platform == "darwin" else 0.05  # on macOS, each look at a tree starts `ps`
+GRACE = 5.0
 SUPERVISOR = f"import sys; sys.path.append({str(Path(__file__).parent)!r}); import standalone.supervisor as s; s.main()"
 
 

@@ -7,9 +7,9 @@ import re
 import threading
 import uuid
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
@@ -82,11 +82,7 @@ class RemoteRunner(PooledRunner):
         to_remote = {str(form): f"{root}/{name}" for name, path in places.items() for form in (path.resolve(), path)}
         try:
             backend = self._backend if isinstance(self._backend, SandboxBackend) else self._backend(request)
-            with _turns_lock:
-                turn = _turns.setdefault(getattr(backend, "id", id(backend)), threading.Lock())
-            with turn:
-                if cancelled.is_set():
-                    raise SkillError("The run was cancelled.")
+            with _turn(backend, cancelled):
                 files = self._staged(request, root, places, to_remote)
                 data = self._exchange(backend, root, files, cancelled)
                 with transfer.opened(data, self._max_bytes + 24 * self.max_output) as archive:
@@ -170,6 +166,20 @@ class RemoteRunner(PooledRunner):
         capture = Capture(self.max_output + 1000, request.grant.env.values())
         capture.feed(str(text).encode(errors="replace"))
         return capture.finish()
+
+
+@contextmanager
+def _turn(backend: SandboxBackend, cancelled: threading.Event) -> Iterator[None]:
+    """Wait until no other run of this process has files in the sandbox."""
+    with _turns_lock:
+        turn = _turns.setdefault(getattr(backend, "id", id(backend)), threading.Lock())
+    while not turn.acquire(timeout=TICK):
+        if cancelled.is_set():
+            raise SkillError("The run was cancelled.")
+    try:
+        yield
+    finally:
+        turn.release()
 
 
 def _places(request: RunRequest) -> dict[str, Path]:

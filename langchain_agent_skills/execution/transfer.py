@@ -20,19 +20,24 @@ def pack(places: Mapping[str, Path], extra: Mapping[str, str], hidden: Collectio
         for name, text in extra.items():
             archive.writestr(name, text.encode(errors="replace"))
         for name, place in places.items():
-            for path in _walk(root := place.resolve(), hidden):
+            for path in _walk(root := place.resolve(), root, hidden):
                 if (limit := limit - path.stat().st_size) < 0:
                     raise SkillError(_TOO_LARGE)
                 archive.write(path, (name / path.relative_to(root)).as_posix())
     return buffer.getvalue()
 
 
-def _walk(path: Path, hidden: Collection[str]) -> Iterator[Path]:
-    if str(path) in hidden or path.is_symlink() or not (path.is_file() or path.is_dir()):
+def _walk(path: Path, root: Path, hidden: Collection[str]) -> Iterator[Path]:
+    if str(path) in hidden or not (path.is_file() or path.is_dir()):
         return
+    if path.is_symlink():  # a link to a file that travels anyway goes as a copy
+        real = path.resolve()
+        private = any(real.is_relative_to(other) for other in hidden if not root.is_relative_to(other))
+        if private or not real.is_file() or not real.is_relative_to(root):
+            return
     yield path
     for child in path.iterdir() if path.is_dir() else ():
-        yield from _walk(child, hidden)
+        yield from _walk(child, root, hidden)
 
 
 def unpack(archive: zipfile.ZipFile, deleted: Iterable[str], workspace: Path) -> None:

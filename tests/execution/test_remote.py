@@ -83,7 +83,9 @@ async def test_command_sees_the_skill_and_grants_but_nothing_private(bench, tmp_
     (data := tmp_path / "data").write_text("b")
     (workspace := bench.skill / "spaces/own").mkdir()
     (workspace / "link").symlink_to(data)
-    command = f"cat assets/a.txt {data}; ls -A; ls -A '{bench.skill}'"
+    (bench.skill / "assets/alias").symlink_to("a.txt")
+    (bench.skill / "leak").symlink_to("spaces/other/canary")
+    command = f"cat assets/alias {data}; ls -A; ls -A '{bench.skill}'"
     result = await RemoteRunner(LocalBackend())(bench.command(command, workspace=workspace, grant=Grant(read=(data,))))
     assert (result.stdout, result.stderr) == ("abassets\n", "")
 

@@ -1,6 +1,7 @@
 import os
 import shutil
 import socket
+import subprocess
 import sys
 
 import pytest
@@ -13,8 +14,22 @@ from langchain_agent_skills.objects.grant import Grant
 from .conftest import SANDBOXES, make_runner
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="these backends need Linux")
+@pytest.mark.parametrize("name", SANDBOXES)
+def test_backend_works_wherever_the_machine_offers_it(name):
+    """The other tests skip a backend that fails its proof, which must not hide a fault of ours."""
+    checks = {
+        "bubblewrap": ["env", "bwrap", "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "true"],
+        "landlock": [sys.executable, "-c", "import ctypes; assert ctypes.CDLL(None).syscall(444, None, 0, 1) > 0"],
+    }
+    if subprocess.run(checks[name], capture_output=True).returncode:
+        pytest.skip(f"this machine offers no {name}")
+    report = SandboxRunner(backend=name).report()
+    assert report.backend == name, report.passed_over
+
+
 async def test_backend_that_confines_nothing_is_refused(bench, monkeypatch):
-    monkeypatch.setattr(bubblewrap, "confine", lambda launch, _: launch)
+    monkeypatch.setattr(bubblewrap, "confine", lambda launch, *_: launch)
     with pytest.raises(SkillError, match=r"outside the sandbox could be read.*runner=SubprocessRunner\(\)"):
         await SandboxRunner(backend="bubblewrap")(bench.command("touch ran"))
     assert not list(bench.workspace.iterdir())

@@ -2,6 +2,7 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -68,6 +69,15 @@ async def test_linked_skill_and_its_own_folder(runner, bench, tmp_path):
     assert result.stdout == "print\n"
 
 
+async def test_relative_paths_with_a_detour(runner, bench, tmp_path, monkeypatch):
+    bench.file("run.py", "print('found')")
+    (tmp_path / "app").mkdir()
+    monkeypatch.chdir(tmp_path / "app")
+    skill = Path("..", bench.skill.name)
+    request = bench.request(workspace=Path("../workspaces/one"), skill_dir=skill, script=skill / "run.py")
+    assert (await runner(request)).stdout == "found\n"
+
+
 async def test_death_by_signal_is_an_exit_code(runner, bench):
     assert (await runner(bench.script("import os; os.kill(os.getpid(), 15)"))).exit_code == 143
 
@@ -87,6 +97,7 @@ async def test_death_by_signal_is_an_exit_code(runner, bench):
         ),
         ("echo assets/a.txt | grep assets", "assets/a.txt\n"),
         ("cd scripts && python show.py ../NOTES.md", "notes"),
+        ("mkdir d; touch d/NOTES.md; find . -name NOTES.md; rm -r d", "./d/NOTES.md\n"),
         ("yes | head -1", "y\n"),
         ("timeout 0.05 sleep 9; echo $?", "124\n"),
         ("python -c 'import sys; print(sys.prefix)'", sys.prefix + "\n"),

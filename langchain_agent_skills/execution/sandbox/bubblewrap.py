@@ -3,10 +3,12 @@
 import os
 import shutil
 import stat
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 
 from langchain_agent_skills.execution.process import Launch
+from langchain_agent_skills.execution.sandbox.limits import Limits
 from langchain_agent_skills.execution.sandbox.policy import Policy, within
 from langchain_agent_skills.execution.sandbox.seccomp import bubblewrap_filter, require_known_machine
 from langchain_agent_skills.objects.errors import SkillError
@@ -14,7 +16,7 @@ from langchain_agent_skills.objects.errors import SkillError
 DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom")
 
 
-def confine(launch: Launch, policy: Policy) -> Launch:
+def confine(launch: Launch, policy: Policy, limits: Limits) -> Launch:
     """Return `launch` inside bubblewrap. Its program becomes process 1, and takes the rest with it when it ends."""
     argv = [_program(), "--unshare-all", "--die-with-parent", "--as-pid-1", "--cap-drop", "ALL"]
     argv += ["--share-net"] if policy.network else []
@@ -30,14 +32,21 @@ def confine(launch: Launch, policy: Policy) -> Launch:
         if not within(name, bound):
             mounts[name] = ["--symlink", real, name]
             bound.append(name)
-    argv += [word for path in sorted(mounts) for word in mounts[path]]
-    argv += [word for path in (*hidden_folders, "/") for word in ("--remount-ro", path)]
     program = bubblewrap_filter(policy.network)
     source, sink = os.pipe()
     with open(sink, "wb") as pipe:
         pipe.write(program)
-    argv += ["--seccomp", str(source), "--chdir", os.path.realpath(launch.cwd), "--", *launch.argv]
-    return replace(launch, argv=argv, fds=(source,))
+    fds = [source]
+    for path in policy.readable:
+        if path.startswith("/etc/") or path.endswith("/pyvenv.cfg"):
+            with suppress(OSError):  # copying a small file takes less time than mounting it
+                if os.path.isfile(path) and not os.access(path, os.X_OK):
+                    fds.append(os.open(path, os.O_RDONLY))
+                    mounts[path] = ["--file", str(fds[-1]), path]
+    argv += [word for path in sorted(mounts) for word in mounts[path]]
+    argv += [word for path in (*hidden_folders, "/") for word in ("--remount-ro", path)]
+    argv += ["--seccomp", str(source), "--chdir", os.path.realpath(launch.cwd), "--", *limits.applied_to(launch.argv)]
+    return replace(launch, argv=argv, fds=tuple(fds))
 
 
 @cache

@@ -7,6 +7,7 @@ from functools import cache
 
 from langchain_agent_skills.execution.process import Launch, supervised
 from langchain_agent_skills.execution.sandbox.bubblewrap import DEVICES
+from langchain_agent_skills.execution.sandbox.limits import Limits
 from langchain_agent_skills.execution.sandbox.policy import Policy, within
 from langchain_agent_skills.execution.sandbox.seccomp import landlock_filter, require_known_machine
 from langchain_agent_skills.execution.standalone.syscalls import LANDLOCK_CREATE_RULESET
@@ -16,7 +17,7 @@ from langchain_agent_skills.objects.errors import SkillError
 _MACHINE_FACTS = [f"/proc/{name}" for name in ("cpuinfo", "meminfo", "stat", "loadavg", "uptime", "version", "sys/vm")]
 
 
-def confine(launch: Launch, policy: Policy) -> Launch:
+def confine(launch: Launch, policy: Policy, limits: Limits) -> Launch:
     """Return `launch` under a supervisor that confines it."""
     abi = kernel_abi()
     readable, listable = list(_MACHINE_FACTS), list[str]()
@@ -35,7 +36,7 @@ def confine(launch: Launch, policy: Policy) -> Launch:
         allow(path)
     lists_folders = any(folder not in ("/usr", "/usr/local") for folder in listable)
     program = landlock_filter(abi, policy.network, lists_folders)
-    settings = (abi, readable, [policy.scratch, policy.workspace], DEVICES, listable, program)
+    settings = (abi, readable, [policy.scratch, policy.workspace], DEVICES, listable, program, limits.rlimits())
     return replace(launch, argv=supervised(launch.argv, marshal.dumps(settings).hex()))
 
 

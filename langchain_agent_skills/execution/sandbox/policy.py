@@ -12,7 +12,7 @@ from functools import cache
 from pathlib import Path
 
 from langchain_agent_skills.execution.interpreters import find_interpreters
-from langchain_agent_skills.execution.local import node_modules, user_site
+from langchain_agent_skills.execution.local import host_packages, node_modules
 from langchain_agent_skills.execution.runner import RunRequest
 from langchain_agent_skills.objects.cache import cache_dir
 from langchain_agent_skills.objects.errors import SkillError
@@ -21,7 +21,7 @@ from langchain_agent_skills.objects.errors import SkillError
 _LINUX = """
     /usr /bin /sbin /lib /lib32 /lib64 /nix/store /opt/libreoffice* /var/cache/fontconfig /var/lib/texmf
     /var/lib/ghostscript /sys/devices/system/cpu /etc/alternatives /etc/ld.so.cache /etc/ld-musl* /etc/passwd /etc/group
-    /etc/localtime /etc/mime.types /etc/fonts /etc/libreoffice /etc/java* /etc/ImageMagick* /etc/ghostscript /etc/texmf
+    /etc/localtime /etc/mime.types /etc/fonts /etc/libreoffice /etc/java* /etc/ImageMagick* /etc/texmf
     /etc/ssl/openssl.cnf /etc/crypto-policies
 """
 _MACOS = """
@@ -129,15 +129,17 @@ def _system(network: bool) -> dict[str, str]:
         names = ["bin", "lib", "lib64", "pyvenv.cfg", "Python", "Resources"]
         names += ["share", "ssl", "etc/fonts"] if (prefix / "conda-meta").exists() else []
         paths += [prefix / name for name in names]
-    hop = Path(sys.executable)
+    hop = Path(os.path.abspath(sys.executable))
     while hop.is_symlink():
         hop = Path(os.path.normpath(hop.parent / hop.readlink()))
         paths.append(hop)
-    for language, (program, *_) in find_interpreters().items():
-        package = [folder for folder in Path(program).parents if folder.name == "node_modules"]
-        is_bundle = language == "pwsh" and Path(program).with_suffix(".dll").exists()
-        paths += [program, *package, Path(program).parent if is_bundle else None]
-    return _resolved(filter(None, (*paths, user_site(), node_modules())))
+    for program in (Path(word) for argv in find_interpreters().values() for word in argv if os.path.isabs(word)):
+        paths += [program, *(folder for folder in program.parents if folder.name == "node_modules")]
+        if program.with_suffix(".dll").exists():  # PowerShell
+            paths.append(program.parent)
+        if (program.parent.parent / "conda-meta").exists():
+            paths.append(program.parent.parent / "lib")
+    return _resolved(filter(None, (*paths, *host_packages(), node_modules())))
 
 
 def _resolved(paths: Iterable[Path | str]) -> dict[str, str]:

@@ -105,7 +105,7 @@ class SandboxRunner(LocalRunner):
         with scratch_folder() as outside, scratch_folder() as scratch:
             (canary := outside / "canary").touch()
             (workspace := outside / "workspace").mkdir()
-            launch = Launch([sys.executable, "-c", _PROOF, str(canary)], PYTHON_SETTINGS, workspace)
+            launch = Launch([*find_interpreters()["python"], "-c", _PROOF, str(canary)], PYTHON_SETTINGS, workspace)
             launch = self._confine(backend, launch, policy_for(RunRequest(workspace=workspace), scratch, None))
             stdout, stderr = Capture(600), Capture(600)
             code = run_process(launch, stdout, stderr, timeout=60, should_stop=lambda _: False)
@@ -114,7 +114,7 @@ class SandboxRunner(LocalRunner):
 
     def _confine(self, backend: str, launch: Launch, policy: Policy) -> Launch:
         module = importlib.import_module(f"{__package__}.{backend}")  # each imports only on its own system
-        confined: Launch = module.confine(replace(launch, argv=self._limits.applied_to(launch.argv)), policy)
+        confined: Launch = module.confine(launch, policy, self._limits)
         return confined
 
     def _backend_name(self) -> str:

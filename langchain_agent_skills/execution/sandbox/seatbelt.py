@@ -5,6 +5,7 @@ import sys
 from dataclasses import replace
 
 from langchain_agent_skills.execution.process import Launch, supervised
+from langchain_agent_skills.execution.sandbox.limits import Limits
 from langchain_agent_skills.execution.sandbox.policy import Policy
 from langchain_agent_skills.objects.errors import SkillError
 
@@ -24,11 +25,13 @@ _NETWORK = """(allow network-outbound (remote ip) (literal "/private/var/run/mDN
   "com.apple.trustd.agent" "com.apple.networkd"))"""
 
 
-def confine(launch: Launch, policy: Policy) -> Launch:
+def confine(launch: Launch, policy: Policy, limits: Limits) -> Launch:
     """Return `launch` inside `sandbox-exec`, under the supervisor."""
     if sys.platform != "darwin":
         raise SkillError("it needs macOS")
-    return replace(launch, argv=supervised(["/usr/bin/sandbox-exec", "-p", profile(policy), *launch.argv]))
+    return replace(
+        launch, argv=supervised(["/usr/bin/sandbox-exec", "-p", profile(policy), *limits.applied_to(launch.argv)])
+    )
 
 
 def profile(policy: Policy) -> str:

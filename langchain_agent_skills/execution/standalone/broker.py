@@ -11,7 +11,7 @@ import struct
 
 from .libc import call
 from .syscalls import numbers
-from .tree import descendants, process_table
+from .tree import descendants
 
 RECEIVE, SEND, ADD_FD = 0xC0502100, 0xC0182101, 0x40182103
 AT_FDCWD, AT_SYMLINK_NOFOLLOW, AF_UNIX = -100, 0x100, 1
@@ -109,8 +109,8 @@ class Broker:
     def on_kill(self, target: int, *_: int) -> None:
         if (target := _int(target)) == 0 or os.path.exists(f"/proc/{target}/task/{self.caller}"):
             return  # its own group or process
-        own = descendants(os.getpid(), table := process_table())
-        if target not in own and -target not in {table[pid][1] for pid in own}:
+        own = descendants(os.getpid())
+        if target not in own and -target not in {group for group, _ in own.values()}:
             raise OSError(errno.ESRCH, "outside the run")
 
     on_tgkill = on_rt_sigqueueinfo = on_rt_tgsigqueueinfo = on_kill

@@ -7,7 +7,7 @@ import os
 import struct
 
 from .broker import Broker
-from .libc import call
+from .libc import call, libc
 from .syscalls import LANDLOCK_ADD_RULE, LANDLOCK_CREATE_RULESET, LANDLOCK_RESTRICT_SELF, numbers
 
 TYPE_CHECKING = False
@@ -23,7 +23,7 @@ SET_MODE_FILTER, NEW_LISTENER = 1, 8
 
 def start_jailed(encoded: str, become: "Callable[[], int]") -> int:
     """Fork a confined process that calls `become`, start its broker, and return its id."""
-    abi, readable, writable, devices, listable, program = marshal.loads(bytes.fromhex(encoded))
+    abi, readable, writable, devices, listable, program, rlimits = marshal.loads(bytes.fromhex(encoded))
     everything = (1 << {1: 13, 2: 14}.get(abi, 15)) - 1
     call("prctl", PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
     call("capset", struct.pack("Ii", CAPABILITY_VERSION_3, 0), bytes(24))
@@ -42,6 +42,8 @@ def start_jailed(encoded: str, become: "Callable[[], int]") -> int:
                 os.close(listener)
                 scopes = SCOPE_SOCKETS_AND_SIGNALS if abi >= 6 else 0
                 _restrict(everything, scopes, rights | dict.fromkeys(writable, everything))
+                for resource, limit in rlimits.items():  # this fails only where the host's own limit is lower
+                    libc.setrlimit(resource, struct.pack("QQ", limit, limit))
                 become()
             started.extend((child, listener))
             done.release()

@@ -3,37 +3,43 @@
 import os
 
 SIGKILL = 9  # importing `signal` would cost more than the rest of the supervisor
-ProcessTable = dict[int, tuple[int, int, int]]
-"""For each process: its parent, its group and its resident bytes."""
 
 
-def process_table() -> ProcessTable:
-    """Return every process that can be seen now."""
-    table: ProcessTable = {}
-    if not os.path.exists("/proc/self/stat"):
-        with os.popen("/bin/ps -axo pid=,ppid=,pgid=,rss=") as listing:
-            rows = [[int(field) for field in line.split()] for line in listing]
-        return {pid: (parent, group, kilobytes * 1024) for pid, parent, group, kilobytes in rows}
-    page = os.sysconf("SC_PAGE_SIZE")
-    for name in filter(str.isdigit, os.listdir("/proc")):
-        try:
-            with open(f"/proc/{name}/stat", "rb", buffering=0) as file:
-                fields = file.read(2048).rpartition(b")")[2].split()
-            table[int(name)] = (int(fields[1]), int(fields[2]), int(fields[21]) * page)
-        except (OSError, IndexError):
-            continue  # it has just ended
-    return table
-
-
-def descendants(root: int, table: ProcessTable) -> list[int]:
-    """Return the processes below `root`, parents first."""
+def descendants(root: int) -> dict[int, tuple[int, int]]:
+    """Return the group and the resident bytes of each process below `root`."""
+    table = _process_table(root)
     children: dict[int, list[int]] = {}
     for pid, (parent, _, _) in table.items():
         children.setdefault(parent, []).append(pid)
     found = children.pop(root, [])
     for pid in found:
         found += children.pop(pid, [])
-    return found
+    return {pid: table[pid][1:] for pid in found}
+
+
+def _process_table(root: int) -> dict[int, tuple[int, int, int]]:
+    """Return the parent, group and resident bytes of at least the processes below `root`."""
+    if not os.path.exists("/proc/self/stat"):
+        with os.popen("/bin/ps -axo pid=,ppid=,pgid=,rss=") as listing:
+            rows = [[int(field) for field in line.split()] for line in listing]
+        return {pid: (parent, group, kilobytes * 1024) for pid, parent, group, kilobytes in rows}
+    table, page = {}, os.sysconf("SC_PAGE_SIZE")
+    lists_children = os.path.exists("/proc/thread-self/children")  # far cheaper on a busy machine
+    pids = [root] if lists_children else [int(name) for name in os.listdir("/proc") if name.isdigit()]
+    for pid in pids:
+        try:
+            fields = _read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
+            table[pid] = (int(fields[1]), int(fields[2]), int(fields[21]) * page)
+            for thread in os.listdir(f"/proc/{pid}/task") if lists_children else ():
+                pids += map(int, _read(f"/proc/{pid}/task/{thread}/children").split())
+        except (OSError, IndexError):
+            continue  # it has just ended
+    return table
+
+
+def _read(path: str) -> bytes:
+    with open(path, "rb", buffering=0) as file:
+        return file.read()
 
 
 def kill(pid: int) -> None:
@@ -46,9 +52,8 @@ def kill(pid: int) -> None:
 
 def kill_descendants(leader: int) -> None:
     """End everything below a session leader. Whole groups go first, because no fork can outrun that."""
-    table = process_table()
-    below = descendants(leader, table)
-    for group in {table[pid][1] for pid in below if table[pid][1] > 1} - {leader}:
+    below = descendants(leader)
+    for group in {group for group, _ in below.values() if group > 1} - {leader}:
         kill(-group)
     for pid in below:
         kill(pid)
