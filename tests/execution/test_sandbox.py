@@ -45,7 +45,7 @@ def test_bubblewrap_that_cannot_start_is_passed_over(bench, monkeypatch):
         "landlock",
         {"bubblewrap": "No permissions to create new namespace"},
     )
-    assert sys.executable in report.interpreters["python"]
+    assert os.path.abspath(sys.executable) in report.interpreters["python"]
 
 
 def test_wrong_options_are_named():
