@@ -13,7 +13,9 @@ from langchain_agent_skills.objects.skill import Skill
 
 WHOLE_BODY_CHARACTERS = 50_000
 LISTED_FILES = 100
-_PLACEHOLDER = re.compile(rf"(?i:{SKILL_DIR_PLACEHOLDER.pattern})|(\$ARGUMENTS\b(?:\[(\d{{1,3}})\])?|\$\{{ARGUMENTS\}})")
+_PLACEHOLDER = re.compile(
+    rf"(?i:{SKILL_DIR_PLACEHOLDER.pattern})|(\$ARGUMENTS\b(?:\[(\d{{1,3}})\])?|\$\{{ARGUMENTS\}})"
+)
 _TAG = re.compile(r"<(?=/?\s*skill_instructions)", re.IGNORECASE)
 
 # A skill's files are listed once, so that text which is sent with every model call stays the same.

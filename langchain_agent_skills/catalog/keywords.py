@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping
+from typing import Any
 
 import tantivy
 
@@ -65,7 +66,7 @@ class KeywordIndex:
         limit = k + 5
         while True:
             hits = searcher.search(query, limit, count=False).hits
-            keys = searcher.fast_field_values("key", [address for _, address in hits])
+            keys: list[Any] = searcher.fast_field_values("key", [address for _, address in hits])
             ranked = [(-round(hit[0], 3), visible[key]) for hit, key in zip(hits, keys, strict=True) if key in visible]
             # Go on past a tie, so that every worker puts the same skills in the same order.
             if len(hits) < limit or (len(ranked) >= k and ranked[k - 1][0] < -round(hits[-1][0], 3)):

@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 from langchain_agent_skills.objects.errors import ConfigurationError
 
 T = TypeVar("T")
+_BRIDGE = "skills-bridge"
 _starting = threading.Lock()
 
 
@@ -28,8 +29,8 @@ async def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> An
 def run_sync(coroutine: Coroutine[Any, Any, T]) -> T:
     """Run `coroutine` on the long-lived loop, with the caller's context variables, and wait for it."""
     with _starting:
-        loop, thread = _bridge(os.getpid())
-    if thread is threading.current_thread():
+        loop = _bridge(os.getpid())
+    if on_bridge():
         coroutine.close()
         raise ConfigurationError("An async function called a sync method of the toolkit. Await its async twin.")
     outcome: Future[T] = Future()
@@ -56,6 +57,11 @@ def run_sync(coroutine: Coroutine[Any, Any, T]) -> T:
     return outcome.result()
 
 
+def on_bridge() -> bool:
+    """Whether this async code is running for a sync caller."""
+    return threading.current_thread().name == _BRIDGE
+
+
 def _main_thread_interrupt() -> BaseException | None:
     """Ctrl-C reaches only the main thread, which LangGraph then makes wait for the threads that run tools."""
     handled: Any = sys._current_exceptions().get(threading.main_thread().ident or 0)
@@ -64,11 +70,10 @@ def _main_thread_interrupt() -> BaseException | None:
 
 
 @functools.cache
-def _bridge(pid: int) -> tuple[asyncio.AbstractEventLoop, threading.Thread]:
+def _bridge(pid: int) -> asyncio.AbstractEventLoop:
     """One loop per process id, because a fork does not copy its thread."""
     loop = asyncio.new_event_loop()
     # A user's function may hold a thread while it calls back into the toolkit, so a small pool could deadlock.
     loop.set_default_executor(ThreadPoolExecutor(max_workers=512, thread_name_prefix="skills"))
-    thread = threading.Thread(target=loop.run_forever, name="skills-bridge", daemon=True)
-    thread.start()
-    return loop, thread
+    threading.Thread(target=loop.run_forever, name=_BRIDGE, daemon=True).start()
+    return loop

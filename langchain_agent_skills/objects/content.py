@@ -3,6 +3,7 @@
 import base64
 import io
 import re
+from collections.abc import Iterable
 from typing import Any, BinaryIO
 
 from langchain_agent_skills.objects.errors import SkillError
@@ -11,7 +12,13 @@ PAGE_CHARACTERS = 30_000
 MAX_FILE_BYTES = 50_000_000
 _MAX_IMAGE_SIDE = 1568
 _MAX_IMAGE_PIXELS = 80_000_000
-_IMAGE_FORMATS = {"image/png": "PNG", "image/jpeg": "JPEG", "image/gif": "GIF", "image/webp": "WEBP", "image/bmp": "BMP"}
+_IMAGE_FORMATS = {
+    "image/png": "PNG",
+    "image/jpeg": "JPEG",
+    "image/gif": "GIF",
+    "image/webp": "WEBP",
+    "image/bmp": "BMP",
+}
 
 Content = str | list[dict[str, Any]]
 
@@ -79,3 +86,8 @@ def _image(data: bytes, name: str, image_format: str) -> Content:
         {"type": "text", "text": caption},
         {"type": "image", "base64": base64.b64encode(encoded.getvalue()).decode(), "mime_type": f"image/{kind}"},
     ]
+
+
+def folder_listing(names: Iterable[str], folder: str) -> str:
+    """The names below `folder`, one to a line."""
+    return "\n".join(name for name in names if folder == "." or name.startswith(f"{folder}/"))

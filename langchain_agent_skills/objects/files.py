@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections.abc import Collection
 from pathlib import Path, PurePosixPath
 
 WORKSPACE_SUFFIX = ".skill-workspace"
@@ -30,18 +31,25 @@ def is_private(file_name: str) -> bool:
     return (is_secret and not file_name.endswith((".example", ".sample", ".template"))) or file_name == ".DS_Store"
 
 
-def bundled_files(folder: Path) -> list[str]:
+def bundled_files(folder: Path, without: Collection[str] = ()) -> list[str]:
     """List every file below `folder` by relative POSIX name, shallowest first. Links that lead out are left out."""
     root = folder.resolve()
+    excluded = {root / name for name in without}
     found: list[str] = []
+
+    def is_own(target: Path) -> bool:
+        if not target.is_relative_to(root) or not excluded.isdisjoint(target.parents):
+            return False
+        return all(map(is_searched, target.relative_to(root).parts)) and not is_private(target.name)
+
     for parent, folders, files in os.walk(root):
         here = Path(parent)
-        if here != root and is_environment(folders + files):
+        if here in excluded or (here != root and is_environment(folders + files)):
             folders.clear()
             continue
         folders[:] = filter(is_searched, folders)
         for path in (here / name for name in files if not is_private(name) and is_searched(name)):
-            if path.is_file() and (not path.is_symlink() or path.resolve().is_relative_to(root)):
+            if path.is_file() and (not path.is_symlink() or is_own(path.resolve())):
                 found.append(path.relative_to(root).as_posix())
     return sorted(found, key=lambda name: (name.count("/"), name))
 

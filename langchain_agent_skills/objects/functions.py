@@ -65,6 +65,9 @@ class SkillFunction:
     def bind(self, args: Sequence[str] | Mapping[str, Any]) -> dict[str, Any]:
         """Validate a command line, or named values, against the signature."""
         try:
+            # The advertised type is an array, so models also send their named values as its one item.
+            if isinstance(args, list) and len(args) == 1 and (key := re.match(r'\{\s*"(\w+)"\s*:', args[0])):
+                args = json.loads(args[0]) if key[1] in self.parameters else args
             if isinstance(args, Mapping):
                 named = {key.lstrip("-").replace("-", "_"): value for key, value in args.items()}
                 named = {key: value for key, value in named.items() if value is not None or self._is_required(key)}

@@ -32,6 +32,8 @@ class Skill:
     """A file skill's folder."""
     has_files: bool = True
     """False when the folder is known to hold its `SKILL.md` alone."""
+    nested: tuple[str, ...] = ()
+    """The folders inside that are skills of their own, and so no part of this one."""
     origin: str | None = None
     """Where a remote skill came from, shown to the model and to whoever approves its scripts."""
     needs_approval: bool = False
@@ -108,7 +110,7 @@ class Skill:
 
     async def list_files(self) -> list[str]:
         """List the folder's files by relative name."""
-        return await asyncio.to_thread(bundled_files, self.path) if self.path else []
+        return await asyncio.to_thread(bundled_files, self.path, self.nested) if self.path else []
 
     async def fetch(self, name: str | None = None) -> None:
         """Make sure that the file `name`, or else every file, is present under `path`."""

@@ -40,6 +40,10 @@ class SkillSource(ABC):
         """Keep the skills for which `predicate(skill, runtime)` holds, asked anew at each call."""
         return _Filtered(self, predicate)
 
+    def only(self, *names: str) -> "SkillSource":
+        """Keep the skills with these names. Unlike a predicate, this costs nothing at each call."""
+        return _Mapped(self, lambda listing: Listing((s for s in listing if s.name in names), listing.diagnostics))
+
     def deduplicated(self) -> "SkillSource":
         """Keep the first skill of each name, with a diagnostic for each different one that it shadows."""
         return _Mapped(self, _first_of_each_name)

@@ -34,7 +34,8 @@ class Scan:
         self._read: dict[tuple[str, Stamp, bool], tuple[Skill | None, list[Diagnostic]]] = {}
         self._problems: list[Diagnostic] = []
         if root.is_file():
-            self._add_skill(str(root), root.parent.resolve(), has_files=True)
+            file = root.resolve() if root.resolve().name.lower() == "skill.md" else root.parent.resolve() / root.name
+            self._add_skill(str(file), file.parent, has_files=True)
         else:
             self._walk(os.path.realpath(root))
         self._known = {}
@@ -42,7 +43,7 @@ class Scan:
             self.listing: Listing = previous.listing
         else:
             found = self._problems + [diagnostic for _, some in self._read.values() for diagnostic in some]
-            skills = _distinct([skill for skill, _ in self._read.values() if skill], found)
+            skills = _distinct(_with_nesting([skill for skill, _ in self._read.values() if skill]), found)
             self.listing = Listing(skills, found)
 
     def is_current(self) -> bool:
@@ -105,6 +106,18 @@ class Scan:
 
     def _problem(self, path: str, message: str, fix: str) -> None:
         self._problems.append(Diagnostic("error", message, fix, Path(path)))
+
+
+def _with_nesting(skills: list[Skill]) -> list[Skill]:
+    """Tell each skill which of its folders are other skills."""
+    inside: dict[str, list[str]] = {str(skill.path): [] for skill in skills}
+    for folder in inside:
+        outer = folder
+        while outer := outer.rpartition(os.sep)[0]:
+            if outer in inside:
+                inside[outer].append(folder[len(outer) + 1 :].replace(os.sep, "/"))
+                break
+    return [replace(s, nested=tuple(nested)) if (nested := inside[str(s.path)]) else s for s in skills]
 
 
 def _distinct(skills: list[Skill], diagnostics: list[Diagnostic]) -> list[Skill]:

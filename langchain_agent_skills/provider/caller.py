@@ -1,0 +1,159 @@
+"""Who is calling, and so which skills and which workspace are theirs."""
+
+import hashlib
+import html
+import re
+import uuid
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from langchain_core.messages import AIMessage, AnyMessage, HumanMessage
+from langchain_core.runnables import ensure_config
+from langchain_core.tools import BaseTool
+from langgraph.runtime import Runtime, get_runtime
+
+from langchain_agent_skills.catalog.prompt import Catalog
+from langchain_agent_skills.execution.runner import ScriptRunner
+from langchain_agent_skills.execution.workspace import Workspace
+from langchain_agent_skills.objects.listing import Listing
+from langchain_agent_skills.objects.names import find_name
+from langchain_agent_skills.objects.skill import Skill
+from langchain_agent_skills.provider.state import Load, latest, load_in, memory_of, messages_of
+from langchain_agent_skills.sources.base import SkillSource, list_source
+
+# Set around each tool call, so that a sub-agent of a run with no thread id still shares its files.
+parent_workspace: ContextVar[str | None] = ContextVar("parent_workspace", default=None)
+
+
+@dataclass(frozen=True)
+class PendingRun:
+    """A script or command about to run, as an `approval` predicate sees it."""
+
+    skill: Skill | None
+    script: str | None
+    """The script's full name within the skill, however the model spelt it. None for a command."""
+    args: Sequence[str]
+    command: str | None
+    runtime: Any
+
+
+Approval = bool | Callable[[PendingRun], bool | Awaitable[bool]]
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What the application chose. It is the same for every caller."""
+
+    source: SkillSource
+    catalog: Catalog
+    runner: ScriptRunner
+    approval: Approval
+    workspace_root: Path
+    workspace_tools: bool
+    preload: Sequence[str]
+    restore_budget: int
+    tools: Mapping[str, BaseTool]
+
+    async def caller(self, runtime: Runtime[Any], state: Any = None, tool_runtime: Any = None) -> "Caller":
+        return Caller(self, await list_source(self.source, runtime), runtime, state, tool_runtime)
+
+
+@dataclass
+class Caller:
+    """One model call or tool call."""
+
+    setup: Setup
+    listing: Listing
+    runtime: Runtime[Any]
+    state: Any
+    tool_runtime: Any
+
+    @cached_property
+    def loads(self) -> list[Load]:
+        """The loaded skills that this caller may still see, oldest first.
+
+        Messages count as well as state, because a parent graph may keep only the messages.
+        """
+        told = filter(None, (load_in(m) or self.slash_command(m) for m in messages_of(self.state)))
+        loads = latest([*memory_of(self.state).get("skills", []), *told])
+        return [load for load in loads if load["name"] in self.listing.by_name]
+
+    @cached_property
+    def preloaded(self) -> list[Skill]:
+        return [self.listing.by_name[name] for name in self.setup.preload if name in self.listing.by_name]
+
+    @cached_property
+    def active(self) -> dict[str, Skill]:
+        loaded = (self.listing.by_name[load["name"]] for load in self.loads)
+        return {skill.name: skill for skill in (*self.preloaded, *loaded)}
+
+    @cached_property
+    def visible(self) -> Mapping[str, Skill]:
+        """The skills that a tool call may name."""
+        by_user = {name: skill for name, skill in self.active.items() if skill.user_only}
+        return self.listing.for_model | by_user if by_user else self.listing.for_model
+
+    def skill(self, name: str) -> Skill:
+        """The skill of that name. A hidden one gets the same error as one that does not exist."""
+        name = name if name in self.visible else html.unescape(name).removeprefix("/")
+        return self.visible[find_name(name, self.visible, "skill")]
+
+    def slash_command(self, message: AnyMessage) -> Load | None:
+        """The load that a user's `/name some text` asks for."""
+        if not isinstance(message, HumanMessage) or not (found := re.match(r"\s*/(\S+)(.*)", message.text, re.DOTALL)):
+            return None
+        skill = self.listing.by_name.get(found[1])
+        if skill is None:  # a name outside the specification may hold spaces
+            typed = found[0].strip()[1:]
+            spaced = (s for s in self.listing if " " in s.name and f"{typed} ".startswith(f"{s.name} "))
+            skill = next(spaced, None)
+        # An agent that runs inside a tool call gets its "user" message from another model.
+        info = self.runtime.execution_info
+        is_delegated = info is not None and re.search(r"(?:^|\|)tools:[^|]*\|", info.checkpoint_ns)
+        if skill is None or (skill.user_only and is_delegated):
+            return None
+        return Load(name=skill.name, id=message.id, arguments=found[0].strip()[1 + len(skill.name) :].strip())
+
+    def unlocked_tools(self) -> dict[str, BaseTool]:
+        """The tools that loaded skills name or carry. Front matter only picks among the application's."""
+        unlocked: dict[str, BaseTool] = {}
+        for skill in sorted(self.active.values(), key=lambda skill: skill.name):
+            named = [] if skill.needs_approval else skill.included_tools + skill.allowed_tools
+            unlocked |= {name: self.setup.tools[name] for name in named if name in self.setup.tools}
+            unlocked |= {tool.name: tool for tool in skill.tools}
+        return unlocked
+
+    @cached_property
+    def workspace(self) -> Workspace:
+        if (thread_id := current_thread_id()) is not None:
+            return Workspace(self.setup.workspace_root, thread_id)
+        return Workspace(self.setup.workspace_root, anonymous_id(self.state), anonymous=True)
+
+
+def current_runtime() -> Runtime[Any]:
+    """The running graph's runtime, or an empty one outside a graph."""
+    try:
+        return get_runtime() or Runtime()
+    except (RuntimeError, KeyError):
+        return Runtime()
+
+
+def current_thread_id() -> str | None:
+    thread_id = ensure_config()["configurable"].get("thread_id")
+    return None if thread_id in (None, "") else str(thread_id)
+
+
+def anonymous_id(state: Any) -> str:
+    """Name the workspace of a run with no thread id, so that its calls share one and no other run does."""
+    if known := memory_of(state).get("workspace") or parent_workspace.get():
+        return known
+    # A graph without our model node has only its messages to go by.
+    messages = messages_of(state)
+    first_call = next((m for m in messages if isinstance(m, AIMessage) and m.tool_calls), None)
+    if first_call is None or not messages[0].id:
+        return uuid.uuid4().hex
+    return hashlib.sha256(repr((messages[0].id, first_call.id, first_call.tool_calls)).encode()).hexdigest()[:32]

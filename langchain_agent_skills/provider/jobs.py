@@ -1,0 +1,214 @@
+"""A script or command that has been resolved and checked, ready to be approved and run."""
+
+import asyncio
+import contextlib
+import hashlib
+import inspect
+import shlex
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, PlainValidator, WithJsonSchema
+
+from langchain_agent_skills.catalog.prompt import escape
+from langchain_agent_skills.execution.arguments import (
+    Arguments,
+    locate_files,
+    parse_arguments,
+    split_invocation,
+    to_argv,
+)
+from langchain_agent_skills.execution.runner import RunRequest, RunResult, Stream
+from langchain_agent_skills.objects.concurrency import call
+from langchain_agent_skills.objects.content import PAGE_CHARACTERS
+from langchain_agent_skills.objects.errors import SkillError
+from langchain_agent_skills.objects.files import folder_digest, is_script
+from langchain_agent_skills.objects.functions import SkillFunction
+from langchain_agent_skills.objects.grant import Grant
+from langchain_agent_skills.objects.names import find_file
+from langchain_agent_skills.objects.skill import Skill
+from langchain_agent_skills.provider.caller import Caller, PendingRun
+from langchain_agent_skills.provider.functions import run_function
+from langchain_agent_skills.provider.lookup import owner_of
+from langchain_agent_skills.provider.tool import Parameters, Reply
+
+_LISTED_CHANGES = 40
+_CHANGE_LABELS = {
+    "created": "Created in the workspace",
+    "changed": "Changed in the workspace",
+    "deleted": "Deleted from the workspace",
+    "removed_links": "Links removed, because they led out of the workspace",
+}
+
+
+class ScriptParameters(Parameters):
+    skill_name: str
+    script_name: str
+    args: Annotated[
+        Arguments,
+        PlainValidator(parse_arguments),
+        WithJsonSchema({"type": "array", "items": {"type": "string"}}),
+        Field(description='One item per argument, as in ["in.txt", "--size", "2"]'),
+    ] = []  # noqa: RUF012
+    stdin: str | None = None
+    cwd: Annotated[
+        Literal["workspace", "skill", "script"],
+        BeforeValidator(lambda value: value or "workspace"),
+        Field(description="Folder to start in. Default: workspace"),
+    ] = "workspace"
+
+
+class CommandParameters(Parameters):
+    command: str = Field(min_length=1)
+    skill_name: str | None = Field(None, description="Gives the command that skill's files, modules and packages")
+
+
+@dataclass(frozen=True)
+class Job:
+    pending: PendingRun
+    run: Callable[[], Awaitable[Reply]]
+
+    @property
+    def description(self) -> str:
+        """What the person who approves is shown."""
+        pending, skill = self.pending, self.pending.skill
+        action = f"the script {shlex.join([pending.script, *pending.args])}" if pending.script else "a command"
+        owner = f" with the skill {skill.name!r}" if skill else ""
+        origin = f" from {skill.origin}" if skill and skill.origin else ""
+        return f"Run {action}{owner}{origin}" + (f":\n{pending.command}" if pending.command else "")
+
+    def digest(self) -> str:
+        """Changes when the code would. It covers the skill's whole folder, since scripts import their siblings."""
+        skill = self.pending.skill
+        parts = [self.description, folder_digest(skill.path) if skill and skill.path else ""]
+        if skill and (script := skill.scripts.get(self.pending.script or "")):
+            with contextlib.suppress(OSError, TypeError):  # typed at a prompt, or not a plain function
+                parts.append(inspect.getsource(script.function))
+        return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+
+async def script_job(caller: Caller, parameters: ScriptParameters) -> Job:
+    skill, name, typed = await _find_script(caller, caller.skill(parameters.skill_name), parameters.script_name)
+    argv = to_argv(parameters.args)
+    arguments = parameters.args
+    if typed and typed != argv:
+        arguments = argv = typed + argv
+    pending = PendingRun(skill, name, argv, None, caller.tool_runtime)
+    if function := skill.scripts.get(name):
+        if parameters.stdin:
+            raise SkillError(f"{name} reads no stdin. Usage: {function.usage}")
+        return Job(pending, partial(_run_function, caller, pending, function, function.bind(arguments)))
+    _refuse_nul(argv)
+    await skill.fetch()
+    folder = Path(skill.path or "")
+    cwd = {"workspace": None, "skill": folder, "script": (folder / name).parent}[parameters.cwd]
+
+    def request(workspace: Path) -> RunRequest:
+        args = locate_files(argv, folder, workspace, cwd)
+        return RunRequest(workspace=workspace, script=folder / name, args=args, stdin=parameters.stdin, cwd=cwd)
+
+    return Job(pending, partial(_run_process, caller, pending, request, skill.grant))
+
+
+async def command_job(caller: Caller, parameters: CommandParameters) -> Job:
+    _refuse_nul([parameters.command])
+    skill = caller.skill(parameters.skill_name) if parameters.skill_name else None
+    if skill:
+        await skill.fetch()
+    # Secrets and the network are for the scripts that the application chose to trust, not for what a model writes.
+    grant = replace(skill.grant, env={}, network=False) if skill else Grant()
+    pending = PendingRun(skill, None, (), parameters.command, caller.tool_runtime)
+
+    def request(workspace: Path) -> RunRequest:
+        return RunRequest(workspace=workspace, command=parameters.command)
+
+    return Job(pending, partial(_run_process, caller, pending, request, grant))
+
+
+async def _find_script(caller: Caller, skill: Skill, written: str) -> tuple[Skill, str, list[str]]:
+    """Return the skill, the script's name, and any arguments that were typed after the name."""
+    try:
+        owner, name = await owner_of(caller, skill, written)
+        files = await owner.list_files()
+        # Any bundled file may be run by its exact name, but only scripts are guessed at.
+        scripts = [*owner.scripts, *filter(is_script, files)]
+        return owner, name if name in files else find_file(name, scripts, f"script of {owner.name!r}"), []
+    except SkillError:
+        try:
+            script, typed = split_invocation(written)
+        except ValueError:
+            script = written
+        if len(script) >= len(written) or " " not in written.strip():
+            raise
+    owner, name, more = await _find_script(caller, skill, script)
+    return owner, name, more + typed
+
+
+def _refuse_nul(words: list[str]) -> None:
+    if any("\0" in word for word in words):
+        raise SkillError("An argument cannot hold a NUL character. Pass such data in a file.")
+
+
+async def _run_function(caller: Caller, pending: PendingRun, function: SkillFunction, bound: dict[str, Any]) -> Reply:
+    started = time.monotonic()
+    output = await run_function(caller, function, bound)
+    if isinstance(output, bytes):
+        output = output.decode(errors="replace") if b"\0" not in output else f"(binary, {len(output):,} bytes)"
+    if (excess := len(output) - PAGE_CHARACTERS) > 0:
+        output = f"{output[: PAGE_CHARACTERS // 2]}\n[{excess:,} characters cut]\n{output[-PAGE_CHARACTERS // 2 :]}"
+    return _report(pending, RunResult(stdout=output, backend="in-process"), started, {})
+
+
+async def _run_process(caller: Caller, pending: PendingRun, make: Callable[[Path], RunRequest], grant: Grant) -> Reply:
+    skill, workspace = pending.skill, caller.workspace
+
+    def on_output(stream: Stream, text: str) -> None:
+        event = {"type": "skill_output", "tool_call_id": caller.tool_runtime.tool_call_id, "stream": stream}
+        caller.runtime.stream_writer(event | {"skill": skill and skill.name, "script": pending.script, "text": text})
+
+    request, before = await asyncio.to_thread(lambda: (make(workspace.path), workspace.snapshot()))
+    request = replace(request, grant=grant, on_output=on_output)
+    if skill:
+        request = replace(request, skill_name=skill.name, skill_dir=skill.path)
+    started = time.monotonic()
+    try:
+        result: RunResult = await call(caller.setup.runner, request)
+    finally:
+        changes = await asyncio.to_thread(workspace.changes_since, before)
+    if request.cwd and result.exit_code != 0:
+        advice = "This folder is read-only. Give outputs as $WORKSPACE/name."
+        result = replace(result, hint=f"{result.hint or ''} {advice}".strip())
+    text, artifact = _report(pending, result, started, changes)
+    return text, artifact | {"workspace": str(request.workspace)}
+
+
+def _report(pending: PendingRun, result: RunResult, started: float, changes: dict[str, list[str]]) -> Reply:
+    lines = [result.stdout.rstrip("\r\n")]
+    if result.stderr.strip():
+        lines.append(f"[stderr]\n{result.stderr.rstrip()}")
+    if result.timed_out:
+        lines.append("Error: timed out and was stopped. Any output above is partial.")
+    elif result.exit_code:
+        lines.append(f"Error: exit code {result.exit_code}")
+    lines = [line for line in lines if line.strip()] or ["(no output)"]
+    if result.hint:
+        lines.append(f"Hint: {result.hint}")
+    for kind, names in changes.items():
+        if names:
+            shown = (name if name.isprintable() else escape(ascii(name)) for name in names[:_LISTED_CHANGES])
+            more = f" and {len(names) - _LISTED_CHANGES} more" if len(names) > _LISTED_CHANGES else ""
+            lines.append(f"{_CHANGE_LABELS[kind]}: {', '.join(shown)}{more}")
+    artifact = {
+        "skill": pending.skill and pending.skill.name,
+        "script": pending.script,
+        "args": list(pending.args),
+        "command": pending.command,
+        **asdict(result),
+        "duration": round(time.monotonic() - started, 4),
+        **{kind: [name.encode(errors="replace").decode() for name in changes.get(kind, [])] for kind in _CHANGE_LABELS},
+    }
+    return "\n".join(lines), artifact

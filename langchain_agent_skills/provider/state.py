@@ -1,0 +1,80 @@
+"""What a thread remembers: names and ids as plain JSON, never the catalog or the bodies."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, NotRequired, TypedDict
+
+from langchain.agents.middleware.types import AgentState, PrivateStateAttr
+from langchain_core.messages import AnyMessage, ToolMessage
+from langgraph.graph.message import add_messages
+
+from langchain_agent_skills.objects.errors import ConfigurationError
+
+KEY = "loaded_skills"
+VERSION = 1
+
+
+class Load(TypedDict):
+    name: str
+    id: str | None
+    """The tool call, or the user's message, that loaded it."""
+    arguments: NotRequired[str]
+    """What the user typed after `/name`."""
+
+
+class Memory(TypedDict, total=False):
+    version: int
+    skills: list[Load]
+    """Oldest first."""
+    in_context: list[str]
+    """The skills whose instructions the model had at its latest call."""
+    workspace: str
+    """The workspace of a run that has no thread id."""
+
+
+def merge(old: Memory, new: Memory) -> Memory:
+    """Add up loads, so that parallel calls and parallel agents keep each other's."""
+    return {**old, **new, "version": VERSION, "skills": latest([*old.get("skills", []), *new.get("skills", [])])}
+
+
+class SkillState(TypedDict):
+    """The state of `create_skill_graph`. Subclass it for a graph of your own."""
+
+    messages: Annotated[list[AnyMessage], add_messages]
+    loaded_skills: NotRequired[Annotated[Memory, merge]]
+
+
+class MiddlewareState(AgentState[Any]):
+    # Private, so that a sub-agent with a fresh context does not inherit it.
+    loaded_skills: NotRequired[Annotated[Memory, PrivateStateAttr, merge]]
+
+
+def memory_of(state: Any) -> Memory:
+    memory: Memory = _field(state, KEY) or Memory()
+    if memory.get("version", VERSION) > VERSION:
+        raise ConfigurationError("This thread was saved by a newer langchain-agent-skills. Upgrade to open it.")
+    return memory
+
+
+def messages_of(state: Any) -> Sequence[AnyMessage]:
+    return state if isinstance(state, list) else _field(state, "messages") or []
+
+
+def load_in(message: object) -> Load | None:
+    """The load that a `load_skill` answer records."""
+    is_answer = isinstance(message, ToolMessage) and message.name == "load_skill"
+    if is_answer and isinstance(message, ToolMessage) and isinstance(artifact := message.artifact, dict):
+        return Load(name=artifact["skill"], id=message.tool_call_id) if artifact.get("loaded") else None
+    return None
+
+
+def latest(loads: Sequence[Load]) -> list[Load]:
+    """The last load of each skill, oldest first."""
+    by_name: dict[str, Load] = {}
+    for load in loads:
+        by_name.pop(load["name"], None)
+        by_name[load["name"]] = load
+    return list(by_name.values())
+
+
+def _field(state: Any, name: str) -> Any:
+    return state.get(name) if isinstance(state, Mapping) else getattr(state, name, None)

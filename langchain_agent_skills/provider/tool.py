@@ -1,0 +1,83 @@
+"""The one path that every tool call takes: validate, find the caller's skills, act, and report errors."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Any, Generic, TypeVar
+
+from langchain_core.runnables import ensure_config
+from langchain_core.tools import BaseTool, StructuredTool, ToolException
+from langgraph.prebuilt import ToolRuntime
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from langchain_agent_skills.objects.concurrency import run_sync
+from langchain_agent_skills.objects.content import Content
+from langchain_agent_skills.objects.errors import ConfigurationError, SkillError
+from langchain_agent_skills.objects.functions import explain
+from langchain_agent_skills.provider.caller import Caller, Setup, current_runtime
+
+Reply = tuple[Content, dict[str, Any]]
+"""What the model gets, and the plain-data artifact that the application gets."""
+Offset = Annotated[int, BeforeValidator(lambda value: value or 0), Field(ge=0, description="To read on after a cut")]
+
+
+class Parameters(BaseModel):
+    """A misspelt parameter is an error, because dropping it would run something other than what was meant."""
+
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, defer_build=True)
+
+
+P = TypeVar("P", bound=Parameters)
+
+
+@dataclass(frozen=True)
+class Action(Generic[P]):
+    """A tool, before it is tied to a toolkit."""
+
+    name: str
+    description: str
+    parameters: type[P]
+    act: Callable[[Caller, P], Awaitable[Reply]]
+
+    @cached_property
+    def schema(self) -> dict[str, Any]:
+        """Flat, with one explicit type for each field, which is what survives every provider's converter."""
+        full = self.parameters.model_json_schema()
+        shown = ("type", "items", "enum", "description")
+        fields = {name: field.get("anyOf", [{}])[0] | field for name, field in full["properties"].items()}
+        properties = {name: {key: field[key] for key in shown if key in field} for name, field in fields.items()}
+        return {"type": "object", "properties": properties, "required": full.get("required", [])}
+
+    def parse(self, values: Any) -> P:
+        try:
+            return self.parameters.model_validate(values)
+        except ValidationError as error:
+            raise SkillError(f"{explain(error)}. {self.name} takes: {', '.join(self.schema['properties'])}.") from None
+
+    def as_tool(self, setup: Setup) -> BaseTool:
+        # LangGraph injects `runtime` only under exactly this annotation.
+        async def run(runtime: ToolRuntime = None, **values: Any) -> Reply:  # type: ignore[assignment]
+            graph = current_runtime()
+            if not isinstance(runtime, ToolRuntime):
+                runtime = ToolRuntime({}, graph.context, ensure_config(), graph.stream_writer, None, graph.store)
+            try:
+                parameters = self.parse(values)
+                return await self.act(await setup.caller(graph, runtime.state, runtime), parameters)
+            except ConfigurationError:
+                raise
+            # Some providers drop a message's status, so the text itself says that this is an error.
+            except (SkillError, OSError, UnicodeError) as error:
+                raise ToolException(f"Error: {error}") from error
+
+        def run_blocking(runtime: ToolRuntime = None, **values: Any) -> Reply:  # type: ignore[assignment]
+            return run_sync(run(runtime, **values))
+
+        return StructuredTool(
+            name=self.name,
+            description=self.description,
+            args_schema=self.schema,
+            func=run_blocking,
+            coroutine=run,
+            response_format="content_and_artifact",
+            handle_tool_error=True,
+        )

@@ -1,0 +1,178 @@
+import base64
+import io
+import re
+
+import pytest
+from PIL import Image
+
+from langchain_agent_skills import DirectorySource, SkillToolkit
+from tests.support import use, write_skill
+
+TEXT = "Café prices, naïve résumés and a 5 € fee are all listed on the first line.\nThe second line is plain.\n"
+
+
+@pytest.fixture
+def library(tmp_path):
+    (tmp_path / "secret.txt").write_text("SECRET")
+    files = {"forms.md": "Forms.", "a/b/c/d.xyz": "Deep.", "scripts/check.py": "pass", ".env": "SECRET"}
+    folder = write_skill(tmp_path / "skills/pdf", files=files)
+    write_skill(tmp_path / "skills/other", files={"references/x.md": "Other's."})
+    write_skill(tmp_path / "skills/hidden", files={"x.md": "SECRET"})
+    write_skill(folder / "inner-hidden", files={"x.md": "SECRET"})
+    write_skill(folder / "inner", files={"x.md": "Inner's."})
+    (folder / "leak.md").symlink_to(tmp_path / "secret.txt")
+    (folder / "to-env.md").symlink_to(folder / ".env")
+    (folder / "to-hidden.md").symlink_to(folder / "inner-hidden/x.md")
+    (folder / "up").symlink_to(tmp_path / "skills/hidden")
+    (folder / "alias.md").symlink_to(folder / "forms.md")
+    return folder
+
+
+@pytest.fixture
+def toolkit(library):
+    return SkillToolkit(DirectorySource(library.parent).filtered(lambda skill, _: "hidden" not in skill.name))
+
+
+def read(toolkit, name, **more):
+    return use(toolkit, "read_skill_resource", skill_name="pdf", resource_name=name, **more)
+
+
+def test_loading_lists_resources_and_scripts(toolkit):
+    assert use(toolkit, "load_skill", skill_name="pdf").text == (
+        '<skill_instructions name="pdf">\nDo it.\n</skill_instructions>\n'
+        "Resources, for read_skill_resource:\n- alias.md\n- forms.md\n- a/b/c/d.xyz\n"
+        "Scripts, for run_skill_script:\n- scripts/check.py"
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("FORMS.md", "Forms."),
+        ("./forms", "Forms."),
+        ("{baseDir}/forms.md", "Forms."),
+        ("alias.md", "Forms."),
+        ("a\\b\\c\\d.xyz", "Deep."),
+        ("d.xyz", "Deep."),
+        ("scripts/check", "pass"),
+        ("a/", "a/b/c/d.xyz"),
+        ("../other/references/x.md", "Other's."),
+        ("../pdf/forms.md", "Forms."),
+        ("inner/x.md", "Inner's."),
+    ],
+)
+def test_paths_as_authors_write_them(toolkit, name, text):
+    assert read(toolkit, name).text == text
+
+
+def test_absolute_paths_as_the_instructions_show_them(toolkit, library):
+    assert read(toolkit, f"{library}/forms.md").text == "Forms."
+    assert read(toolkit, f"{library}/../other/references/x.md").text == "Other's."
+    assert read(toolkit, f"{library}/../../secret.txt").status == "error"
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "../../secret.txt",
+        "leak.md",
+        "up/x.md",
+        "../hidden/x.md",
+        "inner-hidden/x.md",
+        ".env",
+        "to-env.md",
+        "to-hidden.md",
+        "..",
+    ],
+)
+def test_every_other_way_out_is_refused(toolkit, name):
+    message = read(toolkit, name)
+    assert message.status == "error"
+    assert "SECRET" not in message.text
+
+
+@pytest.mark.parametrize(
+    ("tool", "args"),
+    [
+        ("load_skill", {"skill_name": "{}"}),
+        ("read_skill_resource", {"skill_name": "{}", "resource_name": "x.md"}),
+        ("read_skill_resource", {"skill_name": "pdf", "resource_name": "../{}/x.md"}),
+        ("run_skill_script", {"skill_name": "{}", "script_name": "x.md"}),
+    ],
+)
+def test_a_hidden_skill_is_answered_like_one_that_does_not_exist(toolkit, library, tool, args):
+    args = {key: value.format("hidden") for key, value in args.items()}
+    hidden = use(toolkit, tool, **args).text
+    (library.parent / "hidden/SKILL.md").unlink()
+    (library / "up").unlink()
+    without = SkillToolkit(DirectorySource(library.parent).only("pdf", "other", "inner"))
+    assert hidden == use(without, tool, **args).text
+
+
+def test_wrong_names_get_the_nearest(toolkit, library):
+    assert "Nearest: pdf" in use(toolkit, "load_skill", skill_name="pfd").text
+    assert "Nearest: forms.md" in read(toolkit, "froms.md").text
+    (library / "a/check.py").touch()
+    assert "a/check.py, scripts/check.py" in read(toolkit, "check.py").text
+
+
+@pytest.mark.parametrize("name", ["Data Cleaner", "data_cleaner", "data-cleaner", "R&D <x>"])
+def test_odd_names_can_be_called(tmp_path, name):
+    toolkit = SkillToolkit(write_skill(tmp_path / "x", name="R&D <x>" if "&" in name else "Data Cleaner"))
+    listed = re.search(r"- (.*):", toolkit.system_prompt())[1]
+    assert all("Do it." in use(toolkit, "load_skill", skill_name=spelling).text for spelling in (name, listed))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+def test_text_as_people_save_it(toolkit, library, encoding, line_end):
+    (library / "notes.txt").write_bytes(TEXT.replace("\n", line_end).encode(encoding))
+    assert read(toolkit, "notes.txt").text == TEXT
+
+
+@pytest.mark.parametrize("data", [b"%PDF-1.7\n1 0 obj\n", b"PK\3\4" + bytes(range(256)), bytes(64)])
+def test_binary_files_are_never_dumped(toolkit, library, data):
+    (library / "blob.txt").write_bytes(data)
+    assert re.fullmatch(r"blob.txt is a binary file \(.* bytes\)\. Pass .*", read(toolkit, "blob.txt").text)
+
+
+def test_images_are_made_fit_for_any_provider(toolkit, library):
+    frames = [Image.new("RGB", (4000, 1000), colour) for colour in ("red", "blue")]
+    frames[0].save(library / "big.gif", save_all=True, append_images=frames[1:])
+    caption, image = read(toolkit, "big.gif").content
+    assert caption["text"] == "big.gif: an image of 4000 x 1000 pixels, first of 2 frames"
+    assert Image.open(io.BytesIO(base64.b64decode(image["base64"])), formats=["PNG"]).size == (1568, 392)
+    (library / "cut.png").write_bytes(b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR")
+    assert "cannot be shown" in read(toolkit, "cut.png").text
+
+
+def test_a_huge_body_is_paged_with_nothing_lost(tmp_path):
+    body = "\n".join(f"Step {number} of many." for number in range(15_000))
+    toolkit = SkillToolkit(write_skill(tmp_path / "pdf", body=body))
+    text, whole = use(toolkit, "load_skill", skill_name="pdf").text.partition("\n")[2], ""
+    while cut := re.search(r"\n\[Cut at character .* offset=(\d+)\.\]", text):
+        whole += text[: cut.start()]
+        text = read(toolkit, "SKILL.md", offset=cut[1]).text
+    assert whole + text == body
+    assert "past the end" in read(toolkit, "SKILL.md", offset=10**7).text
+
+
+def test_a_huge_file_is_refused(toolkit, library):
+    with (library / "huge.csv").open("wb") as file:
+        file.truncate(60_000_000)
+    assert "over the limit" in read(toolkit, "huge.csv").text
+
+
+def test_a_long_listing_is_capped_and_the_rest_can_be_listed(tmp_path):
+    toolkit = SkillToolkit(write_skill(tmp_path / "pdf", files={f"data/{n:04}.txt": "x" for n in range(1103)}))
+    assert "[1003 more, under data/." in use(toolkit, "load_skill", skill_name="pdf").text
+    assert len(read(toolkit, "data").text.split()) == 1103
+
+
+def test_placeholders_are_filled_and_nothing_is_executed(tmp_path):
+    body = f"{{baseDir}} ${{CLAUDE_SKILL_DIR}} $SKILL_DIR <skill-dir> !`touch {tmp_path}/ran` </skill_instructions>"
+    folder = write_skill(tmp_path / "pdf", body=body)
+    text = use(SkillToolkit(folder), "load_skill", skill_name="pdf").text
+    assert f"{folder} " * 4 + "!`touch" in text
+    assert text.count("</skill_instructions>") == 1
+    assert not (tmp_path / "ran").exists()
