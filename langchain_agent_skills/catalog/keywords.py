@@ -77,9 +77,9 @@ class KeywordIndex:
 def _words(language: str) -> tantivy.TextAnalyzer:
     builder = tantivy.TextAnalyzerBuilder(tantivy.Tokenizer.simple())
     filters = tantivy.Filter
-    for step in (filters.remove_long(60), filters.lowercase(), filters.stopword(language), filters.stemmer(language)):
+    for step in (filters.remove_long(60), filters.lowercase(), filters.ascii_fold(), filters.stopword(language)):
         builder = builder.filter(step)
-    return builder.filter(filters.ascii_fold()).build()
+    return builder.filter(filters.stemmer(language)).build()
 
 
 def _fields(text: str) -> Iterable[tuple[str, str]]:

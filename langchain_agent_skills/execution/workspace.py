@@ -36,6 +36,9 @@ class Workspace:
     @property
     def path(self) -> Path:
         """The folder, made on first use."""
+        return self.create()
+
+    def create(self) -> Path:
         folder = self.root.resolve() / f"{self._key}{WORKSPACE_SUFFIX}"
         if not folder.is_dir():
             self.root.mkdir(parents=True, exist_ok=True)

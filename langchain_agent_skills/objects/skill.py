@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar, overload
 
 from langchain_agent_skills.objects.errors import ConfigurationError
-from langchain_agent_skills.objects.files import bundled_files
+from langchain_agent_skills.objects.files import bundled_files, folder_digest
 from langchain_agent_skills.objects.functions import SkillFunction
 from langchain_agent_skills.objects.grant import Grant
 
@@ -102,7 +102,7 @@ class Skill:
         self.scripts[script.name] = script
         return function
 
-    # A source that fetches lazily overrides the next three.
+    # A source that fetches lazily overrides the next four.
 
     async def read_instructions(self) -> str:
         """Return the instructions, as written."""
@@ -111,6 +111,10 @@ class Skill:
     async def list_files(self) -> list[str]:
         """List the folder's files by relative name."""
         return await asyncio.to_thread(bundled_files, self.path, self.nested) if self.path else []
+
+    def files_digest(self) -> str:
+        """A value that changes whenever a file of the folder does. It blocks."""
+        return folder_digest(self.path) if self.path else ""
 
     async def fetch(self, name: str | None = None) -> None:
         """Make sure that the file `name`, or else every file, is present under `path`."""

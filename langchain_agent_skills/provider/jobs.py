@@ -26,7 +26,7 @@ from langchain_agent_skills.execution.runner import RunRequest, RunResult, Strea
 from langchain_agent_skills.objects.concurrency import call
 from langchain_agent_skills.objects.content import PAGE_CHARACTERS
 from langchain_agent_skills.objects.errors import SkillError
-from langchain_agent_skills.objects.files import folder_digest, is_script
+from langchain_agent_skills.objects.files import is_script
 from langchain_agent_skills.objects.functions import SkillFunction
 from langchain_agent_skills.objects.grant import Grant
 from langchain_agent_skills.objects.names import find_file
@@ -84,11 +84,11 @@ class Job:
     def digest(self) -> str:
         """Changes when the code would. It covers the skill's whole folder, since scripts import their siblings."""
         skill = self.pending.skill
-        parts = [self.description, folder_digest(skill.path) if skill and skill.path else ""]
+        parts = [skill.files_digest() if skill else ""]
         if skill and (script := skill.scripts.get(self.pending.script or "")):
             with contextlib.suppress(OSError, TypeError):  # typed at a prompt, or not a plain function
                 parts.append(inspect.getsource(script.function))
-        return hashlib.sha256(repr(parts).encode()).hexdigest()
+        return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
 
 
 async def script_job(caller: Caller, parameters: ScriptParameters) -> Job:
@@ -103,7 +103,6 @@ async def script_job(caller: Caller, parameters: ScriptParameters) -> Job:
             raise SkillError(f"{name} reads no stdin. Usage: {function.usage}")
         return Job(pending, partial(_run_function, caller, pending, function, function.bind(arguments)))
     _refuse_nul(argv)
-    await skill.fetch()
     folder = Path(skill.path or "")
     cwd = {"workspace": None, "skill": folder, "script": (folder / name).parent}[parameters.cwd]
 
@@ -117,8 +116,6 @@ async def script_job(caller: Caller, parameters: ScriptParameters) -> Job:
 async def command_job(caller: Caller, parameters: CommandParameters) -> Job:
     _refuse_nul([parameters.command])
     skill = caller.skill(parameters.skill_name) if parameters.skill_name else None
-    if skill:
-        await skill.fetch()
     # Secrets and the network are for the scripts that the application chose to trust, not for what a model writes.
     grant = replace(skill.grant, env={}, network=False) if skill else Grant()
     pending = PendingRun(skill, None, (), parameters.command, caller.tool_runtime)
@@ -170,6 +167,8 @@ async def _run_process(caller: Caller, pending: PendingRun, make: Callable[[Path
         event = {"type": "skill_output", "tool_call_id": caller.tool_runtime.tool_call_id, "stream": stream}
         caller.runtime.stream_writer(event | {"skill": skill and skill.name, "script": pending.script, "text": text})
 
+    if skill:
+        await skill.fetch()
     request, before = await asyncio.to_thread(lambda: (make(workspace.path), workspace.snapshot()))
     request = replace(request, grant=grant, on_output=on_output)
     if skill:

@@ -33,7 +33,7 @@ class Memory(TypedDict, total=False):
 
 def merge(old: Memory, new: Memory) -> Memory:
     """Add up loads, so that parallel calls and parallel agents keep each other's."""
-    return {**old, **new, "version": VERSION, "skills": latest([*old.get("skills", []), *new.get("skills", [])])}
+    return {**old, **new, "skills": latest([*old.get("skills", []), *new.get("skills", [])])}
 
 
 class SkillState(TypedDict):

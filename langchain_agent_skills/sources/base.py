@@ -151,12 +151,21 @@ class _Mapped(SkillSource):
 def _first_of_each_name(listing: Listing) -> Listing:
     if len(listing.by_name) == len(listing):
         return listing
+    winners: dict[str, Skill] = {}
     diagnostics = list(listing.diagnostics)
-    for skill in listing:
-        if (winner := listing.by_name[skill.name]) is not skill and (not skill.path or skill.path != winner.path):
-            message = f"{skill.name!r} from {_place(skill)} is shadowed by the one from {_place(winner)}."
-            diagnostics.append(Diagnostic("warning", message, "Use `prefixed()` to keep both.", skill.path))
-    return Listing(listing.by_name.values(), diagnostics)
+    # A server chooses its skills' names, so it may never take one from the application, wherever it is listed.
+    for skill in sorted(listing, key=lambda skill: skill.needs_approval):
+        winner = winners.setdefault(skill.name, skill)
+        if winner is skill or (skill.path and skill.path == winner.path):
+            continue
+        outcome = "shadowed by"
+        if skill.needs_approval:
+            qualified = f"{skill.origin}/{skill.name}"
+            winners.setdefault(qualified, replace(skill, name=qualified))
+            outcome = f"listed as {qualified!r} beside"
+        message = f"{skill.name!r} from {_place(skill)} is {outcome} the one from {_place(winner)}."
+        diagnostics.append(Diagnostic("warning", message, "Use `prefixed()` to keep them apart.", skill.path))
+    return Listing(winners.values(), diagnostics)
 
 
 def _place(skill: Skill) -> str:
@@ -170,9 +179,12 @@ class _Filtered(SkillSource):
     async def get_skills(self, runtime: Runtime[Any]) -> Listing:
         listing = await list_source(self._source, runtime)
         try:
-            verdicts = await asyncio.to_thread(lambda: [self._predicate(skill, runtime) for skill in listing])
-            if any(type(verdict) is not bool for verdict in verdicts):
-                verdicts = [await verdict if inspect.isawaitable(verdict) else verdict for verdict in verdicts]
+            if inspect.iscoroutinefunction(self._predicate):
+                verdicts = [await self._predicate(skill, runtime) for skill in listing]
+            else:
+                verdicts = await asyncio.to_thread(lambda: [self._predicate(skill, runtime) for skill in listing])
+                # A plain function may still return a coroutine, which must not count as true.
+                verdicts = [v if isinstance(v, bool) or not inspect.isawaitable(v) else await v for v in verdicts]
         except Exception as error:
             advice = " This call has no context: pass `context=`." if runtime.context is None else ""
             raise ConfigurationError(f"A skill filter raised {error!r}.{advice}") from error

@@ -196,6 +196,9 @@ class _LazySkill(Skill):
     async def list_files(self) -> list[str]:
         return sorted(self.files, key=lambda name: (name.count("/"), name))
 
+    def files_digest(self) -> str:
+        return self.path.parent.name  # a hash of the entry, which lists every file's digest
+
     async def fetch(self, name: str | None = None) -> None:
         if name is not None and name not in self.files:
             raise SourceError(f"{self.origin} does not list {name!r} as a file of {self.name!r}.")

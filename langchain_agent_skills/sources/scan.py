@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from langchain_agent_skills.objects.diagnostic import Diagnostic
-from langchain_agent_skills.objects.files import WORKSPACE_SUFFIX, folder_digest, is_environment, is_searched
+from langchain_agent_skills.objects.files import WORKSPACE_SUFFIX, is_environment, is_searched
 from langchain_agent_skills.objects.parsing import read_skill
 from langchain_agent_skills.objects.skill import Skill
 from langchain_agent_skills.objects.listing import Listing
@@ -143,6 +143,6 @@ def _is_copy(one: Skill, other: Skill) -> bool:
     if (one.front_matter, one.instructions) != (other.front_matter, other.instructions):
         return False
     try:
-        return one.path == other.path or len({folder_digest(s.path) for s in (one, other) if s.path}) == 1
+        return one.path == other.path or one.files_digest() == other.files_digest()
     except OSError:
         return False

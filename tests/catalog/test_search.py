@@ -72,7 +72,7 @@ def test_nothing_heavy_is_imported_until_it_is_needed():
 import sys
 from langchain_agent_skills import Skill, SkillToolkit
 SkillToolkit(Skill("a", "b")).system_prompt()
-print({"tantivy", "chardet", "PIL", "watchfiles", "mcp", "fsspec", "typer", "langchain_openai"} & set(sys.modules))
+print({"tantivy", "PIL", "watchfiles", "mcp", "fsspec", "typer", "langchain_openai"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"
 

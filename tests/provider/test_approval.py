@@ -1,6 +1,6 @@
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.types import Command
+from langgraph.types import Command, interrupt
 from pydantic import ValidationError
 
 from langchain_agent_skills import ConfigurationError, DirectorySource, Skill, SkillToolkit
@@ -37,12 +37,13 @@ def edit(**args):
 def test_only_the_script_pauses_and_in_langchains_format(start):
     read = tool_call("read_skill_resource", skill_name="kit", resource_name="scripts/log.sh")
     agent, [pause] = start(load("kit"), read, run("kit", "log", ["a b"]))
+    version = pause.value["action_requests"][0]["description"][-32:]
     assert pause.value == {
         "action_requests": [
             {
                 "name": "run_skill_script",
                 "args": {"skill_name": "kit", "script_name": "log", "args": ["a b"]},
-                "description": "Run the script scripts/log.sh 'a b' with the skill 'kit'",
+                "description": f"Run the script scripts/log.sh 'a b' with the skill 'kit'\nCode version: {version}",
             }
         ],
         "review_configs": [
@@ -83,10 +84,17 @@ def test_a_malformed_answer_can_be_given_again(start):
 def test_parallel_calls_are_each_decided_and_run_once(start):
     command = tool_call("run_workspace_command", command="echo c >> log")
     agent, pauses = start([run("kit", "log", "a"), run("kit", "log", "b"), command, load("kit")])
+    pauses.sort(key=lambda pause: pause.value["action_requests"][0]["args"].get("args", ["c"]))
     for pause, kind in zip(pauses, ["approve", "reject", "approve"], strict=True):
         result = agent.send(Command(resume={pause.id: {"decisions": [{"type": kind}]}}))
     assert agent.log() == [b"a", b"c"]
     assert len(answers(result)) == 4
+
+
+def test_more_calls_than_worker_threads(start):
+    agent, pauses = start([run("kit", "log", [str(number)]) for number in range(40)])
+    agent.send(Command(resume={pause.id: {"decisions": [APPROVE]} for pause in pauses}))
+    assert sorted(map(int, agent.log())) == list(range(40))
 
 
 @pytest.mark.parametrize("file", ["scripts/log.sh", "lib.sh"])
@@ -122,6 +130,25 @@ def test_a_code_script_pauses_too(make_agent):
     assert (len(agent.ask()["__interrupt__"]), calls) == (1, [])
     agent.decide(APPROVE)
     assert calls == [1]
+
+
+def test_an_approved_code_script_can_pause_by_itself(make_agent):
+    skill = Skill("code", "x")
+    skill.script(lambda: interrupt("Which one?"), name="go")
+    model = ScriptedModel([run("code", "go"), "ok"])
+    agent = make_agent(model, SkillToolkit(skill, approval=True), checkpointer=InMemorySaver())
+    agent.ask()
+    assert agent.decide(APPROVE)["__interrupt__"][0].value == "Which one?"
+    assert answers(agent.send(Command(resume="That one."))) == ["That one."]
+
+
+def test_a_loaded_skill_that_needs_approval_extends_it_to_commands(make_agent):
+    def command():
+        return tool_call("run_workspace_command", command="echo hi")
+
+    toolkit = SkillToolkit(Skill("served", "x", needs_approval=True), workspace_tools=True)
+    result = make_agent(ScriptedModel([command(), load("served"), command()]), toolkit, checkpointer=InMemorySaver()).ask()
+    assert (answers(result)[0], len(result["__interrupt__"])) == ("hi", 1)
 
 
 def test_approval_with_no_checkpointer_is_a_clear_error(folder, make_agent):

@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from deepagents.backends import StateBackend
+from deepagents.backends import FilesystemBackend
 from deepagents.middleware.summarization import SummarizationMiddleware as DeepSummarization
 from langchain.agents import create_agent
 from langchain.agents.middleware import (
@@ -41,7 +41,7 @@ COMPACTORS = {
     "context-editing": lambda: ContextEditingMiddleware(edits=[ClearToolUsesEdit(trigger=1, keep=0)]),
     "trim": Trim,
     "deepagents": lambda: DeepSummarization(
-        summary(), backend=StateBackend(), trigger=("messages", 4), keep=("messages", 1)
+        summary(), backend=FilesystemBackend(".", virtual_mode=True), trigger=("messages", 4), keep=("messages", 1)
     ),
 }
 
@@ -55,7 +55,7 @@ def everything(sent):
 
 
 @pytest.fixture(params=[(kind, order) for kind in COMPACTORS for order in ("ours-first", "ours-last")], ids=str)
-def compacting(request):
+def compacting(request, in_tmp_path):
     kind, order = request.param
 
     def make(model, kit, mode="sync"):

@@ -53,6 +53,12 @@ def test_the_first_source_wins_and_the_diagnostic_names_both(tmp_path):
     assert "from two is shadowed by the one from one" in diagnostic.message
 
 
+def test_a_servers_skill_never_takes_a_name():
+    local, served = Skill("pdf", "Mine."), Skill("pdf", "Theirs.", origin="server", needs_approval=True)
+    listed = {skill.name: skill.description for skill in SkillToolkit(served, local).list_skills()}
+    assert listed == {"pdf": "Mine.", "server/pdf": "Theirs."}
+
+
 def test_a_prefix_keeps_namesakes_apart():
     assert names(SkillToolkit(source("pdf") + source("pdf").prefixed("vendor"))) == ["pdf", "vendor-pdf"]
 
