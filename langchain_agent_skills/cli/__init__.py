@@ -1,0 +1,36 @@
+"""The `langchain-agent-skills` command."""
+
+import io
+import logging
+import sys
+from collections.abc import Sequence
+
+import typer
+
+from langchain_agent_skills.cli import demo
+from langchain_agent_skills.cli.terminal import LogHandler, complain
+from langchain_agent_skills.objects.errors import SkillError
+
+app = typer.Typer(
+    help="Agent Skills for LangChain and LangGraph.",
+    no_args_is_help=True,
+    callback=lambda: None,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.command()(demo.demo)
+
+
+def main(args: Sequence[str] | None = None) -> None:
+    """Exit with 0 for success, 1 for a check or script that failed, and 2 when the command could not do its work."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # not every terminal can encode Chinese
+    logger, handler = logging.getLogger("langchain_agent_skills"), LogHandler(logging.WARNING)
+    logger.addHandler(handler)
+    try:
+        app(args, prog_name="langchain-agent-skills")
+    except (SkillError, OSError, UnicodeError) as error:
+        complain(error)
+        sys.exit(2)
+    finally:
+        logger.removeHandler(handler)

@@ -1,0 +1,78 @@
+"""The arguments that several commands share, and the sources and grants that they stand for."""
+
+import os
+import re
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from langchain_agent_skills import ArchiveSource, ConfigurationError, GitSource, SkillSource, SkillToolkit, SourceError
+from langchain_agent_skills.objects.names import find_name
+from langchain_agent_skills.sources.archive import ARCHIVE_SUFFIXES
+from langchain_agent_skills.sources.directory import DirectorySource
+from langchain_agent_skills.sources.remote import public_url
+
+SOURCES_HELP = "Folders, archives, or git URLs as URL#ref:folder. Default: the current folder."
+Sources = Annotated[list[str] | None, typer.Argument(help=SOURCES_HELP)]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Unconfined = Annotated[bool, typer.Option("--unconfined", help="Run scripts with all your rights, in no sandbox.")]
+Files = Annotated[
+    list[Path] | None,
+    typer.Option("--file", "-f", help="Copy this file into the workspace. Repeatable."),
+]
+Output = Annotated[Path | None, typer.Option("--output", "-o", file_okay=False, help="The folder for output files.")]
+_GRANT_FORMS = "SKILL:network, SKILL:packages=NAME, SKILL:env=VARIABLE or SKILL:read=PATH"
+Grants = Annotated[list[str] | None, typer.Option("--grant", "-g", help=f"{_GRANT_FORMS}. Repeatable.")]
+
+
+def open_source(location: str) -> SkillSource:
+    """A remote source is fetched now, since a command ends before a check in the background would."""
+    source: ArchiveSource | GitSource
+    is_url = "://" in location or bool(re.match(r"[\w.-]+@[\w.-]+:", location))
+    url, _, fragment = location.partition("#")
+    if (url.partition("?")[0] if is_url else location).lower().endswith(ARCHIVE_SUFFIXES) and not os.path.isdir(
+        location
+    ):
+        source = ArchiveSource(location)
+    elif is_url or url.rstrip("/").endswith(".git"):
+        ref, _, folder = fragment.partition(":")
+        source = GitSource(url, ref or None, folder)
+    else:
+        return DirectorySource(location)
+    source.refresh()
+    return source
+
+
+def open_toolkit(locations: Sequence[str] | None, grants: Sequence[str] | None = None, **options: Any) -> SkillToolkit:
+    """A toolkit with at least one skill."""
+    toolkit = SkillToolkit([open_source(location) for location in locations or ["."]])
+    with warnings.catch_warnings(action="ignore"):  # the library only warns of an empty folder
+        names = [skill.name for skill in toolkit.list_skills()]
+    if not names:
+        raise SourceError(f"No skill was found in {places(locations)}. A skill is a folder with a SKILL.md.")
+    source = toolkit.source
+    for grant in grants or ():
+        name, right = _parse_grant(grant)
+        source = source.granted(find_name(name, names, "skill"), **right)
+    return SkillToolkit(source, **options)
+
+
+def places(locations: Sequence[str] | None) -> str:
+    return ", ".join(public_url(place) if "://" in place else place for place in locations or [os.getcwd()])
+
+
+def _parse_grant(grant: str) -> tuple[str, dict[str, Any]]:
+    if not (found := re.fullmatch(r"(.+?):(?:network|(packages|env|read)=(.+))", grant)):
+        raise ConfigurationError(f"--grant takes {_GRANT_FORMS}.")
+    name, kind, value = found.groups()
+    if kind == "read" and not Path(value).expanduser().exists():
+        raise ConfigurationError(f"There is nothing to read at {value}.")
+    if kind != "env":
+        return name, {kind: [value]} if kind else {"network": True}
+    # By name alone, so that a secret is in neither the shell's history nor the process list.
+    if value not in os.environ:
+        raise ConfigurationError(f"Export {value.partition('=')[0]} first, then grant it by its name alone.")
+    return name, {"env": {value: os.environ[value]}}
