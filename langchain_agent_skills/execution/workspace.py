@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, Literal
 
+from langchain_agent_skills.objects.display import workspace_html
 from langchain_agent_skills.objects.errors import SkillError
 from langchain_agent_skills.objects.files import WORKSPACE_SUFFIX
 
@@ -27,6 +28,10 @@ class Workspace:
     thread_id: str
     anonymous: bool = False
     """True for a run that had no thread id. Its `thread_id` is then made up, and cannot clash with a real one."""
+
+    def _repr_html_(self) -> str:
+        sizes = {name: size for name, (_, size, _, is_link) in self.snapshot().items() if not is_link}
+        return workspace_html(self.thread_id, sizes, self.read)
 
     @property
     def _key(self) -> str:

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from langchain_agent_skills.objects.display import diagnostics_html
+
 
 @dataclass(frozen=True)
 class Diagnostic:
@@ -18,3 +20,6 @@ class Diagnostic:
     def __str__(self) -> str:
         place = ":".join(str(part) for part in (self.path, self.line) if part)
         return f"{place}{': ' if place else ''}{self.level}: {self.message} {self.fix}"
+
+    def _repr_html_(self) -> str:
+        return diagnostics_html([self])

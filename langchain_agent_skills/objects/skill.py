@@ -1,12 +1,13 @@
 """One `Skill` for both kinds: a folder with a `SKILL.md`, or an object in code."""
 
-import asyncio
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar, overload
 
+from langchain_agent_skills.objects.display import skill_html
+from langchain_agent_skills.objects.concurrency import call, loop_free
 from langchain_agent_skills.objects.errors import ConfigurationError
 from langchain_agent_skills.objects.files import bundled_files, folder_digest
 from langchain_agent_skills.objects.functions import SkillFunction
@@ -50,6 +51,9 @@ class Skill:
 
     def __repr__(self) -> str:
         return f"Skill(name={self.name!r}, description={self.description!r})"
+
+    def _repr_html_(self) -> str:
+        return skill_html(self)
 
     @property
     def metadata(self) -> Mapping[str, Any]:
@@ -104,13 +108,15 @@ class Skill:
 
     # A source that fetches lazily overrides the next four.
 
+    @loop_free
     async def read_instructions(self) -> str:
         """Return the instructions, as written."""
         return self.instructions
 
+    @loop_free
     async def list_files(self) -> list[str]:
         """List the folder's files by relative name."""
-        return await asyncio.to_thread(bundled_files, self.path, self.nested) if self.path else []
+        return await call(bundled_files, self.path, self.nested) if self.path else []
 
     def files_digest(self) -> str:
         """A value that changes whenever a file of the folder does. It blocks."""

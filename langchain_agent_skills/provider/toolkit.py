@@ -21,6 +21,7 @@ from langchain_agent_skills.execution.sandbox import SandboxRunner
 from langchain_agent_skills.execution.workspace import Workspace, list_workspaces
 from langchain_agent_skills.objects.concurrency import run_sync
 from langchain_agent_skills.objects.diagnostic import Diagnostic
+from langchain_agent_skills.objects.display import DiagnosticList, SkillList, toolkit_html
 from langchain_agent_skills.objects.errors import ConfigurationError
 from langchain_agent_skills.objects.skill import Skill
 from langchain_agent_skills.provider.caller import Approval, Caller, Setup, current_runtime
@@ -114,7 +115,7 @@ class SkillToolkit(BaseToolkit):
         return run_sync(self.alist_skills(context=context, store=store))
 
     async def alist_skills(self, *, context: Any = None, store: BaseStore | None = None) -> list[Skill]:
-        return list((await self._caller(context, store)).listing)
+        return SkillList((await self._caller(context, store)).listing)
 
     def search(self, query: str, k: int = 5, *, context: Any = None, store: BaseStore | None = None) -> list[Skill]:
         """The `k` skills that best match `query`, as a model's search would rank them."""
@@ -123,14 +124,15 @@ class SkillToolkit(BaseToolkit):
     async def asearch(
         self, query: str, k: int = 5, *, context: Any = None, store: BaseStore | None = None
     ) -> list[Skill]:
-        return list(await self._setup.catalog.search.find((await self._caller(context, store)).listing, query, k))
+        listing = (await self._caller(context, store)).listing
+        return SkillList(await self._setup.catalog.search.find(listing, query, k))
 
     def diagnostics(self, *, context: Any = None, store: BaseStore | None = None) -> list[Diagnostic]:
         """What was repaired, shadowed or skipped, with file, line and fix."""
         listing = run_sync(self._caller(context, store)).listing
         absent = (name for name in self._setup.preload if name not in listing.by_name)
         unloaded = [Diagnostic("warning", f"There is no {name!r} to preload.", "Check the name.") for name in absent]
-        return [*listing.diagnostics, *unloaded]
+        return DiagnosticList([*listing.diagnostics, *unloaded])
 
     def workspace(self, thread_id: object) -> Workspace:
         """That conversation's folder: files in, files out."""
@@ -164,6 +166,13 @@ class SkillToolkit(BaseToolkit):
         if description is None:
             description = run_sync(self._caller(None, None)).skill(skill_name).description
         return subagent_tool(self._setup, view.middleware(), skill_name, model, tools, name, description)
+
+    def _repr_html_(self) -> str:
+        setup = self._setup
+        approval = "by predicate" if callable(setup.approval) else "always" if setup.approval else "off"
+        runner = getattr(setup.runner, "__name__", type(setup.runner).__name__)
+        settings = f"{runner} · approval {approval} · workspace tools {'on' if setup.workspace_tools else 'off'}"
+        return toolkit_html(self.list_skills, self.diagnostics, settings)
 
     def _view(self, **changes: Any) -> "SkillToolkit":
         view = self.model_copy()
