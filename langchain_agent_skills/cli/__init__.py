@@ -7,18 +7,28 @@ from collections.abc import Sequence
 
 import typer
 
-from langchain_agent_skills.cli import demo
+from langchain_agent_skills.cli import authoring, browse, chat, demo, doctor, evaluate, run, serve, validate
 from langchain_agent_skills.cli.terminal import LogHandler, complain
 from langchain_agent_skills.objects.errors import SkillError
 
 app = typer.Typer(
     help="Agent Skills for LangChain and LangGraph.",
     no_args_is_help=True,
-    callback=lambda: None,
     add_completion=False,
     pretty_exceptions_enable=False,
 )
 app.command()(demo.demo)
+app.command("list")(browse.list_skills)
+app.command()(browse.search)
+app.command()(browse.show)
+app.command()(authoring.new)
+app.command()(validate.validate)
+app.command()(authoring.pack)
+app.command()(run.run)
+app.command()(chat.chat)
+app.command("eval")(evaluate.evaluate)
+app.command()(serve.serve)
+app.command()(doctor.doctor)
 
 
 def main(args: Sequence[str] | None = None) -> None:

@@ -20,13 +20,17 @@ def default_model() -> str:
     return os.getenv("OPENAI_MODEL") or "gpt-5-mini"
 
 
+def _base_url() -> str | None:
+    return os.getenv("OPENAI_BASE_URL") or os.getenv("OPENAI_API_BASE") or None  # LangChain reads the older name too
+
+
 def is_configured() -> bool:
-    return bool(os.getenv("OPENAI_API_KEY") or os.getenv("OPENAI_BASE_URL"))
+    return bool(os.getenv("OPENAI_API_KEY") or _base_url())
 
 
 def endpoint(base_url: str | None = None) -> str:
     """Where OpenAI-compatible requests go, without any credentials."""
-    url = base_url or os.getenv("OPENAI_BASE_URL")
+    url = base_url or _base_url()
     return public_url(url) if url else "OpenAI"
 
 
@@ -39,7 +43,7 @@ def open_model(name: str | None = None, base_url: str | None = None) -> tuple[Ba
     if not base_url and not is_configured():
         raise ConfigurationError("No model is set up. Set OPENAI_API_KEY, or OPENAI_BASE_URL for a local endpoint.")
     name = (name or default_model()).removeprefix("openai:")
-    label, url = f"{name} at {endpoint(base_url)}", base_url or os.getenv("OPENAI_BASE_URL") or None
+    label, url = f"{name} at {endpoint(base_url)}", base_url or _base_url()
     key = os.getenv("OPENAI_API_KEY", "").strip() or "unused"  # the client insists on one
     with failures_of(label):
         return init_chat_model(name, model_provider="openai", base_url=url, api_key=key), label

@@ -52,7 +52,7 @@ def open_toolkit(locations: Sequence[str] | None, grants: Sequence[str] | None =
     with warnings.catch_warnings(action="ignore"):  # the library only warns of an empty folder
         names = [skill.name for skill in toolkit.list_skills()]
     if not names:
-        raise SourceError(f"No skill was found in {places(locations)}. A skill is a folder with a SKILL.md.")
+        raise no_skills(locations)
     source = toolkit.source
     for grant in grants or ():
         name, right = _parse_grant(grant)
@@ -60,8 +60,9 @@ def open_toolkit(locations: Sequence[str] | None, grants: Sequence[str] | None =
     return SkillToolkit(source, **options)
 
 
-def places(locations: Sequence[str] | None) -> str:
-    return ", ".join(public_url(place) if "://" in place else place for place in locations or [os.getcwd()])
+def no_skills(locations: Sequence[str] | None) -> SourceError:
+    places = ", ".join(map(public_url, locations or [os.getcwd()]))
+    return SourceError(f"No skill was found in {places}. A skill is a folder with a SKILL.md.")
 
 
 def _parse_grant(grant: str) -> tuple[str, dict[str, Any]]:

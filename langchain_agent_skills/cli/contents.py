@@ -1,0 +1,89 @@
+"""Likely faults in what a skill bundles: references to missing files, and imports that nothing declares."""
+
+import ast
+import os
+import posixpath
+import re
+import sys
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from urllib.parse import unquote
+
+from langchain_agent_skills import Diagnostic, RunRequest, SkillError
+from langchain_agent_skills.execution.hints import _DISTRIBUTIONS
+from langchain_agent_skills.execution.requirements import declared_packages
+from langchain_agent_skills.objects.files import bundled_files
+from langchain_agent_skills.objects.names import SKILL_DIR_PLACEHOLDER
+
+_CODE = re.compile(r"^ *(```+|~~~+).*?^ *\1|`[^`\n]*`", re.DOTALL | re.MULTILINE)
+_LINK = re.compile(r"\]\((?![/#~])([^\s()#?:<>{}$*]+)(?:#[^\s)]*)?(?: +\"[^\"\n]*\")?\)")
+_PATH = re.compile(r"(?<![A-Za-z0-9_./-])(?:\./)?((?:scripts|references|assets)/[\w./-]+\.[A-Za-z0-9]+)")
+
+
+def check_contents(file: Path) -> Iterator[Diagnostic]:
+    folder = file.parent
+    names = bundled_files(folder)
+    yield from _broken_references(file, names)
+    # A skill inside this one is checked on its own.
+    inner = tuple(name[: -len("skill.md")] for name in names if name.lower().endswith("/skill.md"))
+    scripts = [folder / name for name in names if name.endswith(".py") and not name.startswith(inner)]
+    yield from _undeclared_imports(folder, scripts)
+
+
+def _broken_references(file: Path, names: list[str]) -> Iterator[Diagnostic]:
+    text = SKILL_DIR_PLACEHOLDER.sub(".", file.read_text("utf-8-sig"))
+    prose = _CODE.sub(lambda code: re.sub(".", " ", code[0]), text)  # a link inside code is an example
+    # By name and not by asking the disk, which may ignore case.
+    known = {*names, *(parent.as_posix() for name in names for parent in Path(name).parents), file.name}
+    for found in (*_LINK.finditer(prose), *_PATH.finditer(_LINK.sub(lambda link: " " * len(link[0]), text))):
+        name = posixpath.normpath(unquote(found[1]))
+        if name not in known and not (name.startswith("..") and os.path.exists(file.parent / name)):
+            known.add(name)
+            line = text.count("\n", 0, found.start()) + 1
+            yield Diagnostic("warning", f"{name} is not in the skill.", "Add it, or correct the path.", file, line)
+
+
+def _undeclared_imports(folder: Path, scripts: list[Path]) -> Iterator[Diagnostic]:
+    imports: dict[Path, dict[str, int]] = {}
+    declared: dict[Path, str] = {}
+    for script in scripts:
+        try:
+            declared[script] = " ".join(
+                declared_packages(RunRequest(workspace=folder, script=script, skill_dir=folder))
+            )
+            with warnings.catch_warnings(action="ignore"):  # about the script's own style
+                imports[script] = dict(_imports(ast.parse(script.read_bytes())))
+        except (SkillError, SyntaxError, ValueError, RecursionError) as error:
+            line = getattr(error, "lineno", None)
+            yield Diagnostic("warning", f"It would not start: {str(error).rstrip('.')}.", "Correct it.", script, line)
+    provided = {
+        part.removesuffix(".py") for s in scripts for part in s.relative_to(folder).parts
+    } | sys.stdlib_module_names
+    imported = {module for modules in imports.values() for module in modules}
+    for script, modules in imports.items():
+        # A helper runs with the packages of whichever script imports it.
+        is_helper = script.stem in imported or (script.parent / "__init__.py").exists()
+        packages = " ".join(declared.values()) if is_helper else declared[script]
+        for module, line in modules.items():
+            # Most packages' names hold their module's, as `pyyaml` does `yaml`.
+            package = _DISTRIBUTIONS.get(module, module).lower().replace("_", "-").removesuffix("-headless")
+            if module not in provided and package not in packages:
+                fix = "Add its package to requirements.txt or to a `# /// script` header."
+                yield Diagnostic("warning", f"`{module}` is imported but not declared.", fix, script, line)
+
+
+def _imports(node: ast.AST) -> Iterator[tuple[str, int]]:
+    """The top-level modules that the code imports, except those with a fallback."""
+    if isinstance(node, ast.Import):
+        yield from ((alias.name.partition(".")[0], node.lineno) for alias in node.names)
+    elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+        yield node.module.partition(".")[0], node.lineno
+    elif not (isinstance(node, ast.Try) and any(map(_goes_on_without, node.handlers))):
+        for child in ast.iter_child_nodes(node):
+            yield from _imports(child)
+
+
+def _goes_on_without(handler: ast.ExceptHandler) -> bool:
+    code = ast.unparse(handler)
+    return bool(re.match(r"except.*(Import|ModuleNotFound)Error", code)) and not re.search(r"\b(raise|exit)\b", code)

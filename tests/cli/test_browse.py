@@ -1,0 +1,90 @@
+import shutil
+import subprocess
+
+import pytest
+
+from langchain_agent_skills import SkillToolkit
+from tests.support import use, write_skill
+
+NOISY = "[bold]x[/nope] :smile: \x1b[2J \x9b1m \u202e"
+SPELT_OUT = r"[bold]x[/nope] :smile: \x1b[2J \x9b1m \u202e"
+
+
+@pytest.fixture
+def skills(tmp_path):
+    write_skill(tmp_path / "skills/forms", description="Fills in PDF forms.", files={"notes.md": "A note."})
+    write_skill(tmp_path / "skills/charts", description="Draws charts.")
+    return tmp_path / "skills"
+
+
+def names(outcome):
+    return [skill["name"] for skill in outcome.json]
+
+
+def test_list_keeps_diagnostics_out_of_its_result(cli, skills):
+    write_skill(skills / "folder", name="other")
+    write_skill(skills / "empty", files={"SKILL.md": ""})
+    outcome = cli("list", "--json")
+    assert names(outcome) == ["charts", "forms", "other"]
+    assert outcome.err.count("differs from the folder") == outcome.err.count("the file is empty") == 1
+    assert cli("list").out.startswith("charts\tDraws charts.\n")
+
+
+def test_archives_and_git_refs_are_sources_and_are_current(cli, skills, tmp_path):
+    assert names(cli("list", shutil.make_archive("all", "gztar", skills), "--json")) == ["charts", "forms"]
+
+    def git(*args):
+        identity = ["-c", "user.name=t", "-c", "user.email=t@example.com"]
+        subprocess.run(["git", *identity, *args], cwd=skills, check=True, capture_output=True)
+
+    for args in (["init"], ["add", "."], ["commit", "-m", "one"], ["tag", "v1"]):
+        git(*args)
+    url = skills.as_uri()
+    assert names(cli("list", url, "--json")) == ["charts", "forms"]
+    git("rm", "-r", "forms")
+    git("commit", "-m", "two")
+    assert names(cli("list", url, "--json")) == ["charts"]
+    assert names(cli("list", f"{url}#v1:forms", "--json")) == ["forms"]
+    assert cli("validate", f"{url}#v1").out == "2 of 2 valid.\n"
+
+
+@pytest.mark.parametrize("command", [["list"], ["search", "x"], ["show", "x"], ["validate"], ["serve"], ["pack"]])
+@pytest.mark.parametrize("path", ["missing", "missing.skill", "empty"])
+def test_a_wrong_path_is_one_line(cli, tmp_path, command, path):
+    (tmp_path / "empty").mkdir()
+    assert path in cli(*command, path).error
+
+
+@pytest.mark.parametrize("name", ["skills.git", "skills.zip"])
+def test_an_unreachable_source_is_one_line_without_its_password(cli, closed_port, name):
+    error = cli("list", f"http://ann:hunter22@127.0.0.1:{closed_port}/{name}").error
+    assert name in error
+    assert "hunter22" not in error
+
+
+def test_search(cli, skills):
+    assert names(cli("search", "fill a form", "-k", 1, "--json")) == ["forms"]
+    nothing = cli("search", "zebra", "--json")
+    assert (nothing.code, nothing.json) == (1, [])
+
+
+def test_show_prints_the_tools_own_answer(cli, skills):
+    text = use(SkillToolkit(skills), "load_skill", skill_name="forms").text
+    outcome = cli("show", "forms")
+    assert outcome.out == f"{text}\n"
+    assert outcome.err.startswith(f"{len(text)} characters")
+    assert cli("show", "forms", "--resource", "notes.md", "--json").json["text"] == "A note."
+    assert "Nearest: forms" in cli("show", "form").error
+
+
+def test_show_reaches_a_skill_that_only_users_may_load(cli, tmp_path):
+    write_skill(tmp_path / "deploy", body="Ship it.", extra="disable-model-invocation: true\n")
+    assert "Ship it." in cli("show", "deploy").out
+
+
+@pytest.mark.parametrize("terminal", ["0", "1"])
+def test_a_skills_text_stays_text(cli, tmp_path, monkeypatch, terminal):
+    monkeypatch.setenv("TTY_COMPATIBLE", terminal)
+    write_skill(tmp_path / "noisy", description=NOISY, body=NOISY)
+    for command in (["list"], ["show", "noisy"]):
+        assert SPELT_OUT in cli(*command).out

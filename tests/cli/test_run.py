@@ -1,0 +1,91 @@
+import socket
+from pathlib import Path
+
+import pytest
+
+from langchain_agent_skills import SandboxRunner
+from tests.support import ECHO, write_skill
+
+SCRIPTS = {
+    "echo.py": ECHO,
+    "upper.py": "import sys\nopen('out.txt', 'w').write(open('in.txt').read().upper() + sys.stdin.read())",
+    "eval.py": "import os, socket, sys\nprint(eval(sys.argv[1]))",
+}
+
+
+@pytest.fixture
+def run(cli, tmp_path):
+    write_skill(tmp_path / "skills/tools", files=SCRIPTS)
+    return lambda *args, **options: cli("run", "-s", "skills", "tools", *args, **options)
+
+
+def test_arguments_arrive_untouched_and_nothing_is_left(run, tmp_path):
+    outcome = run("echo", "--", "--json", "a b", "$HOME")
+    assert (outcome.code, outcome.out) == (0, '["--json", "a b", "$HOME"]\n')
+    assert [path.name for path in tmp_path.iterdir()] == ["skills"]
+
+
+@pytest.mark.parametrize("options", [[], ["-o", "results"]])
+def test_files_go_in_and_only_outputs_come_out(run, tmp_path, options):
+    (tmp_path / "in.txt").write_text("quiet")
+    (tmp_path / "typed.txt").write_text("!", "utf-8-sig")
+    outcome = run("upper.py", "-f", "in.txt", "--stdin", "typed.txt", "--json", *options)
+    [output] = map(Path, outcome.json["outputs"])
+    assert output.read_text() == "QUIET!"
+    assert output.is_relative_to(tmp_path / ("results" if options else ".skill-workspaces"))
+
+
+def test_a_failing_script_exits_with_1_and_its_output_stays_text(run):
+    outcome = run("eval.py", r"sys.exit('\x1b]0;title\x07[red]')")
+    assert outcome.code == 1
+    assert r"\x1b]0;title\x07[red]" in outcome.out
+
+
+def test_each_right_needs_its_grant(run, tmp_path, monkeypatch):
+    monkeypatch.setenv("MY_KEY", "hunter22")
+    (outside := tmp_path / "outside.txt").write_text("seen")
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        for code, grant, printed in [
+            ("os.environ['MY_KEY']", "env=MY_KEY", "[secret]"),
+            (f"open({str(outside)!r}).read()", f"read={outside}", "seen"),
+            (f"socket.create_connection({server.getsockname()}).close()", "network", "None"),
+        ]:
+            refused = run("eval.py", code)
+            assert (refused.code, "--grant" in refused.err) == (1, True)
+            assert run("eval.py", code, "-g", f"tools:{grant}").out == f"{printed}\n"
+
+
+@pytest.mark.parametrize(
+    ("args", "cause"),
+    [
+        (["ehco.py"], "Nearest: echo.py"),
+        (["echo.py", "-f", "missing.txt"], "missing.txt"),
+        (["echo.py", "-f", "a/x", "-f", "b/x"], "same name"),
+        (["echo.py", "-g", "network"], "--grant takes"),
+        (["echo.py", "-g", "tool:network"], "Nearest: tools"),
+        (["echo.py", "-g", "tools:read=missing"], "nothing to read"),
+        (["echo.py", "-g", "tools:env=KEY=hunter22"], "Export KEY first"),
+        (["echo.py", "-g", "tools:packages=./local"], "Only a package's name"),
+    ],
+)
+def test_mistakes_are_one_line(run, args, cause):
+    assert cause in run(*args).error
+
+
+def test_unconfined_is_only_ever_chosen_by_the_user(run, cli, monkeypatch):
+    foreign = "bubblewrap" if SandboxRunner().report().backend == "seatbelt" else "seatbelt"
+    for module in ("provider.toolkit", "cli.doctor"):
+        monkeypatch.setattr(f"langchain_agent_skills.{module}.SandboxRunner", lambda: SandboxRunner(backend=foreign))
+    assert "--unconfined" in run("echo.py").error
+    assert run("echo.py", "--unconfined").out == "[]\n"
+    doctor = cli("doctor")
+    assert (doctor.code, f"  {foreign}: " in doctor.out) == (1, True)
+
+
+def test_doctor_names_the_backend_and_no_secret(cli, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-hunter22")
+    monkeypatch.setenv("OPENAI_BASE_URL", "http://ann:hunter22@127.0.0.1:1/v1?key=hunter22")
+    text, report = cli("doctor"), cli("doctor", "--json").json
+    assert (text.code, "hunter22" in text.out) == (0, False)
+    assert f"Sandbox: {report['backend']}" in text.out
+    assert report["model"] == {"name": "gpt-5-mini", "endpoint": "http://127.0.0.1:1/v1", "key": "set"}
