@@ -5,6 +5,7 @@ import re
 import weakref
 
 from langchain_agent_skills.catalog.prompt import escape
+from langchain_agent_skills.objects.concurrency import call
 from langchain_agent_skills.objects.content import page
 from langchain_agent_skills.objects.files import is_script
 from langchain_agent_skills.objects.functions import SkillFunction
@@ -32,13 +33,13 @@ async def filled_instructions(skill: Skill, arguments: str | None = None) -> str
             return "(the details in the user's request)"
         return "".join(arguments.split()[int(match[2]) :][:1]) if match[2] else arguments
 
-    return _TAG.sub("&lt;", _PLACEHOLDER.sub(fill, await skill.read_instructions()))
+    return _TAG.sub("&lt;", _PLACEHOLDER.sub(fill, await call(skill.read_instructions)))
 
 
 async def render_skill(skill: Skill, arguments: str | None = None, *, fresh: bool = False) -> str:
     """The instructions, then the resources and scripts that go with them."""
     if fresh or skill not in _files:
-        _files[skill] = [name for name in await skill.list_files() if name.lower() != "skill.md"]
+        _files[skill] = [name for name in await call(skill.list_files) if name.lower() != "skill.md"]
     files = _files[skill]
     how = 'Call read_skill_resource for "SKILL.md"'
     body = page(await filled_instructions(skill, arguments), size=WHOLE_BODY_CHARACTERS, how=how)

@@ -1,36 +1,50 @@
 """A BM25 index of names, descriptions and bodies."""
 
 import re
+import string
 import unicodedata
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
-import tantivy
+from tantivy import Document, Filter, Index, Occur, Query, SchemaBuilder, TextAnalyzer, TextAnalyzerBuilder, Tokenizer
 
 from langchain_agent_skills.objects.skill import Skill
 
-_HEAD_WEIGHT = 5
-_MAX_BODY_CHARACTERS = 100_000
+# The name and description count five times among the body's words, and a little more in a field of their own.
+_HEAD_REPEATS = 5
+_HEAD_BOOST = 0.3
+_MAX_BODY_CHARACTERS = 20_000  # the most that the specification recommends
 _MAX_QUERY_CHARACTERS = 4_000
-_CJK = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\u0e00-\u0e7f"
-_OTHER_SCRIPTS = re.compile(f"([{_CJK}\u0400-\u04ff]+)")
+_UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\u0e00-\u0e7f"
+# Written out twice, not with `+`, which lets the engine skip ahead.
+_OTHER_SCRIPTS = re.compile("([{0}][{0}]*)".format(f"{_UNSPACED}\u0400-\u04ff"))
+_FUNCTION_WORDS = """
+    about after again all also am an and any are as at be because been before being both but by can could did do does
+    doing don each for from had has have having he her here his how if in into is it its just ll me more most my no nor
+    not now of off on once only or other our out over please re same she should so some such than that the their them
+    then there these they this those through to too under until up ve very was we were what when where which while who
+    why will with would you your
+"""
 
 
 class KeywordIndex:
     """Documents by key. Each script has its own field, because each splits into words differently."""
 
     def __init__(self) -> None:
+        common = _FUNCTION_WORDS.split()
         self._analyzers = {
-            "latin": _words("english"),
-            "cyrillic": _words("russian"),
-            "unspaced": tantivy.TextAnalyzerBuilder(tantivy.Tokenizer.whitespace()).build(),
+            "head": _words("english", Filter.custom_stopword([*common, "a", "i", "s", "t"])),
+            "latin": _words("english", Filter.custom_stopword([*common, *string.ascii_lowercase, *string.digits])),
+            "cyrillic": _words("russian", Filter.stopword("russian")),
+            # With no spaces to go by, every character and every pair of them stands for a word.
+            "unspaced": TextAnalyzerBuilder(Tokenizer.ngram(1, 2)).filter(Filter.custom_stopword([" "])).build(),
         }
-        builder = tantivy.SchemaBuilder()
+        builder = SchemaBuilder()
         builder.add_integer_field("key", indexed=True, fast=True)
         for field in self._analyzers:
             builder.add_text_field(field, tokenizer_name=field, index_option="freq")
         self._schema = builder.build()
-        self._index = tantivy.Index(self._schema)
+        self._index = Index(self._schema)
         self._index.config_reader("manual")
         for field, analyzer in self._analyzers.items():
             self._index.register_tokenizer(field, analyzer)
@@ -43,13 +57,13 @@ class KeywordIndex:
             return
         writer = self._index.writer(num_threads=2 if len(new) > 200 else 1)
         for key in gone:
-            writer.delete_documents_by_query(tantivy.Query.term_query(self._schema, "key", key))
+            writer.delete_documents_by_query(Query.term_query(self._schema, "key", key))
         for key in new:
-            skill = add[key]
-            head = unicodedata.normalize("NFKC", f"{skill.name} {skill.description}")
-            document = tantivy.Document()
+            skill, document = add[key], Document()
             document.add_integer("key", key)
-            for field, text in [*_fields(head)] * _HEAD_WEIGHT + [*_fields(skill.instructions[:_MAX_BODY_CHARACTERS])]:
+            for field, text in _head_fields(f"{skill.name} {skill.description} "):
+                document.add_text(field, text if field == "head" else f"{text} " * _HEAD_REPEATS)
+            for field, text in _fields(skill.instructions[:_MAX_BODY_CHARACTERS]):
                 document.add_text(field, text)
             writer.add_document(document)
         writer.commit()
@@ -59,10 +73,12 @@ class KeywordIndex:
 
     def search(self, text: str, visible: Mapping[int, Skill], k: int) -> list[Skill]:
         """Rank the `visible` documents. The text is only ever words, never query syntax."""
-        text = unicodedata.normalize("NFKC", text[:_MAX_QUERY_CHARACTERS])
-        terms = dict.fromkeys((f, term) for f, part in _fields(text) for term in self._analyzers[f].analyze(part))
-        clauses = [(tantivy.Occur.Should, tantivy.Query.term_query(self._schema, f, t, "freq")) for f, t in terms]
-        query, searcher = tantivy.Query.boolean_query(clauses), self._index.searcher()
+        clauses = []
+        for field, part in _head_fields(text[:_MAX_QUERY_CHARACTERS]):
+            for term in dict.fromkeys(self._analyzers[field].analyze(part)):
+                clause = Query.term_query(self._schema, field, term, "freq")
+                clauses.append((Occur.Should, Query.boost_query(clause, _HEAD_BOOST) if field == "head" else clause))
+        query, searcher = Query.boolean_query(clauses), self._index.searcher()
         limit = k + 5
         while True:
             hits = searcher.search(query, limit, count=False).hits
@@ -74,23 +90,25 @@ class KeywordIndex:
             limit *= 8
 
 
-def _words(language: str) -> tantivy.TextAnalyzer:
-    builder = tantivy.TextAnalyzerBuilder(tantivy.Tokenizer.simple())
-    filters = tantivy.Filter
-    for step in (filters.remove_long(60), filters.lowercase(), filters.ascii_fold(), filters.stopword(language)):
+def _words(language: str, stopwords: Filter) -> TextAnalyzer:
+    builder = TextAnalyzerBuilder(Tokenizer.simple())
+    for step in (Filter.remove_long(60), Filter.lowercase(), stopwords, Filter.ascii_fold(), Filter.stemmer(language)):
         builder = builder.filter(step)
-    return builder.filter(filters.stemmer(language)).build()
+    return builder.build()
 
 
-def _fields(text: str) -> Iterable[tuple[str, str]]:
-    if text.isascii():
-        return [("latin", text)]
-    parts = _OTHER_SCRIPTS.split(text.encode(errors="replace").decode())
-    unspaced = [run for run in parts[1::2] if run[0] > "\u04ff"]
-    # With no spaces to go by, every character and every pair of them stands for a word.
-    grams = (gram for run in unspaced for gram in (" ".join(run), " ".join(map(str.__add__, run, run[1:]))))
-    return [
-        ("latin", " ".join(parts[::2])),
-        ("cyrillic", " ".join(run for run in parts[1::2] if run[0] <= "\u04ff")),
-        ("unspaced", " ".join(grams)),
-    ]
+def _head_fields(text: str) -> Iterator[tuple[str, str]]:
+    for field, part in _fields(unicodedata.normalize("NFKC", text.encode(errors="replace").decode())):
+        yield field, part
+        if field == "latin":
+            yield "head", part
+
+
+def _fields(text: str) -> list[tuple[str, str]]:
+    parts = [text] if text.isascii() else _OTHER_SCRIPTS.split(text)
+    fields = {
+        "latin": parts[::2],
+        "cyrillic": [run for run in parts[1::2] if run[0] <= "\u04ff"],
+        "unspaced": [run for run in parts[1::2] if run[0] > "\u04ff"],
+    }
+    return [(field, " ".join(words)) for field, words in fields.items() if words]

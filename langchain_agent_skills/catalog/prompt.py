@@ -13,8 +13,7 @@ from langchain_agent_skills.objects.skill import Skill
 DEFAULT_BUDGET = 16_000
 DEFAULT_TEMPLATE = """\
 # Skills
-A skill holds instructions, resources and scripts for one kind of task. When one fits the task, \
-call load_skill first and follow its instructions.
+When a skill fits the task, call load_skill first and follow its instructions.
 {skills}"""
 _TOO_MANY = """\
 There are {count} skills, too many to list. Likely ones may follow a user's message in <suggested_skills>. \

@@ -1,6 +1,5 @@
 """Search over whichever skills a caller may see, with one index behind all callers."""
 
-import asyncio
 import logging
 import threading
 import weakref
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from langchain_core.embeddings import Embeddings
 
+from langchain_agent_skills.objects.concurrency import call
 from langchain_agent_skills.objects.errors import ConfigurationError
 from langchain_agent_skills.objects.listing import Listing
 from langchain_agent_skills.objects.memo import Memo
@@ -52,7 +52,7 @@ class Search:
         """The `k` best matches among the skills of `listing` that a model may load."""
         if k < 1 or not query.strip() or not listing.for_model:
             return []
-        view = self._views.get(listing) or await asyncio.to_thread(self._add, listing)
+        view = self._views.get(listing) or await call(self._add, listing)
         key = (hash(query), k)
         found = view.results.get(key)
         return view.results.put(key, await self._rank(view, query, k)) if found is None else found
@@ -75,8 +75,8 @@ class Search:
         by_words = view.index.search(query, view.skills, depth)
         try:
             if view.matrix is None:
-                view.matrix = await self._vectors.matrix(skills)
-            by_meaning = [skills[row] for row in await self._vectors.rank(query[:4000], view.matrix, depth)]
+                view.matrix = await call(self._vectors.matrix, skills)
+            by_meaning = [skills[row] for row in await call(self._vectors.rank, query[:4000], view.matrix, depth)]
         except Exception as error:
             logger.warning("The embeddings failed, so this search used keywords alone: %r", error)
             return by_words[:k]

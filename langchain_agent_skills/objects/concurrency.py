@@ -7,23 +7,56 @@ import inspect
 import os
 import sys
 import threading
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from typing import Any, TypeVar
+from contextvars import ContextVar
+from typing import Any, TypeVar, cast
 
 from langchain_agent_skills.objects.errors import ConfigurationError
 
 T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., Any])
 _BRIDGE = "skills-bridge"
 _starting = threading.Lock()
+_inline = ContextVar("inline", default=False)
+_loop_free: set[Callable[..., Any]] = set()
 
 
 async def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """Call a user's function, sync or async, without blocking the event loop."""
-    if inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__):
-        return await function(*args, **kwargs)
-    result = await asyncio.to_thread(function, *args, **kwargs)
-    return await result if inspect.isawaitable(result) else result
+    """Call any function, sync or async, without blocking an event loop."""
+    if _inline.get() or inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__):
+        result = function(*args, **kwargs)
+    else:
+        result = await asyncio.to_thread(function, *args, **kwargs)
+    if not inspect.isawaitable(result):
+        return result
+    needs_loop = getattr(function, "__func__", None) not in _loop_free
+    return run_sync(_awaited(result)) if needs_loop and _inline.get() else await result
+
+
+def loop_free(method: F) -> F:
+    """Mark an async method that waits only through `call`, and so can run with no event loop."""
+    _loop_free.add(method)
+    return method
+
+
+def run_inline(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine that waits only through `call` on this thread.
+
+    Waking the bridge's thread would take longer than everything else that we do for a model call.
+    """
+    token = _inline.set(True)
+    try:
+        coroutine.send(None)
+    except StopIteration as finished:
+        return cast(T, finished.value)
+    finally:
+        _inline.reset(token)
+    raise RuntimeError(f"{coroutine} waited for an event loop without going through `call`.")
+
+
+async def _awaited(awaitable: Awaitable[T]) -> T:
+    return await awaitable
 
 
 def run_sync(coroutine: Coroutine[Any, Any, T]) -> T:
@@ -37,6 +70,7 @@ def run_sync(coroutine: Coroutine[Any, Any, T]) -> T:
     tasks: list[asyncio.Task[None]] = []
 
     async def run() -> None:
+        _inline.set(False)
         try:
             outcome.set_result(await coroutine)
         except BaseException as error:  # even SystemExit belongs to the caller, and must not stop the loop

@@ -17,12 +17,13 @@ MAX_FRONT_MATTER_CHARACTERS = 100_000
 MAX_NAME_CHARACTERS = 64
 MAX_DESCRIPTION_CHARACTERS = 1024
 
-# The base loader keeps `1.10`, `no` and dates as the text that was typed.
+_MAX_DEPTH = 50
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _HANDLER = YAMLHandler(re.compile(r"^-{3,}[ \t]*$", re.MULTILINE))
 _PREAMBLE = re.compile(r"(?:\s+|<!--.*?-->|#[^\n]*)*+", re.DOTALL)
 _ENTRY = re.compile(r"^([\w.-]+)[ \t]*:(?!//)(.*(?:\n(?![\w.-]+[ \t]*:(?!//)).*)*)", re.MULTILINE)
 _UNQUOTED_WITH_HASH = re.compile(r"^description[ \t]*:\s+[^\s\"'>|#][^\n]*?(?:\n[ \t][^\n]*?)*?[ \t]#", re.MULTILINE)
+_TAGGED = re.compile(r"\ndescription: +[&!]")
 _VALID_NAME = re.compile(r"[^\W_]+(?:-[^\W_]+)*")
 
 Warn = Callable[[str, str, str], None]
@@ -32,27 +33,27 @@ class _UnusableError(Exception):
     """Holds the cause and the fix."""
 
 
-def read_skill(file: Path, folder: Path | None = None) -> tuple[Skill | None, list[Diagnostic]]:
+def read_skill(file: str | Path, folder: Path | None = None) -> tuple[Skill | None, list[Diagnostic]]:
     """Read the skill that `file` describes. Its `folder` is the file's own unless given."""
     try:
-        with open(file, "rb") as stream:
+        with open(file, "rb", buffering=0) as stream:
             too_large = os.fstat(stream.fileno()).st_size > MAX_SKILL_FILE_BYTES
             data = b"" if too_large else stream.read()
     except OSError as error:
-        return None, [Diagnostic("error", f"Skipped: {error.strerror}.", "Make the file readable.", file)]
+        return None, [Diagnostic("error", f"Skipped: {error.strerror}.", "Make the file readable.", Path(file))]
     if too_large:
         message = f"Skipped: the file is over {MAX_SKILL_FILE_BYTES:,} bytes."
-        return None, [Diagnostic("error", message, "Move the bulk into resource files.", file)]
+        return None, [Diagnostic("error", message, "Move the bulk into resource files.", Path(file))]
     return parse_skill(data, file, folder)
 
 
-def parse_skill(data: bytes, file: Path, folder: Path | None = None) -> tuple[Skill | None, list[Diagnostic]]:
+def parse_skill(data: bytes, file: str | Path, folder: Path | None = None) -> tuple[Skill | None, list[Diagnostic]]:
     """Parse the content of `file`. A file that cannot be used gives no skill and one error."""
     diagnostics: list[Diagnostic] = []
-    folder = folder or file.parent
+    folder = folder or Path(file).parent
 
     def warn(key: str, message: str, fix: str) -> None:
-        diagnostics.append(Diagnostic("warning", message, fix, file, line_of(key, text)))
+        diagnostics.append(Diagnostic("warning", message, fix, Path(file), line_of(key, text)))
 
     try:
         text = data.decode("utf-8-sig")
@@ -63,9 +64,9 @@ def parse_skill(data: bytes, file: Path, folder: Path | None = None) -> tuple[Sk
         description = _description(fields, warn)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        return None, [Diagnostic("error", "Skipped: the file is not UTF-8.", "Save it as UTF-8.", file, line)]
+        return None, [Diagnostic("error", "Skipped: the file is not UTF-8.", "Save it as UTF-8.", Path(file), line)]
     except _UnusableError as error:
-        return None, [Diagnostic("error", f"Skipped: {error.args[0]}.", error.args[1], file, 1)]
+        return None, [Diagnostic("error", f"Skipped: {error.args[0]}.", error.args[1], Path(file), 1)]
     name = _name(fields, folder.name, warn)
     return Skill(name, description, body.strip(), front_matter=fields, path=folder), diagnostics
 
@@ -86,9 +87,8 @@ def _split(text: str) -> tuple[str, str]:
         header, body = _HANDLER.split(rest)
     except ValueError:
         raise _UnusableError("the front matter is never closed", "End it with a `---` line.") from None
-    # The C loader recurses without a limit, so absurd nesting would crash the process.
-    if len(header) > MAX_FRONT_MATTER_CHARACTERS or sum(map(header.count, ("[", "{", "- ", "? "))) > 2000:
-        cause = f"the front matter is over {MAX_FRONT_MATTER_CHARACTERS:,} characters or 2,000 items"
+    if len(header) > MAX_FRONT_MATTER_CHARACTERS:
+        cause = f"the front matter is over {MAX_FRONT_MATTER_CHARACTERS:,} characters"
         raise _UnusableError(cause, "Move the bulk into the body.")
     return header, body
 
@@ -121,15 +121,36 @@ def _whole_description(header: str, fields: dict[str, Any], warn: Warn) -> dict[
 
 def _may_have_lost_text(header: str) -> bool:
     has_hash = "#" in header and _UNQUOTED_WITH_HASH.search(header)
-    return bool(has_hash or re.search(r"\ndescription: +[&!]", header))
+    return bool(has_hash or _TAGGED.search(header))
 
 
 def _load(text: str) -> dict[str, Any] | None:
+    """Build values from the parser's events. Every scalar stays as typed, in half of `yaml.load`'s time."""
+    items: list[Any] = []
+    outer: list[tuple[list[Any], str | None]] = []
+    anchors: dict[str | None, Any] = {}
     try:
-        loaded = yaml.load(text, _LOADER)
-    except (yaml.YAMLError, RecursionError):
+        for event in yaml.parse(text, _LOADER):
+            if isinstance(event, yaml.ScalarEvent):
+                anchors[event.anchor] = event.value
+                items.append(event.value)
+            elif isinstance(event, yaml.CollectionStartEvent) and len(outer) < _MAX_DEPTH:
+                outer.append((items, event.anchor))
+                items = []
+            elif isinstance(event, yaml.CollectionEndEvent):
+                value = (
+                    dict(zip(items[::2], items[1::2], strict=True)) if type(event) is yaml.MappingEndEvent else items
+                )
+                items, anchor = outer.pop()
+                anchors[anchor] = value
+                items.append(value)
+            elif isinstance(event, yaml.AliasEvent) and isinstance(anchors[event.anchor], str):
+                items.append(anchors[event.anchor])
+            elif isinstance(event, yaml.NodeEvent):  # nesting or aliases that could grow without bound
+                return None
+    except (yaml.YAMLError, TypeError, KeyError):
         return None
-    return loaded if isinstance(loaded, dict) else None
+    return items[0] if len(items) == 1 and isinstance(items[0], dict) else None
 
 
 def _as_text(raw: str) -> str:

@@ -6,8 +6,8 @@ from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar, overload
 
-from langchain_agent_skills.objects.display import skill_html
 from langchain_agent_skills.objects.concurrency import call, loop_free
+from langchain_agent_skills.objects.display import skill_html
 from langchain_agent_skills.objects.errors import ConfigurationError
 from langchain_agent_skills.objects.files import bundled_files, folder_digest
 from langchain_agent_skills.objects.functions import SkillFunction

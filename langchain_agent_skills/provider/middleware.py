@@ -15,7 +15,7 @@ from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool
 from langgraph.types import Command
 
-from langchain_agent_skills.objects.concurrency import run_sync
+from langchain_agent_skills.objects.concurrency import run_inline, run_sync
 from langchain_agent_skills.objects.errors import SkillError
 from langchain_agent_skills.provider.broken_calls import streamed_calls
 from langchain_agent_skills.provider.caller import (
@@ -44,7 +44,7 @@ class SkillToolkitMiddleware(AgentMiddleware[MiddlewareState, Any, Any]):
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ModelResult:
-        call = run_sync(prepare(self._setup, self._own_tools, request))
+        call = run_inline(prepare(self._setup, self._own_tools, request))
         with streamed_calls() as streamed:
             return call.finish(handler(call.request), streamed)
 

@@ -9,7 +9,9 @@ from langchain_agent_skills.provider.jobs import CommandParameters, Job, ScriptP
 from langchain_agent_skills.provider.tool import Action, P, Reply
 
 
-def _run_action(name: str, about: str, parameters: type[P], prepare: Callable[[Caller, P], Awaitable[Job]]) -> Action[P]:
+def _run_action(
+    name: str, about: str, parameters: type[P], prepare: Callable[[Caller, P], Awaitable[Job]]
+) -> Action[P]:
     async def act(caller: Caller, values: P) -> Reply:
         job = await prepare(caller, values)
         answer = await ask(caller, job, name, values.model_dump(exclude_unset=True))

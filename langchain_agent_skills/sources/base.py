@@ -1,6 +1,5 @@
 """The one-method base of all sources, and the decorators that it hands out."""
 
-import asyncio
 import inspect
 import logging
 import os
@@ -14,13 +13,13 @@ from typing import Any
 
 from langgraph.runtime import Runtime
 
-from langchain_agent_skills.objects.concurrency import call
+from langchain_agent_skills.objects.concurrency import call, loop_free
 from langchain_agent_skills.objects.diagnostic import Diagnostic
 from langchain_agent_skills.objects.errors import ConfigurationError, SourceError
 from langchain_agent_skills.objects.grant import Grant
+from langchain_agent_skills.objects.listing import Listing
 from langchain_agent_skills.objects.memo import Memo
 from langchain_agent_skills.objects.skill import Skill
-from langchain_agent_skills.objects.listing import Listing
 
 logger = logging.getLogger("langchain_agent_skills")
 SkillFilter = Callable[[Skill, Runtime[Any]], bool | Awaitable[bool]]
@@ -96,7 +95,7 @@ async def list_source(source: SkillSource, runtime: Runtime[Any]) -> Listing:
     if isinstance(skills, Listing):
         return skills
     if inspect.isgenerator(skills):
-        skills = await asyncio.to_thread(tuple, skills)
+        skills = await call(tuple, skills)
     return _listing_of(source, tuple(skills))
 
 
@@ -113,6 +112,7 @@ class Combined(SkillSource):
         self._sources = sources
         self._joined: Memo[Listing] = Memo()
 
+    @loop_free
     async def get_skills(self, runtime: Runtime[Any]) -> Listing:
         parts: list[Listing | str] = []
         for source in self._sources:
@@ -143,6 +143,7 @@ class _Mapped(SkillSource):
         self._source, self._change = source, change
         self._changed: Memo[Listing] = Memo()
 
+    @loop_free
     async def get_skills(self, runtime: Runtime[Any]) -> Listing:
         listing = await list_source(self._source, runtime)
         return self._changed.get_or_make(listing, lambda: self._change(listing))
@@ -176,20 +177,29 @@ class _Filtered(SkillSource):
     def __init__(self, source: SkillSource, predicate: SkillFilter) -> None:
         self._source, self._predicate = source, predicate
 
+    @loop_free
     async def get_skills(self, runtime: Runtime[Any]) -> Listing:
         listing = await list_source(self._source, runtime)
         try:
-            if inspect.iscoroutinefunction(self._predicate):
-                verdicts = [await self._predicate(skill, runtime) for skill in listing]
-            else:
-                verdicts = await asyncio.to_thread(lambda: [self._predicate(skill, runtime) for skill in listing])
-                # A plain function may still return a coroutine, which must not count as true.
-                verdicts = [v if isinstance(v, bool) or not inspect.isawaitable(v) else await v for v in verdicts]
+            verdicts = await call(self._judge, listing, runtime)
         except Exception as error:
             advice = " This call has no context: pass `context=`." if runtime.context is None else ""
             raise ConfigurationError(f"A skill filter raised {error!r}.{advice}") from error
         kept = tuple(skill for skill, verdict in zip(listing, verdicts, strict=True) if verdict)
         return _listing_of(self, kept, listing.diagnostics)
+
+    def _judge(self, listing: Listing, runtime: Runtime[Any]) -> list[Any] | Awaitable[list[Any]]:
+        verdicts = [self._predicate(skill, runtime) for skill in listing]
+        is_async = not {bool}.issuperset(map(type, verdicts)) and any(map(inspect.isawaitable, verdicts))
+        return _settled(verdicts) if is_async else verdicts
+
+
+async def _settled(verdicts: list[Any]) -> list[Any]:
+    try:
+        return [await verdict if inspect.isawaitable(verdict) else verdict for verdict in verdicts]
+    finally:
+        for verdict in filter(inspect.iscoroutine, verdicts):
+            verdict.close()
 
 
 class _Cached(SkillSource):
@@ -197,6 +207,7 @@ class _Cached(SkillSource):
         self._source, self._ttl, self._key = source, ttl, key
         self._entries: Memo[tuple[float, Listing]] = Memo(1024)
 
+    @loop_free
     async def get_skills(self, runtime: Runtime[Any]) -> Listing:
         key = self._key(runtime)
         entry = self._entries.get(key)

@@ -1,6 +1,5 @@
 """Skills in a local folder, kept up to date as it is edited."""
 
-import asyncio
 import os
 import threading
 import time
@@ -10,10 +9,11 @@ from typing import Any
 
 from langgraph.runtime import Runtime
 
+from langchain_agent_skills.objects.concurrency import call, loop_free
 from langchain_agent_skills.objects.diagnostic import Diagnostic
 from langchain_agent_skills.objects.errors import SourceError
-from langchain_agent_skills.sources.base import SkillSource, logger
 from langchain_agent_skills.objects.listing import Listing
+from langchain_agent_skills.sources.base import SkillSource, logger
 from langchain_agent_skills.sources.scan import Scan, stamp
 from langchain_agent_skills.sources.watch import Watcher
 
@@ -35,9 +35,10 @@ class DirectorySource(SkillSource):
         self._watcher: Watcher | None = None
         self._lock = threading.Lock()
 
+    @loop_free
     async def get_skills(self, runtime: Runtime[Any]) -> Listing:
         if time.monotonic() >= self._fresh_until:
-            await asyncio.to_thread(self._refresh)
+            await call(self._refresh)
         return self._listing
 
     def _refresh(self) -> None:

@@ -4,9 +4,10 @@ from typing import Any
 
 from langgraph.runtime import Runtime
 
+from langchain_agent_skills.objects.concurrency import loop_free
+from langchain_agent_skills.objects.listing import Listing
 from langchain_agent_skills.objects.skill import Skill
 from langchain_agent_skills.sources.base import SkillSource
-from langchain_agent_skills.objects.listing import Listing
 
 
 class InMemorySource(SkillSource):
@@ -15,5 +16,6 @@ class InMemorySource(SkillSource):
     def __init__(self, *skills: Skill) -> None:
         self._listing = Listing(skills)
 
+    @loop_free
     async def get_skills(self, runtime: Runtime[Any]) -> Listing:
         return self._listing

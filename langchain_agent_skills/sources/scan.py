@@ -7,9 +7,9 @@ from pathlib import Path
 
 from langchain_agent_skills.objects.diagnostic import Diagnostic
 from langchain_agent_skills.objects.files import WORKSPACE_SUFFIX, is_environment, is_searched
+from langchain_agent_skills.objects.listing import Listing
 from langchain_agent_skills.objects.parsing import read_skill
 from langchain_agent_skills.objects.skill import Skill
-from langchain_agent_skills.objects.listing import Listing
 
 Stamp = tuple[int, int, int] | None
 
@@ -100,7 +100,7 @@ class Scan:
         if key in self._known:
             self._read[key] = self._known[key]
             return
-        skill, _ = self._read[key] = read_skill(folder / os.path.basename(file), folder)
+        skill, _ = self._read[key] = read_skill(file, folder)
         if skill:
             skill.has_files = has_files
 

@@ -124,7 +124,7 @@ def test_allowed_tools(value):
         ("", "empty"),
         (CLEAN.encode("cp1252"), "not UTF-8"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
-        ("---\ndescription: x\na: " + "[" * 50_000 + "\n---\n", "2,000 items"),
+        ("---\ndescription: " + "x" * 100_001 + "\n---\n", "100,000 characters"),
     ],
     ids=lambda value: str(value)[:20],
 )
@@ -159,6 +159,25 @@ def test_any_unquoted_description_comes_back(text):
     skill, _ = with_header(f"name: tidy\ndescription: Use {text}\nlicense: MIT")
     assert skill.description == " ".join(f"Use {text}".split())
     assert skill.front_matter["license"] == "MIT"
+
+
+VALUES = st.recursive(
+    PROSE, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(PROSE, inner, max_size=3), max_leaves=6
+)
+
+
+@given(VALUES)
+def test_any_nested_value_comes_back(value):
+    skill, _ = with_header("description: x\n" + yaml.safe_dump({"extra": value}, default_flow_style=False))
+    assert skill.front_matter["extra"] == value
+
+
+@pytest.mark.parametrize(
+    "value", ["[" * 40_000 + "]" * 40_000, "[&a [x, x], &b [*a, *a], [*b, *b]]"], ids=["deep", "aliases"]
+)
+def test_values_that_could_grow_without_bound_stay_text(value):
+    skill, _ = with_header(f"name: tidy\ndescription: x\nextra: {value}")
+    assert skill.front_matter["extra"] == value
 
 
 @given(st.binary(max_size=60) | st.text(max_size=60).map(str.encode))

@@ -147,7 +147,9 @@ def test_a_loaded_skill_that_needs_approval_extends_it_to_commands(make_agent):
         return tool_call("run_workspace_command", command="echo hi")
 
     toolkit = SkillToolkit(Skill("served", "x", needs_approval=True), workspace_tools=True)
-    result = make_agent(ScriptedModel([command(), load("served"), command()]), toolkit, checkpointer=InMemorySaver()).ask()
+    result = make_agent(
+        ScriptedModel([command(), load("served"), command()]), toolkit, checkpointer=InMemorySaver()
+    ).ask()
     assert (answers(result)[0], len(result["__interrupt__"])) == ("hi", 1)
 
 

@@ -1,0 +1,33 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+EXTRAS := .[embeddings,mcp,remote]
+
+.PHONY: demo test lint bench
+
+demo: $(VENV)/.package
+	@$(BIN)/langchain-agent-skills demo
+
+test: $(VENV)/.dev
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/.bench
+	$(BIN)/python -m benchmarks.run $(ARGS)
+	$(BIN)/python benchmarks/sandbox.py
+
+$(VENV)/.package: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet "pip>=25.1"
+	$(BIN)/python -m pip install --quiet --editable .
+	@touch $@
+
+# One marker file for each dependency group in pyproject.toml.
+$(VENV)/.dev $(VENV)/.bench $(VENV)/.examples $(VENV)/.minilm: $(VENV)/.%: $(VENV)/.package
+	$(BIN)/python -m pip install --quiet --editable "$(EXTRAS)" --group $*
+	@touch $@

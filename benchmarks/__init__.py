@@ -1,0 +1,1 @@
+"""Benchmarks beside the rivals. Run them with `make bench`."""

@@ -1,0 +1,25 @@
+"""The figure in docs/performance.md."""
+
+import matplotlib.pyplot as plt
+
+PANELS = [
+    ("discovery", "Cold discovery", "seconds"),
+    ("turn_saved", "First turn of a new thread, warm process", "seconds"),
+    ("characters", "Added to a model call", "characters"),
+]
+COLOURS = {"ours": "#0072B2", "deepagents": "#D55E00", "agent-framework": "#009E73", "pydantic-ai-skills": "#CC79A7"}
+
+
+def plot(results, file):
+    figure, panels = plt.subplots(1, len(PANELS), figsize=(12, 3.8), layout="constrained")
+    for panel, (measure, title, unit) in zip(panels, PANELS, strict=True):
+        for name, by_size in results.items():
+            points = {size: values[measure] for size, values in by_size.items() if measure in values}
+            label = "langchain-agent-skills" if name == "ours" else name
+            panel.loglog(list(points), list(points.values()), marker="o", color=COLOURS[name], label=label)
+        sizes = list(results["ours"])
+        panel.set(title=title, xlabel="skills", ylabel=unit, xticks=sizes, xticklabels=[f"{size:,}" for size in sizes])
+        panel.spines[["top", "right"]].set_visible(False)
+        panel.grid(alpha=0.3)
+    panels[0].legend(frameon=False)
+    figure.savefig(file, dpi=100)
