@@ -1,0 +1,28 @@
+"""The bundled skills behind a LangGraph server, as a middleware agent and as a graph."""
+
+import os
+
+from langchain.agents import create_agent
+from langchain_openai import ChatOpenAI
+from scripted_tour import next_step
+
+from langchain_agent_skills import BUNDLED_SKILLS, SkillToolkit, create_skill_graph
+from langchain_agent_skills.testing import ScriptedModel
+
+if os.environ.get("OPENAI_API_KEY") or os.environ.get("OPENAI_BASE_URL"):
+    model = ChatOpenAI(
+        model=os.environ.get("OPENAI_MODEL") or "gpt-5-mini", api_key=os.environ.get("OPENAI_API_KEY") or "unused"
+    )
+else:
+    model = ScriptedModel(next_step)
+
+toolkit = SkillToolkit(
+    BUNDLED_SKILLS,
+    approval=True,
+    workspace_tools=True,
+    catalog_budget=1000,  # small enough that four skills show how search works; leave it out in your own
+)
+
+# The server supplies the checkpointer that approval needs.
+agent = create_agent(model, middleware=[toolkit.middleware()])
+graph = create_skill_graph(model, toolkit)
