@@ -39,8 +39,8 @@ print(f"Hello, {parser.parse_args().name}!")
 '''
 # Beyond what the library never counts as part of a skill, such as .env, .git and __pycache__.
 _NOT_PACKED = re.compile(
-    r"(?:^|/)(?:\.(?:env|envrc|netrc|npmrc|pypirc|git-credentials|ssh|aws|idea|vscode|ipynb_checkpoints|\w+_cache|_.*)"
-    r"|id_(?:rsa|ecdsa|ed25519)|thumbs\.db|desktop\.ini)(?:/|$)|(?:\.(?:env|pyc|swp|skill)|~)$",
+    r"(?:^|/)(?:\.(?:idea|vscode|ipynb_checkpoints|\w+_cache|_.*)|thumbs\.db|desktop\.ini)(?:/|$)"
+    r"|(?:\.(?:pyc|swp|skill)|~)$",
     re.IGNORECASE,
 )
 

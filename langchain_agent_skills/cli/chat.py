@@ -63,9 +63,6 @@ def _typed_lines(toolkit: SkillToolkit) -> Iterator[str]:
 
 def _decide(request: dict[str, Any]) -> dict[str, str]:
     note(request["description"])
-    for key in ("cwd", "stdin"):
-        if value := request["args"].get(key):
-            note(f"{key}: {value}")
     say("Allow? [y/N, or say what to do instead] ", "bold", end="" if sys.stdin.isatty() else "\n", stderr=True)
     answer = sys.stdin.readline().strip()
     if answer.lower() in ("y", "yes"):

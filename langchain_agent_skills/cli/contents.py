@@ -11,7 +11,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from langchain_agent_skills import Diagnostic, RunRequest, SkillError
-from langchain_agent_skills.execution.hints import _DISTRIBUTIONS
+from langchain_agent_skills.execution.hints import DISTRIBUTIONS
 from langchain_agent_skills.execution.requirements import declared_packages
 from langchain_agent_skills.objects.files import bundled_files
 from langchain_agent_skills.objects.names import SKILL_DIR_PLACEHOLDER
@@ -67,7 +67,7 @@ def _undeclared_imports(folder: Path, scripts: list[Path]) -> Iterator[Diagnosti
         packages = " ".join(declared.values()) if is_helper else declared[script]
         for module, line in modules.items():
             # Most packages' names hold their module's, as `pyyaml` does `yaml`.
-            package = _DISTRIBUTIONS.get(module, module).lower().replace("_", "-").removesuffix("-headless")
+            package = DISTRIBUTIONS.get(module, module).lower().replace("_", "-").removesuffix("-headless")
             if module not in provided and package not in packages:
                 fix = "Add its package to requirements.txt or to a `# /// script` header."
                 yield Diagnostic("warning", f"`{module}` is imported but not declared.", fix, script, line)

@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 
 from langchain_agent_skills.execution.runner import RunRequest, RunResult
 
-_DISTRIBUTIONS = {
+DISTRIBUTIONS = {
     "PIL": "pillow",
     "bs4": "beautifulsoup4",
     "cv2": "opencv-python-headless",
@@ -38,8 +38,8 @@ def failure_hint(request: RunRequest, result: RunResult) -> str | None:
     if missing := re.search(r"No module named '?(\w+)(?![\w.])", text):
         module = missing[1]
         if module not in sys.stdlib_module_names:
-            call = _granted(request, f'packages=["{_DISTRIBUTIONS.get(module, module)}"]')
-            check = "" if module in _DISTRIBUTIONS else ", after checking that this is the name of its package"
+            call = _granted(request, f'packages=["{DISTRIBUTIONS.get(module, module)}"]')
+            check = "" if module in DISTRIBUTIONS else ", after checking that this is the name of its package"
             return f"The module {module} is not installed. The application can supply it with {call}{check}."
     if "EOFError" in text and request.stdin is None:
         return "The script asked for input. Give its answers as stdin, one on each line."

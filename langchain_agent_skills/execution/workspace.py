@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 import stat
+import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +19,8 @@ from langchain_agent_skills.objects.files import WORKSPACE_SUFFIX
 
 Snapshot = dict[str, tuple[int, int, int, bool]]
 _RECORDS = ".records"
+_writers: dict[threading.Event, "Workspace"] = {}
+_writers_lock = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -71,7 +74,7 @@ class Workspace:
     def write(self, name: str, content: str | bytes) -> None:
         """Write a file, making its folders. Text is saved as UTF-8."""
         data = content.encode() if isinstance(content, str) else content
-        with self.open(name, "wb") as file:
+        with self.writing(), self.open(name, "wb") as file:
             file.write(data)
 
     def add(self, file: str | os.PathLike[str], name: str | None = None) -> str:
@@ -122,6 +125,21 @@ class Workspace:
             file.close()
             raise SkillError(f"{name!r} is not a regular file.")
         return file
+
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[threading.Event]:
+        """Mark a time in which files may change. The event is set if another writer shares any of it."""
+        overlapped = threading.Event()
+        with _writers_lock:
+            for other in (event for event, workspace in _writers.items() if workspace == self):
+                other.set()
+                overlapped.set()
+            _writers[overlapped] = self
+        try:
+            yield overlapped
+        finally:
+            with _writers_lock:
+                del _writers[overlapped]
 
     def snapshot(self) -> Snapshot:
         """Each file's and link's identity, size and time, to tell later what a run did."""

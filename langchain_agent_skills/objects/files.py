@@ -2,12 +2,17 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Collection
 from pathlib import Path, PurePosixPath
 
 WORKSPACE_SUFFIX = ".skill-workspace"
 _NOT_SEARCHED = {".git", ".hg", ".svn", "node_modules", "__pycache__", "__MACOSX", ".skill-workspaces"}
 _SCRIPT_SUFFIXES = {".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".bash", ".ps1", ".rb", ".pl"}
+_PRIVATE = re.compile(
+    r"(?!.*(?:example|sample|template))(?:.*\.env|\.env\..*)|id_(?:rsa|dsa|ecdsa|ed25519)"
+    r"|\.(?:envrc|netrc|npmrc|pypirc|git-credentials|ssh|aws|DS_Store)"
+)
 
 
 def is_searched(folder_name: str) -> bool:
@@ -26,9 +31,8 @@ def is_script(name: str) -> bool:
 
 
 def is_private(file_name: str) -> bool:
-    """Whether a file is the author's own and no part of the skill: secrets, or a desktop's litter."""
-    is_secret = file_name == ".env" or file_name.startswith(".env.")
-    return (is_secret and not file_name.endswith((".example", ".sample", ".template"))) or file_name == ".DS_Store"
+    """Whether a file or folder is the author's own and no part of the skill: secrets, or a desktop's litter."""
+    return _PRIVATE.fullmatch(file_name) is not None
 
 
 def bundled_files(folder: Path, without: Collection[str] = ()) -> list[str]:
@@ -40,18 +44,22 @@ def bundled_files(folder: Path, without: Collection[str] = ()) -> list[str]:
     def is_own(target: Path) -> bool:
         if not target.is_relative_to(root) or not excluded.isdisjoint(target.parents):
             return False
-        return all(map(is_searched, target.relative_to(root).parts)) and not is_private(target.name)
+        return all(map(_is_bundled, target.relative_to(root).parts))
 
     for parent, folders, files in os.walk(root):
         here = Path(parent)
         if here in excluded or (here != root and is_environment(folders + files)):
             folders.clear()
             continue
-        folders[:] = filter(is_searched, folders)
-        for path in (here / name for name in files if not is_private(name) and is_searched(name)):
+        folders[:] = filter(_is_bundled, folders)
+        for path in (here / name for name in files if _is_bundled(name)):
             if path.is_file() and (not path.is_symlink() or is_own(path.resolve())):
                 found.append(path.relative_to(root).as_posix())
     return sorted(found, key=lambda name: (name.count("/"), name))
+
+
+def _is_bundled(name: str) -> bool:
+    return is_searched(name) and not is_private(name)
 
 
 def folder_digest(folder: Path) -> str:

@@ -39,6 +39,8 @@ class PendingRun:
     args: Sequence[str]
     command: str | None
     runtime: Any
+    stdin: str | None = None
+    cwd: str = "workspace"
 
 
 Approval = bool | Callable[[PendingRun], bool | Awaitable[bool]]

@@ -7,14 +7,13 @@ import inspect
 import shlex
 import time
 from collections.abc import Awaitable, Callable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, PlainValidator, WithJsonSchema
 
-from langchain_agent_skills.catalog.prompt import escape
 from langchain_agent_skills.execution.arguments import (
     Arguments,
     locate_files,
@@ -34,15 +33,8 @@ from langchain_agent_skills.objects.skill import Skill
 from langchain_agent_skills.provider.caller import Caller, PendingRun
 from langchain_agent_skills.provider.functions import run_function
 from langchain_agent_skills.provider.lookup import owner_of
+from langchain_agent_skills.provider.report import report
 from langchain_agent_skills.provider.tool import Parameters, Reply
-
-_LISTED_CHANGES = 40
-_CHANGE_LABELS = {
-    "created": "Created in the workspace",
-    "changed": "Changed in the workspace",
-    "deleted": "Deleted from the workspace",
-    "removed_links": "Links removed, because they led out of the workspace",
-}
 
 
 class ScriptParameters(Parameters):
@@ -79,7 +71,13 @@ class Job:
         action = f"the script {shlex.join([pending.script, *pending.args])}" if pending.script else "a command"
         owner = f" with the skill {skill.name!r}" if skill else ""
         origin = f" from {skill.origin}" if skill and skill.origin else ""
-        return f"Run {action}{owner}{origin}" + (f":\n{pending.command}" if pending.command else "")
+        lines = [
+            f"Run {action}{owner}{origin}",
+            pending.command,
+            pending.cwd != "workspace" and f"cwd: {pending.cwd}",
+            pending.stdin and f"stdin: {pending.stdin}",
+        ]
+        return "\n".join(line for line in lines if line)
 
     def digest(self) -> str:
         """Changes when the code would. It covers the skill's whole folder, since scripts import their siblings."""
@@ -97,7 +95,7 @@ async def script_job(caller: Caller, parameters: ScriptParameters) -> Job:
     arguments = parameters.args
     if typed and typed != argv:
         arguments = argv = typed + argv
-    pending = PendingRun(skill, name, argv, None, caller.tool_runtime)
+    pending = PendingRun(skill, name, argv, None, caller.tool_runtime, parameters.stdin, parameters.cwd)
     if function := skill.scripts.get(name):
         if parameters.stdin:
             raise SkillError(f"{name} reads no stdin. Usage: {function.usage}")
@@ -157,7 +155,7 @@ async def _run_function(caller: Caller, pending: PendingRun, function: SkillFunc
         output = output.decode(errors="replace") if b"\0" not in output else f"(binary, {len(output):,} bytes)"
     if (excess := len(output) - PAGE_CHARACTERS) > 0:
         output = f"{output[: PAGE_CHARACTERS // 2]}\n[{excess:,} characters cut]\n{output[-PAGE_CHARACTERS // 2 :]}"
-    return _report(pending, RunResult(stdout=output, backend="in-process"), started, {})
+    return report(pending, RunResult(stdout=output, backend="in-process"), started, {})
 
 
 async def _run_process(caller: Caller, pending: PendingRun, make: Callable[[Path], RunRequest], grant: Grant) -> Reply:
@@ -169,45 +167,20 @@ async def _run_process(caller: Caller, pending: PendingRun, make: Callable[[Path
 
     if skill:
         await skill.fetch()
-    request, before = await asyncio.to_thread(lambda: (make(workspace.path), workspace.snapshot()))
-    request = replace(request, grant=grant, on_output=on_output)
-    if skill:
-        request = replace(request, skill_name=skill.name, skill_dir=skill.path)
-    started = time.monotonic()
-    try:
-        result: RunResult = await call(caller.setup.runner, request)
-    finally:
-        changes = await asyncio.to_thread(workspace.changes_since, before)
+    with workspace.writing() as overlapped:
+        request, before = await asyncio.to_thread(lambda: (make(workspace.path), workspace.snapshot()))
+        request = replace(request, grant=grant, on_output=on_output)
+        if skill:
+            request = replace(request, skill_name=skill.name, skill_dir=skill.path)
+        started = time.monotonic()
+        try:
+            result: RunResult = await call(caller.setup.runner, request)
+        finally:
+            changes = await asyncio.to_thread(workspace.changes_since, before)
     if request.cwd and result.exit_code != 0:
         advice = "This folder is read-only. Give outputs as $WORKSPACE/name."
         result = replace(result, hint=f"{result.hint or ''} {advice}".strip())
-    text, artifact = _report(pending, result, started, changes)
-    return text, artifact | {"workspace": str(request.workspace)}
-
-
-def _report(pending: PendingRun, result: RunResult, started: float, changes: dict[str, list[str]]) -> Reply:
-    lines = [result.stdout.rstrip("\r\n")]
-    if result.stderr.strip():
-        lines.append(f"[stderr]\n{result.stderr.rstrip()}")
-    if result.timed_out:
-        lines.append("Error: timed out and was stopped. Any output above is partial.")
-    elif result.exit_code:
-        lines.append(f"Error: exit code {result.exit_code}")
-    lines = [line for line in lines if line.strip()] or ["(no output)"]
-    if result.hint:
-        lines.append(f"Hint: {result.hint}")
-    for kind, names in changes.items():
-        if names:
-            shown = (name if name.isprintable() else escape(ascii(name)) for name in names[:_LISTED_CHANGES])
-            more = f" and {len(names) - _LISTED_CHANGES} more" if len(names) > _LISTED_CHANGES else ""
-            lines.append(f"{_CHANGE_LABELS[kind]}: {', '.join(shown)}{more}")
-    artifact = {
-        "skill": pending.skill and pending.skill.name,
-        "script": pending.script,
-        "args": list(pending.args),
-        "command": pending.command,
-        **asdict(result),
-        "duration": round(time.monotonic() - started, 4),
-        **{kind: [name.encode(errors="replace").decode() for name in changes.get(kind, [])] for kind in _CHANGE_LABELS},
-    }
-    return "\n".join(lines), artifact
+    text, artifact = report(pending, result, started, changes)
+    if overlapped.is_set() and any(changes.values()):
+        text += "\n(Another call ran at the same time, so some of these files may be its work.)"
+    return text, artifact | {"workspace": str(request.workspace), "overlapped": overlapped.is_set()}

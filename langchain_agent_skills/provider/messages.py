@@ -28,7 +28,7 @@ def add_to_system(messages: Sequence[AnyMessage], text: str) -> list[AnyMessage]
 
 
 def move_images(messages: Sequence[AnyMessage], *, can_see: bool) -> list[AnyMessage]:
-    """Move our tools' images to a user message after the tool answers, the one place where every provider takes them."""
+    """Move our tools' images to a user message after the tool answers, where every provider takes them."""
     moved: list[AnyMessage] = []
     images: list[Any] = []
     for message, following in zip(messages, [*messages[1:], None], strict=False):

@@ -149,7 +149,7 @@ class MCPSource(RemoteSource):
             needs_approval=True,
             source=self,
             entry=entry,
-            files={name: file for name, file in files.items() if not is_private(name.rpartition("/")[2])},
+            files={name: file for name, file in files.items() if not any(map(is_private, name.split("/")))},
         )
 
     def _fetch_files(self, entry: "Entry", folder: Path, files: Mapping[str, "SkillResource"]) -> None:

@@ -176,4 +176,6 @@ def import_extra(module: str, extra: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        raise ConfigurationError(f"{error}. Install 'langchain-agent-skills[{extra}]'.") from error
+        raise ConfigurationError(
+            f"{error}. Install this package's `{extra}` extra: pip install '.[{extra}]' in its clone."
+        ) from error

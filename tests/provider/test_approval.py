@@ -72,6 +72,11 @@ def test_the_other_decisions(start, decision, answer, log):
     assert (agent.log(), result["messages"][-1].text) == (log, "Done.")
 
 
+def test_the_approver_is_shown_everything_that_steers_the_script(start):
+    _, [pause] = start(tool_call("run_skill_script", skill_name="kit", script_name="log", stdin="yes", cwd="skill"))
+    assert "\ncwd: skill\nstdin: yes\n" in pause.value["action_requests"][0]["description"]
+
+
 def test_a_malformed_answer_can_be_given_again(start):
     agent, _ = start(run("kit", "log", "a"))
     with pytest.raises(ValidationError):

@@ -109,6 +109,15 @@ def test_a_hidden_skill_is_answered_like_one_that_does_not_exist(toolkit, librar
     assert hidden == use(without, tool, **args).text
 
 
+@pytest.mark.parametrize(
+    ("name", "is_readable"),
+    [(".env.local", False), ("prod.env", False), (".ssh/config", False), (".env.example", True), ("example.env", True)],
+)
+def test_files_named_like_secrets_are_no_part_of_a_skill(tmp_path, name, is_readable):
+    toolkit = SkillToolkit(write_skill(tmp_path / "pdf", files={name: "KEY=1"}))
+    assert (read(toolkit, name).text == "KEY=1") == is_readable
+
+
 def test_wrong_names_get_the_nearest(toolkit, library):
     assert "Nearest: pdf" in use(toolkit, "load_skill", skill_name="pfd").text
     assert "Nearest: forms.md" in read(toolkit, "froms.md").text

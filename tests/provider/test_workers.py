@@ -57,7 +57,7 @@ def is_locked(path):
 
 
 def test_killed_in_the_middle_of_an_approved_script(worker, thread, tmp_path):
-    hold = "import fcntl, os, time; f = open('lock', 'w'); fcntl.flock(f, 2); open('log', 'a').write('ran'); time.sleep(100)"
+    hold = "import fcntl, time; f = open('lock', 'w'); fcntl.flock(f, 2); open('log', 'a').write('ran'); time.sleep(99)"
     write_skill(tmp_path / "kit", files={"job.sh": f'python3 -c "{hold}" & wait'})
     workspace = SkillToolkit().workspace(thread)
     with worker("ask") as outcome:

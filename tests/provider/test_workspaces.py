@@ -98,6 +98,15 @@ def test_an_edit_keeps_the_files_encoding_and_line_ends(toolkit, encoding):
     assert toolkit.workspace("t").read("a.txt") == "é\r\n2\r\ntwo\r\n".encode(encoding)
 
 
+def test_a_run_does_not_claim_a_parallel_calls_files_as_its_own(toolkit, make_agent):
+    lines = [f"touch {mine}; until test -e {other}; do sleep 0.01; done" for mine, other in ("ab", "ba")]
+    calls = [tool_call("run_workspace_command", command=line) for line in lines]
+    model = ScriptedModel([calls, tool_call("run_workspace_command", command="touch c"), "ok"])
+    *parallel, alone = answers(make_agent(model, toolkit).ask())
+    assert ["may be its work" in answer for answer in parallel] == [True, True]
+    assert alone == "(no output)\nCreated in the workspace: c"
+
+
 def test_parallel_edits_all_land(toolkit, make_agent):
     toolkit.workspace("t").write("a.txt", "abcdefgh")
     edits = [tool_call("edit_workspace_file", path="a.txt", old_text=c, new_text=c.upper()) for c in "abcdefgh"]

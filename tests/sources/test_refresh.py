@@ -178,5 +178,5 @@ def test_public_url(given, shown):
 @pytest.mark.parametrize(("kind", "module", "extra"), [(ArchiveSource, "fsspec", "remote"), (MCPSource, "mcp", "mcp")])
 def test_a_missing_extra_is_named(url, monkeypatch, kind, module, extra):
     monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(ConfigurationError, match=rf"langchain-agent-skills\[{extra}\]"):
+    with pytest.raises(ConfigurationError, match=f"`{extra}` extra"):
         kind(url)

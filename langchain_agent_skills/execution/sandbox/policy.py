@@ -16,6 +16,7 @@ from langchain_agent_skills.execution.local import host_packages, node_modules
 from langchain_agent_skills.execution.runner import RunRequest
 from langchain_agent_skills.objects.cache import cache_dir
 from langchain_agent_skills.objects.errors import SkillError
+from langchain_agent_skills.objects.files import is_private
 
 # /etc is listed piece by piece because root can read its secrets even without capabilities.
 _LINUX = """
@@ -37,7 +38,6 @@ _NETWORK = """
 """
 _NOT_PROGRAMS = "/usr/src /usr/app /usr/local/src /usr/local/app /usr/local/var /usr/share/nginx"
 _PROGRAMS = re.compile(r"/|/usr(/local)?(/(bin|sbin|lib|share))?")
-_PRIVATE = re.compile(r"\.git|\.skill-workspaces|\.env(rc|\.(?!example|sample|template).*)?")
 CERTIFICATE_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 
 
@@ -103,7 +103,8 @@ def private_files(folder: str) -> list[str]:
     """Return what a skill's folder holds only because it is also an application or a checkout."""
     entries = list(os.scandir(folder)) if os.path.isdir(folder) else []
     sockets = [entry for entry in entries if not (entry.is_symlink() or entry.is_file() or entry.is_dir())]
-    return [os.path.realpath(entry) for entry in entries if _PRIVATE.fullmatch(entry.name) or entry in sockets]
+    secrets = [entry for entry in entries if is_private(entry.name) or entry.name in (".git", ".skill-workspaces")]
+    return [os.path.realpath(entry) for entry in sockets + secrets]
 
 
 @cache
