@@ -35,7 +35,7 @@ def sniff(data: bytes) -> tuple[str | None, str]:
     """Return the text encoding of `data`, or None if it is binary, and its media type."""
     import chardet
 
-    found = chardet.detect(data, max_bytes=len(data) or 1)
+    found = chardet.detect(data, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=len(data) or 1)
     return found["encoding"], found["mime_type"] or "application/octet-stream"
 
 

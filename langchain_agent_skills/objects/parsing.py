@@ -24,6 +24,7 @@ _PREAMBLE = re.compile(r"(?:\s+|<!--.*?-->|#[^\n]*)*+", re.DOTALL)
 _ENTRY = re.compile(r"^([\w.-]+)[ \t]*:(?!//)(.*(?:\n(?![\w.-]+[ \t]*:(?!//)).*)*)", re.MULTILINE)
 _UNQUOTED_WITH_HASH = re.compile(r"^description[ \t]*:\s+[^\s\"'>|#][^\n]*?(?:\n[ \t][^\n]*?)*?[ \t]#", re.MULTILINE)
 _TAGGED = re.compile(r"\ndescription: +[&!]")
+_PASTED_SPACES = str.maketrans({"\t": "  ", "\xa0": " "})
 _VALID_NAME = re.compile(r"[^\W_]+(?:-[^\W_]+)*")
 
 Warn = Callable[[str, str, str], None]
@@ -99,7 +100,7 @@ def _fields(header: str, warn: Warn) -> dict[str, Any]:
         # Read entry by entry, so that one broken value costs no other.
         fields = {}
         for key, raw in _ENTRY.findall(header):
-            entry = _load(f"{key}: {raw.expandtabs(2)}")
+            entry = _load(f"{key}: {raw.translate(_PASTED_SPACES)}")
             if entry is None or key not in entry:
                 entry = {key: _as_text(raw)}
                 warn(key, f"`{key}` is not valid YAML, so it was read as plain text.", "Put the value in quotes.")

@@ -74,7 +74,7 @@ class Skill:
     @property
     def user_only(self) -> bool:
         """Whether `disable-model-invocation` leaves this skill to the user's `/name`."""
-        return str(self.front_matter.get("disable-model-invocation")).lower() in ("true", "yes", "on", "1")
+        return str(self.front_matter.get("disable-model-invocation")).strip().lower() in ("true", "yes", "on", "1")
 
     def add_resource(self, name: str, content: str | bytes) -> None:
         """Add a resource whose content never changes."""

@@ -2,11 +2,11 @@
 
 import time
 from dataclasses import asdict
+from typing import Any
 
 from langchain_agent_skills.catalog.prompt import escape
 from langchain_agent_skills.execution.runner import RunResult
 from langchain_agent_skills.provider.caller import PendingRun
-from langchain_agent_skills.provider.tool import Reply
 
 _LISTED_CHANGES = 40
 _CHANGE_LABELS = {
@@ -17,7 +17,7 @@ _CHANGE_LABELS = {
 }
 
 
-def report(pending: PendingRun, result: RunResult, started: float, changes: dict[str, list[str]]) -> Reply:
+def report(pending: PendingRun, result: RunResult, started: float, changes: dict[str, list[str]]) -> tuple[str, dict[str, Any]]:
     lines = [result.stdout.rstrip("\r\n")]
     if result.stderr.strip():
         lines.append(f"[stderr]\n{result.stderr.rstrip()}")

@@ -32,7 +32,7 @@ def test_pack_leaves_out_secrets_and_litter(cli, tmp_path):
     (folder / "settings").symlink_to(".envrc")
     (folder / "bin/tool").chmod(0o755)
     os.utime(folder / "bin/tool", (0, 0))
-    assert "Left out: prod.env" in cli("pack", folder).err
+    assert "Left out: Thumbs.db" in cli("pack", folder).err
     with zipfile.ZipFile("tidy.skill") as archive:
         assert sorted(archive.namelist()) == sorted(f"tidy/{name}" for name in ["SKILL.md", *kept])
     [skill] = SkillToolkit("tidy.skill").list_skills()

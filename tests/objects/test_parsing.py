@@ -80,6 +80,11 @@ def test_a_broken_description_keeps_all_its_lines():
     assert skill.front_matter["license"] == "MIT"
 
 
+def test_tabs_and_spaces_pasted_from_a_web_page():
+    skill, _ = with_header("name:\xa0tidy\ndescription: x\ndisable-model-invocation:\xa0true\nmetadata:\n\tteam: data")
+    assert (skill.name, skill.user_only, skill.metadata) == ("tidy", True, {"team": "data"})
+
+
 def test_a_long_description_loads_whole():
     skill, [diagnostic] = with_header(f"name: tidy\ndescription: {'x' * 2000}")
     assert len(skill.description) == 2000

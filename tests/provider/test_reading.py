@@ -139,6 +139,12 @@ def test_text_as_people_save_it(toolkit, library, encoding, line_end):
     assert read(toolkit, "notes.txt").text == TEXT
 
 
+def test_a_short_windows_file(toolkit, library):
+    text = "Name;Betrag\nMüller;1.234,50 €\nGröße;12,00 €\n"
+    (library / "short.csv").write_bytes(text.encode("cp1252"))
+    assert read(toolkit, "short.csv").text == text
+
+
 @pytest.mark.parametrize("data", [b"%PDF-1.7\n1 0 obj\n", b"PK\3\4" + bytes(range(256)), bytes(64)])
 def test_binary_files_are_never_dumped(toolkit, library, data):
     (library / "blob.txt").write_bytes(data)
