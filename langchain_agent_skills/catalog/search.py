@@ -63,7 +63,7 @@ class Search:
         with self._lock:
             if listing not in self._views:
                 self._index = self._index or KeywordIndex()
-                skills = {hash((s.name, s.description, s.instructions)): s for s in listing.for_model.values()}
+                skills = {skill.text_hash: skill for skill in listing.for_model.values()}
                 self._index.update(skills, keep=set(skills).union(*(view.skills for view in self._views.values())))
                 self._views[listing] = _View(self._index, skills)
             return self._views[listing]

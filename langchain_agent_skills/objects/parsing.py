@@ -57,7 +57,7 @@ def parse_skill(data: bytes, file: str | Path, folder: Path | None = None) -> tu
         diagnostics.append(Diagnostic("warning", message, fix, Path(file), line_of(key, text)))
 
     try:
-        text = data.decode("utf-8-sig")
+        text = data.decode().removeprefix("\ufeff")
         if "\r" in text:
             text = re.sub(r"\r\n?", "\n", text)
         header, body = _split(text)
@@ -131,7 +131,7 @@ def _load(text: str) -> dict[str, Any] | None:
     outer: list[tuple[list[Any], str | None]] = []
     anchors: dict[str | None, Any] = {}
     try:
-        for event in yaml.parse(text, _LOADER):
+        for event in iter(_LOADER(text).get_event, None):
             if isinstance(event, yaml.ScalarEvent):
                 anchors[event.anchor] = event.value
                 items.append(event.value)

@@ -17,13 +17,23 @@ F = TypeVar("F", bound=Callable[..., Any])
 _TOOL_NAME = re.compile(r"[^\s,()\[\]'\"]+(?:\([^)]*\))?")
 
 
+class _Instructions:
+    """Text held as UTF-8. One emoji makes a `str` take four bytes a character, which doubles a library's memory."""
+
+    def __get__(self, skill: "Skill | None", owner: type) -> str:
+        return str(vars(skill)["instructions"], "utf-8") if skill else ""
+
+    def __set__(self, skill: "Skill", text: str) -> None:
+        vars(skill)["instructions"] = text.encode(errors="replace")
+
+
 @dataclass(eq=False, repr=False)
 class Skill:
     """Instructions, resources and scripts, under a name and a description that says when to use them."""
 
     name: str
     description: str
-    instructions: str = ""
+    instructions: _Instructions = _Instructions()
     _: KW_ONLY
     tools: Sequence[Any] = ()
     """LangChain tools that stay hidden until this skill is loaded."""
@@ -54,6 +64,11 @@ class Skill:
 
     def _repr_html_(self) -> str:
         return skill_html(self)
+
+    @property
+    def text_hash(self) -> int:
+        """Equal, within one process, for skills with the same name, description and instructions."""
+        return hash((self.name, self.description, vars(self)["instructions"]))
 
     @property
     def metadata(self) -> Mapping[str, Any]:

@@ -14,7 +14,7 @@ from typing import Any
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage
 from langchain_core.runnables import ensure_config
 from langchain_core.tools import BaseTool
-from langgraph.runtime import Runtime, get_runtime
+from langgraph.runtime import Runtime
 
 from langchain_agent_skills.catalog.prompt import Catalog
 from langchain_agent_skills.execution.runner import ScriptRunner
@@ -134,14 +134,6 @@ class Caller:
         if (thread_id := current_thread_id()) is not None:
             return Workspace(self.setup.workspace_root, thread_id)
         return Workspace(self.setup.workspace_root, anonymous_id(self.state), anonymous=True)
-
-
-def current_runtime() -> Runtime[Any]:
-    """The running graph's runtime, or an empty one outside a graph."""
-    try:
-        return get_runtime() or Runtime()
-    except (RuntimeError, KeyError):
-        return Runtime()
 
 
 def current_thread_id() -> str | None:

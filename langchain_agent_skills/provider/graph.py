@@ -15,11 +15,11 @@ from langgraph.prebuilt import ToolNode
 from langgraph.store.base import BaseStore
 from langgraph.types import Checkpointer, Send
 
-from langchain_agent_skills.provider.caller import current_runtime
 from langchain_agent_skills.provider.middleware import ModelResult
 from langchain_agent_skills.provider.offer import RUNNING_TOOLS
 from langchain_agent_skills.provider.state import SkillState, messages_of
 from langchain_agent_skills.provider.toolkit import SkillToolkit
+from langchain_agent_skills.sources.base import current_runtime
 
 Tools = Sequence[BaseTool | Callable[..., Any] | dict[str, Any]]
 

@@ -21,12 +21,12 @@ from langchain_agent_skills.provider.broken_calls import streamed_calls
 from langchain_agent_skills.provider.caller import (
     Setup,
     anonymous_id,
-    current_runtime,
     current_thread_id,
     parent_workspace,
 )
 from langchain_agent_skills.provider.model_call import prepare
 from langchain_agent_skills.provider.state import KEY, VERSION, MiddlewareState, load_in
+from langchain_agent_skills.sources.base import current_runtime
 
 ModelResult = ModelResponse[Any] | ExtendedModelResponse[Any]
 ToolResult = ToolMessage | Command[Any]

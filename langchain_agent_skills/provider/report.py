@@ -17,7 +17,9 @@ _CHANGE_LABELS = {
 }
 
 
-def report(pending: PendingRun, result: RunResult, started: float, changes: dict[str, list[str]]) -> tuple[str, dict[str, Any]]:
+def report(
+    pending: PendingRun, result: RunResult, started: float, changes: dict[str, list[str]]
+) -> tuple[str, dict[str, Any]]:
     lines = [result.stdout.rstrip("\r\n")]
     if result.stderr.strip():
         lines.append(f"[stderr]\n{result.stderr.rstrip()}")

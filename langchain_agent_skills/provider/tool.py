@@ -14,7 +14,8 @@ from langchain_agent_skills.objects.concurrency import run_sync
 from langchain_agent_skills.objects.content import Content
 from langchain_agent_skills.objects.errors import ConfigurationError, SkillError
 from langchain_agent_skills.objects.functions import explain
-from langchain_agent_skills.provider.caller import Caller, Setup, current_runtime
+from langchain_agent_skills.provider.caller import Caller, Setup
+from langchain_agent_skills.sources.base import current_runtime
 
 Reply = tuple[Content, dict[str, Any]]
 """What the model gets, and the plain-data artifact that the application gets."""

@@ -10,7 +10,6 @@ from langchain_core.embeddings import Embeddings
 from langchain_core.language_models import BaseChatModel
 from langchain_core.tools import BaseTool, BaseToolkit
 from langchain_core.tools import tool as make_tool
-from langgraph.runtime import Runtime
 from langgraph.store.base import BaseStore
 from pydantic import PrivateAttr
 
@@ -24,12 +23,12 @@ from langchain_agent_skills.objects.diagnostic import Diagnostic
 from langchain_agent_skills.objects.display import DiagnosticList, SkillList, toolkit_html
 from langchain_agent_skills.objects.errors import ConfigurationError
 from langchain_agent_skills.objects.skill import Skill
-from langchain_agent_skills.provider.caller import Approval, Caller, Setup, current_runtime
+from langchain_agent_skills.provider.caller import Approval, Caller, Setup
 from langchain_agent_skills.provider.middleware import SkillToolkitMiddleware
 from langchain_agent_skills.provider.offer import all_actions, offered_actions, system_text
 from langchain_agent_skills.provider.subagent import subagent_tool
 from langchain_agent_skills.sources.archive import ARCHIVE_SUFFIXES, ArchiveSource
-from langchain_agent_skills.sources.base import Combined, SkillFilter, SkillSource
+from langchain_agent_skills.sources.base import Combined, SkillFilter, SkillSource, current_runtime
 from langchain_agent_skills.sources.directory import DirectorySource
 from langchain_agent_skills.sources.memory import InMemorySource
 
@@ -180,8 +179,7 @@ class SkillToolkit(BaseToolkit):
         return view
 
     async def _caller(self, context: Any, store: BaseStore | None) -> Caller:
-        is_given = context is not None or store is not None
-        return await self._setup.caller(Runtime(context=context, store=store) if is_given else current_runtime())
+        return await self._setup.caller(current_runtime(context, store))
 
 
 def _as_source(given: SourceLike | Sequence[SourceLike | Sequence[SourceLike]]) -> SkillSource:

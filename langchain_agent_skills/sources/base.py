@@ -11,7 +11,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from langgraph.runtime import Runtime
+from langgraph.runtime import Runtime, get_runtime
+from langgraph.store.base import BaseStore
 
 from langchain_agent_skills.objects.concurrency import call, loop_free
 from langchain_agent_skills.objects.diagnostic import Diagnostic
@@ -87,6 +88,16 @@ class SkillSource(ABC):
         Callers differ when their context, user, store or thread does. `key(runtime)` replaces that rule.
         """
         return _Cached(self, ttl, key or _caller)
+
+
+def current_runtime(context: Any = None, store: BaseStore | None = None) -> Runtime[Any]:
+    """The running graph's runtime, or an empty one outside a graph. Another `context` is another caller."""
+    try:
+        running = get_runtime() or Runtime()
+    except (RuntimeError, KeyError):
+        running = Runtime()
+    running = running if store is None else running.override(store=store)
+    return running if context is None else Runtime(context=context, store=running.store)
 
 
 async def list_source(source: SkillSource, runtime: Runtime[Any]) -> Listing:

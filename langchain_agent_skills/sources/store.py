@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from langgraph.runtime import Runtime, get_runtime
+from langgraph.runtime import Runtime
 from langgraph.store.base import BaseStore, Item
 
 from langchain_agent_skills.objects.concurrency import call, run_sync
@@ -23,7 +23,7 @@ from langchain_agent_skills.objects.listing import Listing
 from langchain_agent_skills.objects.memo import Memo
 from langchain_agent_skills.objects.parsing import read_skill
 from langchain_agent_skills.objects.skill import Skill
-from langchain_agent_skills.sources.base import SkillSource
+from langchain_agent_skills.sources.base import SkillSource, current_runtime
 from langchain_agent_skills.sources.export import export_files
 from langchain_agent_skills.sources.remote import RemoteSource
 from langchain_agent_skills.sources.scan import Scan
@@ -73,17 +73,17 @@ class StoreSource(SkillSource):
 
     def put(self, skill: Storable, *, context: Any = None, store: BaseStore | None = None) -> None:
         """Add or replace one whole skill: a folder, or a `Skill` that holds no functions."""
-        _put(*run_sync(self._locate(_runtime(context, store))), skill)
+        _put(*run_sync(self._locate(current_runtime(context, store))), skill)
 
     async def aput(self, skill: Storable, *, context: Any = None, store: BaseStore | None = None) -> None:
-        await asyncio.to_thread(_put, *await self._locate(_runtime(context, store)), skill)
+        await asyncio.to_thread(_put, *await self._locate(current_runtime(context, store)), skill)
 
     def delete(self, name: str, *, context: Any = None, store: BaseStore | None = None) -> None:
         """Remove a skill, if it is there."""
-        _delete(*run_sync(self._locate(_runtime(context, store))), name)
+        _delete(*run_sync(self._locate(current_runtime(context, store))), name)
 
     async def adelete(self, name: str, *, context: Any = None, store: BaseStore | None = None) -> None:
-        await asyncio.to_thread(_delete, *await self._locate(_runtime(context, store)), name)
+        await asyncio.to_thread(_delete, *await self._locate(current_runtime(context, store)), name)
 
     async def _locate(self, runtime: Runtime[Any]) -> tuple[BaseStore, Namespace]:
         store = runtime.store if self._store is None else self._store
@@ -99,15 +99,6 @@ class StoreSource(SkillSource):
         if not labels or not all(isinstance(label, str) and label for label in labels):
             raise ConfigurationError(f"A namespace is one or more labels of non-empty text, not {labels!r}.")
         return store, tuple(map(_escape, labels))
-
-
-def _runtime(context: Any, store: BaseStore | None) -> Runtime[Any]:
-    try:
-        running = get_runtime() or Runtime()
-    except (RuntimeError, KeyError):  # outside a graph
-        running = Runtime()
-    store = running.store if store is None else store
-    return running.override(store=store) if context is None else Runtime(context=context, store=store)
 
 
 def _escape(text: str) -> str:
