@@ -6,7 +6,7 @@ import weakref
 
 from langchain_agent_skills.catalog.prompt import escape
 from langchain_agent_skills.objects.concurrency import call
-from langchain_agent_skills.objects.content import page
+from langchain_agent_skills.objects.content import page, sendable
 from langchain_agent_skills.objects.files import is_script
 from langchain_agent_skills.objects.functions import SkillFunction
 from langchain_agent_skills.objects.names import SKILL_DIR_PLACEHOLDER
@@ -51,7 +51,7 @@ async def render_skill(skill: Skill, arguments: str | None = None, *, fresh: boo
         file_list("Resources, for read_skill_resource:", resources + [name for name in files if not is_script(name)]),
         file_list("Scripts, for run_skill_script:", scripts + [name for name in files if is_script(name)]),
     ]
-    return "\n".join(filter(None, parts))
+    return sendable("\n".join(filter(None, parts)))
 
 
 def file_list(title: str, names: list[str]) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 
 from tantivy import Document, Filter, Index, Occur, Query, SchemaBuilder, TextAnalyzer, TextAnalyzerBuilder, Tokenizer
 
+from langchain_agent_skills.objects.content import sendable
 from langchain_agent_skills.objects.skill import Skill
 
 # The name and description count five times among the body's words, and a little more in a field of their own.
@@ -98,7 +99,7 @@ def _words(language: str, stopwords: Filter) -> TextAnalyzer:
 
 
 def _head_fields(text: str) -> Iterator[tuple[str, str]]:
-    for field, part in _fields(unicodedata.normalize("NFKC", text.encode(errors="replace").decode())):
+    for field, part in _fields(unicodedata.normalize("NFKC", sendable(text))):
         yield field, part
         if field == "latin":
             yield "head", part

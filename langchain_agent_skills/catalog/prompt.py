@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from langchain_agent_skills.catalog.search import Search
+from langchain_agent_skills.objects.content import sendable
 from langchain_agent_skills.objects.errors import ConfigurationError
 from langchain_agent_skills.objects.listing import Listing
 from langchain_agent_skills.objects.skill import Skill
@@ -93,4 +94,4 @@ def entries(skills: Iterable[Skill], width: int | None = None) -> str:
 
 def escape(text: str) -> str:
     """Keep text on one line and out of the markup."""
-    return html.escape(" ".join(text.split()), quote=False)
+    return html.escape(" ".join(sendable(text).split()), quote=False)

@@ -12,6 +12,8 @@ from langchain_agent_skills.objects.names import SKILL_DIR_PLACEHOLDER
 
 Arguments = list[str] | dict[str, Any]
 _INTERPRETER = re.compile(r"(?:python[\d.]*|node|bash|sh|pwsh|npx|tsx|bun|uv|run|-m|-u)")
+# A script never needs its own copy of these, and is often asked to write the user's.
+_ABOUT_THE_SKILL = re.compile(r"(?:\./)?(?:(?:README|LICENSE|CHANGELOG|SKILL)\.\w+|requirements\.txt|package\.json)")
 _OUTPUT_OPTION = re.compile(r"-o|--?(?:out|dest|save)[\w-]*")
 
 
@@ -60,15 +62,14 @@ def locate_files(argv: Sequence[str], skill_dir: Path, workspace: Path, cwd: Pat
 
     def locate(word: str, option: str) -> str:
         word = SKILL_DIR_PLACEHOLDER.sub(lambda _: str(skill_dir), word)
-        if cwd:
-            word = re.sub(r"\$WORKSPACE\b|\$\{WORKSPACE\}", lambda _: str(workspace), word)
+        word = re.sub(r"^\$(?:WORKSPACE|\{WORKSPACE\})(?=/|$)", lambda _: str(workspace), word)
         # A bare word is more likely a subcommand than a file, and an output never belongs in the skill.
         if not re.search(r"\w[./]", word) or os.path.isabs(word) or ".." in Path(word).parts:
             return word
         is_output = _OUTPUT_OPTION.fullmatch(option)
         if is_output or os.path.exists(os.path.join(workspace, word)):
             return os.path.join(workspace, word) if cwd else word
-        is_bundled = os.path.exists(os.path.join(skill_dir, word))
+        is_bundled = not _ABOUT_THE_SKILL.fullmatch(word) and os.path.exists(os.path.join(skill_dir, word))
         return os.path.join(skill_dir, word) if is_bundled else word
 
     located = []

@@ -18,7 +18,7 @@ from langchain_agent_skills.objects.errors import SkillError
 from langchain_agent_skills.objects.files import WORKSPACE_SUFFIX
 
 Snapshot = dict[str, tuple[int, int, int, bool]]
-_RECORDS = ".records"
+_RECORDS = f".records{WORKSPACE_SUFFIX}"  # the suffix keeps it out of every skill
 _writers: dict[threading.Event, "Workspace"] = {}
 _writers_lock = threading.Lock()
 

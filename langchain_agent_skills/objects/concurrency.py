@@ -27,7 +27,7 @@ async def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> An
     if _inline.get() or inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__):
         result = function(*args, **kwargs)
     else:
-        result = await asyncio.to_thread(function, *args, **kwargs)
+        result = await asyncio.to_thread(_without_stop_iteration, function, *args, **kwargs)
     if not inspect.isawaitable(result):
         return result
     needs_loop = getattr(function, "__func__", None) not in _loop_free
@@ -53,6 +53,13 @@ def run_inline(coroutine: Coroutine[Any, Any, T]) -> T:
     finally:
         _inline.reset(token)
     raise RuntimeError(f"{coroutine} waited for an event loop without going through `call`.")
+
+
+def _without_stop_iteration(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
+    try:
+        return function(*args, **kwargs)
+    except StopIteration as error:  # a future cannot hold it, and would never finish
+        raise RuntimeError("StopIteration: `next` found nothing") from error
 
 
 async def _awaited(awaitable: Awaitable[T]) -> T:

@@ -35,6 +35,7 @@ def sniff(data: bytes) -> tuple[str | None, str]:
     """Return the text encoding of `data`, or None if it is binary, and its media type."""
     import chardet
 
+    data = data.replace(b"\x1b", b" ")  # a terminal's colour codes do not make a log binary
     found = chardet.detect(data, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=len(data) or 1)
     return found["encoding"], found["mime_type"] or "application/octet-stream"
 
@@ -72,8 +73,9 @@ def _image(data: bytes, name: str, image_format: str) -> Content:
             if width * height > _MAX_IMAGE_PIXELS:
                 raise ValueError(f"it has over {_MAX_IMAGE_PIXELS:,} pixels")
             frames = getattr(opened, "n_frames", 1)
-            image = ImageOps.exif_transpose(opened).convert("RGBA")
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+            image = ImageOps.exif_transpose(opened)
+            image = (image.point(lambda value: value / 257) if image.mode == "I;16" else image).convert("RGBA")
+    except Exception as error:  # Pillow's decoders raise almost anything for a damaged file
         raise SkillError(f"{name} cannot be shown as an image: {error}") from None
     image.thumbnail((_MAX_IMAGE_SIDE, _MAX_IMAGE_SIDE))
     kind, encoded = "png", io.BytesIO()
@@ -86,6 +88,11 @@ def _image(data: bytes, name: str, image_format: str) -> Content:
         {"type": "text", "text": caption},
         {"type": "image", "base64": base64.b64encode(encoded.getvalue()).decode(), "mime_type": f"image/{kind}"},
     ]
+
+
+def sendable(text: str) -> str:
+    """Replace the lone surrogates of file names that are not UTF-8, which no provider or checkpointer takes."""
+    return text if text.isascii() else text.encode(errors="replace").decode()
 
 
 def folder_listing(names: Iterable[str], folder: str) -> str:

@@ -1,5 +1,6 @@
 """The files that a skill's folder bundles."""
 
+import contextlib
 import hashlib
 import os
 import re
@@ -17,7 +18,8 @@ _PRIVATE = re.compile(
 
 def is_searched(folder_name: str) -> bool:
     """Whether a folder can hold skills or their files. Workspaces cannot, because scripts write there."""
-    return folder_name not in _NOT_SEARCHED and not folder_name.endswith(WORKSPACE_SUFFIX)
+    is_mount_detail = folder_name.startswith("..")  # Kubernetes keeps a volume's real files there, and links to them
+    return not (folder_name in _NOT_SEARCHED or folder_name.endswith(WORKSPACE_SUFFIX) or is_mount_detail)
 
 
 def is_environment(names: list[str]) -> bool:
@@ -35,37 +37,45 @@ def is_private(file_name: str) -> bool:
     return _PRIVATE.fullmatch(file_name) is not None
 
 
-def bundled_files(folder: Path, without: Collection[str] = ()) -> list[str]:
-    """List every file below `folder` by relative POSIX name, shallowest first. Links that lead out are left out."""
+def bundled_files(folder: Path, without: Collection[str] = (), also: Collection[str] = ()) -> list[str]:
+    """List the files below `folder` by relative POSIX name, shallowest first. Links that lead out are left out.
+
+    `without` holds relative folders to skip, and `also` names folders to enter that are otherwise skipped.
+    """
     root = folder.resolve()
     excluded = {root / name for name in without}
     found: list[str] = []
 
-    def is_own(target: Path) -> bool:
-        if not target.is_relative_to(root) or not excluded.isdisjoint(target.parents):
-            return False
-        return all(map(_is_bundled, target.relative_to(root).parts))
+    def is_bundled(name: str) -> bool:
+        return name in also or (is_searched(name) and not is_private(name))
 
-    for parent, folders, files in os.walk(root):
-        here = Path(parent)
-        if here in excluded or (here != root and is_environment(folders + files)):
-            folders.clear()
-            continue
-        folders[:] = filter(_is_bundled, folders)
-        for path in (here / name for name in files if _is_bundled(name)):
-            if path.is_file() and (not path.is_symlink() or is_own(path.resolve())):
-                found.append(path.relative_to(root).as_posix())
+    def is_own(target: Path) -> bool:
+        if not target.is_relative_to(root) or not excluded.isdisjoint([target, *target.parents]):
+            return False
+        return all(is_bundled(part) or part.startswith("..") for part in target.relative_to(root).parts)
+
+    pending = [(root, "", False)]
+    while pending:
+        here, prefix, is_linked = pending.pop()
+        with contextlib.suppress(OSError):
+            names = os.listdir(here)
+            for name in filter(is_bundled, [] if prefix and is_environment(names) else names):
+                is_link = (here / name).is_symlink()
+                path = Path(os.path.realpath(here / name)) if is_link else here / name
+                if path in excluded or (is_link and not is_own(path)):
+                    continue
+                if path.is_file():
+                    found.append(prefix + name)
+                # One link deep and never upwards, so that no loop or fan of links can multiply the work.
+                elif path.is_dir() and not (is_link and (is_linked or here.is_relative_to(path))):
+                    pending.append((path, f"{prefix}{name}/", is_linked or is_link))
     return sorted(found, key=lambda name: (name.count("/"), name))
 
 
-def _is_bundled(name: str) -> bool:
-    return is_searched(name) and not is_private(name)
-
-
 def folder_digest(folder: Path) -> str:
-    """Hash the names and contents of a folder's bundled files."""
+    """Hash the names and contents of a folder's bundled files, and of the packages that Node would load."""
     digest = hashlib.sha256()
-    for name in bundled_files(folder):
+    for name in bundled_files(folder, also=["node_modules"]):
         with (folder / name).open("rb") as file:
             digest.update(os.fsencode(name) + b"\0" + hashlib.file_digest(file, "sha256").digest())
     return digest.hexdigest()

@@ -5,11 +5,11 @@ import json
 import re
 import typing
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property, partial
-from typing import Any
+from functools import partial
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, create_model
-from pydantic_core import to_json
+from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, TypeAdapter, ValidationError, create_model
+from pydantic_core import to_json, to_jsonable_python
 
 from langchain_agent_skills.objects.concurrency import call
 from langchain_agent_skills.objects.errors import ConfigurationError, SkillError
@@ -25,28 +25,33 @@ class SkillFunction:
         self._plain = function.func if isinstance(function, partial) else function
         self.name: str = name or str(getattr(self._plain, "__name__", type(function).__name__))
         self.description = " ".join((inspect.getdoc(self._plain) or "" if description is None else description).split())
-        self.parameters = dict(inspect.signature(function).parameters)
+        # What `partial` has bound is the application's choice, and often a secret.
+        fixed = function.keywords if isinstance(function, partial) else {}
+        self.parameters = {n: p for n, p in inspect.signature(function).parameters.items() if n not in fixed}
         self._takes_runtime = self.parameters.pop("runtime", None) is not None
         if any(p.kind not in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY) for p in self.parameters.values()):
             raise ConfigurationError(f"{self.name} must take named parameters only: no *args, **kwargs or '/'.")
+        try:
+            self._model = self._make_model()
+            self._schema = self._model.model_json_schema()
+        except (NameError, PydanticUserError) as error:
+            cause = str(error).partition(". ")[0]
+            fix = "Use types that JSON can spell, and bind any other value with functools.partial."
+            raise ConfigurationError(f"A model cannot call {self.name}: {cause}. {fix}") from error
 
-    @cached_property
-    def _model(self) -> type[BaseModel]:
+    def _make_model(self) -> type[BaseModel]:
         # Only the shown annotations are resolved, since `runtime`'s is often imported for type checkers alone.
         holder = type("Hints", (), {})
         holder.__annotations__ = {n: p.annotation for n, p in self.parameters.items() if p.annotation is not p.empty}
         scope = getattr(inspect.unwrap(self._plain), "__globals__", {})
         hints = typing.get_type_hints(holder, scope, include_extras=True)
-        # Fields go by alias, so that parameters may be called `json`, `copy` or `schema`.
-        fields: dict[str, Any] = {
-            f"field_{name}": (hints.get(name, Any), Field(... if p.default is p.empty else p.default, alias=name))
-            for name, p in self.parameters.items()
-        }
+        fields: dict[str, Any] = {}
+        for name, parameter in self.parameters.items():
+            default = ... if parameter.default is parameter.empty else parameter.default
+            hint = hints.get(name, type(default) if isinstance(default, bool | int | float | str | list) else Any)
+            # Fields go by alias, so that parameters may be called `json`, `copy` or `schema`.
+            fields[f"field_{name}"] = (Annotated[hint, Field(alias=name)], default)
         return create_model(self.name, __config__=ConfigDict(extra="forbid", coerce_numbers_to_str=True), **fields)
-
-    @cached_property
-    def _schema(self) -> dict[str, Any]:
-        return self._model.model_json_schema()
 
     @property
     def usage(self) -> str:
@@ -57,7 +62,7 @@ class SkillFunction:
             if schema.get("default") is not None:
                 notes.append(f"default {json.dumps(schema['default'], ensure_ascii=False)}")
             option = f"--{name.replace('_', '-')} <{', '.join(filter(None, notes))}>"
-            words.append(option if name in self._schema.get("required", ()) else f"[{option}]")
+            words.append(option if self._is_required(name) else f"[{option}]")
         if "$defs" in self._schema:
             words.append(f"where {json.dumps(self._schema['$defs'], ensure_ascii=False)}")
         return " ".join(words)
@@ -73,7 +78,7 @@ class SkillFunction:
                 named = {key: value for key, value in named.items() if value is not None or self._is_required(key)}
             else:
                 named = self._name_words(args)
-            values = self._model.model_validate(named)
+            values = self._model.model_validate({key: self._choice(key, value) for key, value in named.items()})
         except ValueError as error:
             raise SkillError(f"{explain(error)}. Usage: {self.usage}") from None
         return {name: getattr(values, f"field_{name}") for name in self.parameters}
@@ -88,9 +93,19 @@ class SkillFunction:
     def _is_required(self, name: str) -> bool:
         return name in self._schema.get("required", ())
 
-    def _types(self, name: str) -> set[str]:
+    def _options(self, name: str) -> list[dict[str, Any]]:
+        """The schemas that a parameter's value may fit."""
         schema = self._schema["properties"].get(name, {})
-        return {option.get("type", "object") for option in schema.get("anyOf", [schema])}
+        options = schema.get("anyOf", [schema])
+        return [self._schema["$defs"][o["$ref"].rpartition("/")[2]] if "$ref" in o else o for o in options]
+
+    def _types(self, name: str) -> set[str]:
+        return {option.get("type", "object") for option in self._options(name)}
+
+    def _choice(self, name: str, value: Any) -> Any:
+        """Pydantic turns "2" into an `int`, but not into one of `Literal[1, 2]`."""
+        choices = (choice for option in self._options(name) for choice in option.get("enum", ()))
+        return next((choice for choice in choices if json.dumps(choice) == value), value)
 
     def _name_words(self, words: Sequence[str]) -> dict[str, Any]:
         given: dict[str, list[str]] = {}
@@ -128,6 +143,16 @@ class SkillFunction:
             except ValidationError as error:
                 raise ValueError(f"{name}: {explain(error)}") from None
         return words if "array" in types or len(words) > 1 else words[0]
+
+
+def spell_out(bound: Mapping[str, Any]) -> list[str]:
+    """The values that a function will really get, in one spelling, for whoever approves the call."""
+    plain = to_jsonable_python(bound, fallback=str, bytes_mode="base64")
+    words = {
+        name: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        for name, value in plain.items()
+    }
+    return [word for name, value in words.items() for word in (f"--{name.replace('_', '-')}", value)]
 
 
 def explain(error: ValueError) -> str:

@@ -157,7 +157,11 @@ def _load(text: str) -> dict[str, Any] | None:
 def _as_text(raw: str) -> str:
     text = " ".join(word for line in raw.split("\n") if not line.startswith("#") for word in line.split())
     text = re.sub(r"^[>|][+-]?(?: |$)", "", text)
-    return text[1:-1] if len(text) > 2 and text[0] == text[-1] and text[0] in "\"'" else text
+    # Quotes around the whole text are YAML's. One that closes early, as in `"A" or "B"`, is part of the prose.
+    quoted = re.fullmatch(r"([\"'])(.+)\1", text)
+    return (
+        quoted[2] if quoted and not re.match(rf"[^{quoted[1]}]*[^\s{quoted[1]}]{quoted[1]}[\s,]", quoted[2]) else text
+    )
 
 
 def _description(fields: dict[str, Any], warn: Warn) -> str:

@@ -48,8 +48,8 @@ async def ask(caller: Caller, job: Job, tool_name: str, args: dict[str, Any]) ->
         return None
     saver = ensure_config()["configurable"].get(CONFIG_KEY_CHECKPOINTER)
     # A resumed call starts from the top, and the question that was first put must stand.
-    pause = await _saved_pause(caller, saver) if saver else None
-    asked = pause.value if pause and (pause.response_schema or {}).get("title") == SkillApproval.__name__ else None
+    pause = await _saved_pause(caller, saver, args) if saver else None
+    asked = pause.value if pause and _args_of(pause) else None
     if not (asked or is_required or isinstance(approval, bool) or await call(approval, job.pending)):
         return None
     if not saver:
@@ -66,18 +66,29 @@ async def ask(caller: Caller, job: Job, tool_name: str, args: dict[str, Any]) ->
     return decision, asked["action_requests"][0]["description"] == description
 
 
-async def _saved_pause(caller: Caller, saver: BaseCheckpointSaver[Any]) -> Interrupt | None:
+async def _saved_pause(caller: Caller, saver: BaseCheckpointSaver[Any], args: dict[str, Any]) -> Interrupt | None:
     if (info := caller.runtime.execution_info) is None:
         return None
     namespace = info.checkpoint_ns.rpartition("|")[0]
     place = {"thread_id": info.thread_id, "checkpoint_ns": namespace, "checkpoint_id": info.checkpoint_id}
-    config = RunnableConfig(configurable=place)
-    saved = await (asyncio.to_thread(saver.get_tuple, config) if on_bridge() else saver.aget_tuple(config))
-    for task_id, _, written in (saved and saved.pending_writes) or ():
-        for item in written if task_id == info.task_id and isinstance(written, list | tuple) else ():
-            if isinstance(item, Interrupt):
-                return item
+    config: RunnableConfig | None = RunnableConfig(configurable=place)
+    is_earlier = False
+    while config and (saved := await (call(saver.get_tuple, config) if on_bridge() else saver.aget_tuple(config))):
+        for task_id, _, written in saved.pending_writes or ():
+            for pause in written if isinstance(written, list | tuple) else ():
+                if isinstance(pause, Interrupt) and (
+                    _args_of(pause) == args if is_earlier else task_id == info.task_id
+                ):
+                    return pause
+        # `update_state` during a pause makes a new checkpoint with new tasks, and leaves the question in its parent.
+        config, is_earlier = saved.parent_config if saved.metadata.get("source") == "update" else None, True
     return None
+
+
+def _args_of(pause: Interrupt) -> Any:
+    """The arguments that one of our questions was about. None for any other pause."""
+    is_ours = (pause.response_schema or {}).get("title") == SkillApproval.__name__
+    return pause.value["action_requests"][0]["args"] if is_ours else None
 
 
 async def run_once(caller: Caller, job: Job, *, is_current: bool) -> Reply:
@@ -88,7 +99,9 @@ async def run_once(caller: Caller, job: Job, *, is_current: bool) -> Reply:
 
     def claim() -> Reply | None:
         if not is_current and not record.exists():
-            raise SkillError("The skill's files changed while waiting for approval, so nothing was run. Call it again.")
+            raise SkillError(
+                "The call or the skill's files changed while waiting for approval, so nothing was run. Call it again."
+            )
         caller.workspace.create()
         try:
             record.touch(exist_ok=False)

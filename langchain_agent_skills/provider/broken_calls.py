@@ -7,8 +7,10 @@ from contextvars import ContextVar
 from typing import Any
 from uuid import UUID, uuid4
 
+from langchain.agents.middleware.types import ModelResponse
+from langchain.agents.structured_output import StructuredOutputValidationError
 from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
+from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, ToolCall, ToolMessage
 from langchain_core.tracers.context import register_configure_hook
 
 _ERROR = "Error: the arguments were cut short or are not a JSON object, so nothing was run. Send the call again, whole."
@@ -54,6 +56,28 @@ def streamed_calls() -> Iterator[StreamedCalls]:
         yield listener
     finally:
         _listener.reset(token)
+
+
+def broken_reply(error: StructuredOutputValidationError) -> ModelResponse[Any]:
+    """With `response_format`, LangChain takes a reply whose only calls are broken for a bad final answer."""
+    if not error.ai_message.invalid_tool_calls:
+        raise error
+    return ModelResponse([error.ai_message])
+
+
+def without_second_answers(messages: list[AnyMessage]) -> list[AnyMessage]:
+    """`HumanInTheLoopMiddleware` may also answer a call that we have, and providers refuse two answers."""
+    kept = []
+    refused: set[str] = set()
+    for message in messages:
+        if not isinstance(message, ToolMessage):
+            refused.clear()
+        elif message.tool_call_id in refused:
+            continue
+        elif message.content == _ERROR:
+            refused.add(message.tool_call_id)
+        kept.append(message)
+    return kept
 
 
 def answer_broken_calls(messages: list[BaseMessage], streamed: StreamedCalls) -> list[BaseMessage]:

@@ -7,13 +7,14 @@ import uuid
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage
 from langchain_core.runnables import ensure_config
 from langchain_core.tools import BaseTool
+from langchain_core.tools import tool as make_tool
 from langgraph.runtime import Runtime
 
 from langchain_agent_skills.catalog.prompt import Catalog
@@ -37,6 +38,7 @@ class PendingRun:
     script: str | None
     """The script's full name within the skill, however the model spelt it. None for a command."""
     args: Sequence[str]
+    """For a code script, every parameter as `--name value`, defaults included."""
     command: str | None
     runtime: Any
     stdin: str | None = None
@@ -59,6 +61,12 @@ class Setup:
     preload: Sequence[str]
     restore_budget: int
     tools: Mapping[str, BaseTool]
+
+    def tools_of(self, skill: Skill) -> dict[str, BaseTool]:
+        """The tools that a skill names or carries. Front matter only picks among the application's."""
+        named = [] if skill.needs_approval else skill.included_tools + skill.allowed_tools
+        chosen = [self.tools[name] for name in named if name in self.tools]
+        return {tool.name: tool for tool in (*chosen, *map(as_tool, skill.tools))}
 
     async def caller(self, runtime: Runtime[Any], state: Any = None, tool_runtime: Any = None) -> "Caller":
         return Caller(self, await list_source(self.source, runtime), runtime, state, tool_runtime)
@@ -121,19 +129,23 @@ class Caller:
         return Load(name=skill.name, id=message.id, arguments=found[0].strip()[1 + len(skill.name) :].strip())
 
     def unlocked_tools(self) -> dict[str, BaseTool]:
-        """The tools that loaded skills name or carry. Front matter only picks among the application's."""
-        unlocked: dict[str, BaseTool] = {}
-        for skill in sorted(self.active.values(), key=lambda skill: skill.name):
-            named = [] if skill.needs_approval else skill.included_tools + skill.allowed_tools
-            unlocked |= {name: self.setup.tools[name] for name in named if name in self.setup.tools}
-            unlocked |= {tool.name: tool for tool in skill.tools}
-        return unlocked
+        loaded = sorted(self.active.values(), key=lambda skill: skill.name)
+        return {name: tool for skill in loaded for name, tool in self.setup.tools_of(skill).items()}
 
     @cached_property
     def workspace(self) -> Workspace:
         if (thread_id := current_thread_id()) is not None:
             return Workspace(self.setup.workspace_root, thread_id)
         return Workspace(self.setup.workspace_root, anonymous_id(self.state), anonymous=True)
+
+
+def as_tool(given: BaseTool | Callable[..., Any]) -> BaseTool:
+    return given if isinstance(given, BaseTool) else _function_tool(given)
+
+
+@lru_cache(maxsize=1024)
+def _function_tool(function: Callable[..., Any]) -> BaseTool:
+    return make_tool(function)
 
 
 def current_thread_id() -> str | None:

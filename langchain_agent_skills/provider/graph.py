@@ -37,7 +37,9 @@ class SkillNodes:
         *,
         tools: Tools = (),
         system_prompt: str | SystemMessage | None = None,
+        name: str | None = None,
     ) -> None:
+        self._name = name
         self._chat = init_chat_model(model) if isinstance(model, str) else model
         self._system = SystemMessage(system_prompt) if isinstance(system_prompt, str) else system_prompt
         self._middleware = middleware = toolkit.middleware()
@@ -67,15 +69,19 @@ class SkillNodes:
 
     def _call(self, state: Any) -> dict[str, Any]:
         def answer(request: ModelRequest[Any]) -> ModelResponse[Any]:
-            return ModelResponse([_bound(request).invoke(_prompt(request))])
+            return self._signed(_bound(request).invoke(_prompt(request)))
 
         return _update(self._middleware.wrap_model_call(self._request(state), answer))
 
     async def _acall(self, state: Any) -> dict[str, Any]:
         async def answer(request: ModelRequest[Any]) -> ModelResponse[Any]:
-            return ModelResponse([await _bound(request).ainvoke(_prompt(request))])
+            return self._signed(await _bound(request).ainvoke(_prompt(request)))
 
         return _update(await self._middleware.awrap_model_call(self._request(state), answer))
+
+    def _signed(self, reply: AIMessage) -> ModelResponse[Any]:
+        reply.name = self._name or reply.name
+        return ModelResponse([reply])
 
     def _request(self, state: Any) -> ModelRequest[Any]:
         return ModelRequest(
@@ -100,7 +106,7 @@ def create_skill_graph(
     name: str | None = None,
 ) -> CompiledStateGraph[Any, Any, Any, Any]:
     """Build an agent with the nodes `model`, `tools` and `script_runner`. `tools` are always offered."""
-    nodes = SkillNodes(model, toolkit, tools=tools, system_prompt=system_prompt)
+    nodes = SkillNodes(model, toolkit, tools=tools, system_prompt=system_prompt, name=name)
     graph = StateGraph(SkillState, context_schema=context_schema)
     graph.add_node("model", nodes.model)
     graph.add_node("tools", nodes.tools)

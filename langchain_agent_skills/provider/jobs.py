@@ -26,7 +26,7 @@ from langchain_agent_skills.objects.concurrency import call
 from langchain_agent_skills.objects.content import PAGE_CHARACTERS
 from langchain_agent_skills.objects.errors import SkillError
 from langchain_agent_skills.objects.files import is_script
-from langchain_agent_skills.objects.functions import SkillFunction
+from langchain_agent_skills.objects.functions import SkillFunction, spell_out
 from langchain_agent_skills.objects.grant import Grant
 from langchain_agent_skills.objects.names import find_file
 from langchain_agent_skills.objects.skill import Skill
@@ -91,15 +91,16 @@ class Job:
 
 async def script_job(caller: Caller, parameters: ScriptParameters) -> Job:
     skill, name, typed = await _find_script(caller, caller.skill(parameters.skill_name), parameters.script_name)
-    argv = to_argv(parameters.args)
-    arguments = parameters.args
-    if typed and typed != argv:
+    argv, arguments = to_argv(parameters.args), parameters.args
+    if argv[: len(typed)] != typed:
         arguments = argv = typed + argv
     pending = PendingRun(skill, name, argv, None, caller.tool_runtime, parameters.stdin, parameters.cwd)
     if function := skill.scripts.get(name):
         if parameters.stdin:
             raise SkillError(f"{name} reads no stdin. Usage: {function.usage}")
-        return Job(pending, partial(_run_function, caller, pending, function, function.bind(arguments)))
+        bound = function.bind(arguments)
+        pending = replace(pending, args=spell_out(bound))
+        return Job(pending, partial(_run_function, caller, pending, function, bound))
     _refuse_nul(argv)
     folder = Path(skill.path or "")
     cwd = {"workspace": None, "skill": folder, "script": (folder / name).parent}[parameters.cwd]
@@ -177,8 +178,9 @@ async def _run_process(caller: Caller, pending: PendingRun, make: Callable[[Path
             result: RunResult = await call(caller.setup.runner, request)
         finally:
             changes = await asyncio.to_thread(workspace.changes_since, before)
-    if request.cwd and result.exit_code != 0:
-        advice = "This folder is read-only. Give outputs as $WORKSPACE/name."
+    is_redirected = any(str(request.skill_dir) in word for word in set(request.args).difference(pending.args))
+    if result.exit_code != 0 and (request.cwd or is_redirected):
+        advice = "Relative paths led into the skill, which is read-only. Give an output as $WORKSPACE/name."
         result = replace(result, hint=f"{result.hint or ''} {advice}".strip())
     text, artifact = report(pending, result, started, changes)
     if overlapped.is_set() and any(changes.values()):

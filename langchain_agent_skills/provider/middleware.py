@@ -11,13 +11,14 @@ from langchain.agents.middleware.types import (
     ModelResponse,
     ToolCallRequest,
 )
+from langchain.agents.structured_output import StructuredOutputValidationError
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool
 from langgraph.types import Command
 
 from langchain_agent_skills.objects.concurrency import run_inline, run_sync
 from langchain_agent_skills.objects.errors import SkillError
-from langchain_agent_skills.provider.broken_calls import streamed_calls
+from langchain_agent_skills.provider.broken_calls import broken_reply, streamed_calls
 from langchain_agent_skills.provider.caller import (
     Setup,
     anonymous_id,
@@ -46,14 +47,22 @@ class SkillToolkitMiddleware(AgentMiddleware[MiddlewareState, Any, Any]):
     ) -> ModelResult:
         call = run_inline(prepare(self._setup, self._own_tools, request))
         with streamed_calls() as streamed:
-            return call.finish(handler(call.request), streamed)
+            try:
+                response = handler(call.request)
+            except StructuredOutputValidationError as error:
+                response = broken_reply(error)
+        return call.finish(response, streamed)
 
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
     ) -> ModelResult:
         call = await prepare(self._setup, self._own_tools, request)
         with streamed_calls() as streamed:
-            return call.finish(await handler(call.request), streamed)
+            try:
+                response = await handler(call.request)
+            except StructuredOutputValidationError as error:
+                response = broken_reply(error)
+        return call.finish(response, streamed)
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], ToolResult]) -> ToolResult:
         routed = request if request.tool else run_sync(self._route(request))
@@ -76,12 +85,7 @@ class SkillToolkitMiddleware(AgentMiddleware[MiddlewareState, Any, Any]):
         try:
             text = f'{name!r} is a skill, not a tool. Call load_skill with skill_name="{caller.skill(name).name}".'
         except SkillError:
-            holders = [
-                skill.name
-                for skill in caller.visible.values()
-                if any(tool.name == name for tool in skill.tools)
-                or (name in self._setup.tools and name in skill.included_tools + skill.allowed_tools)
-            ]
+            holders = [skill.name for skill in caller.visible.values() if name in self._setup.tools_of(skill)]
             if not holders:
                 return request  # another middleware may know it
             text = f'The tool {name!r} comes with a skill. Call load_skill with skill_name="{holders[0]}" first.'

@@ -13,7 +13,7 @@ from langgraph.types import Command
 
 from langchain_agent_skills.catalog.instructions import render_skill
 from langchain_agent_skills.objects.errors import SkillError
-from langchain_agent_skills.provider.broken_calls import StreamedCalls, answer_broken_calls
+from langchain_agent_skills.provider.broken_calls import StreamedCalls, answer_broken_calls, without_second_answers
 from langchain_agent_skills.provider.caller import Caller, Setup, current_thread_id, parent_workspace
 from langchain_agent_skills.provider.messages import add_to_system, append_text, move_images
 from langchain_agent_skills.provider.offer import offered_actions, system_text
@@ -51,7 +51,7 @@ class ModelCall:
 
 async def prepare(setup: Setup, own_tools: Mapping[str, BaseTool], request: ModelRequest[Any]) -> ModelCall:
     caller = await setup.caller(request.runtime, request.state)
-    messages = await _annotate(caller, request.messages)
+    messages = await _annotate(caller, without_second_answers(request.messages))
     messages = move_images(messages, can_see=(getattr(request.model, "profile", None) or {}).get("image_inputs", True))
     if request.system_message is not None:
         messages.insert(0, request.system_message)

@@ -6,6 +6,7 @@ from typing import Any
 
 from langchain_agent_skills.catalog.prompt import escape
 from langchain_agent_skills.execution.runner import RunResult
+from langchain_agent_skills.objects.content import sendable
 from langchain_agent_skills.provider.caller import PendingRun
 
 _LISTED_CHANGES = 40
@@ -42,6 +43,6 @@ def report(
         "command": pending.command,
         **asdict(result),
         "duration": round(time.monotonic() - started, 4),
-        **{kind: [name.encode(errors="replace").decode() for name in changes.get(kind, [])] for kind in _CHANGE_LABELS},
+        **{kind: list(map(sendable, changes.get(kind, []))) for kind in _CHANGE_LABELS},
     }
     return "\n".join(lines), artifact

@@ -61,9 +61,8 @@ def messages_of(state: Any) -> Sequence[AnyMessage]:
 
 def load_in(message: object) -> Load | None:
     """The load that a `load_skill` answer records."""
-    is_answer = isinstance(message, ToolMessage) and message.name == "load_skill"
-    if is_answer and isinstance(message, ToolMessage) and isinstance(artifact := message.artifact, dict):
-        return Load(name=artifact["skill"], id=message.tool_call_id) if artifact.get("loaded") else None
+    if isinstance(message, ToolMessage) and message.name == "load_skill" and isinstance(message.artifact, dict):
+        return Load(name=message.artifact["skill"], id=message.tool_call_id) if message.artifact.get("loaded") else None
     return None
 
 

@@ -1,17 +1,17 @@
 """The one path that every tool call takes: validate, find the caller's skills, act, and report errors."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from langchain_core.runnables import ensure_config
-from langchain_core.tools import BaseTool, StructuredTool, ToolException
+from langchain_core.tools import BaseTool, ToolException
 from langgraph.prebuilt import ToolRuntime
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from langchain_agent_skills.objects.concurrency import run_sync
-from langchain_agent_skills.objects.content import Content
+from langchain_agent_skills.objects.content import Content, sendable
 from langchain_agent_skills.objects.errors import ConfigurationError, SkillError
 from langchain_agent_skills.objects.functions import explain
 from langchain_agent_skills.provider.caller import Caller, Setup
@@ -60,25 +60,31 @@ class Action(Generic[P]):
         async def run(runtime: ToolRuntime = None, **values: Any) -> Reply:  # type: ignore[assignment]
             graph = current_runtime()
             if not isinstance(runtime, ToolRuntime):
+                values |= {} if runtime is None else {"runtime": runtime}
                 runtime = ToolRuntime({}, graph.context, ensure_config(), graph.stream_writer, None, graph.store)
             try:
                 parameters = self.parse(values)
-                return await self.act(await setup.caller(graph, runtime.state, runtime), parameters)
+                content, artifact = await self.act(await setup.caller(graph, runtime.state, runtime), parameters)
             except ConfigurationError:
                 raise
             # Some providers drop a message's status, so the text itself says that this is an error.
             except (SkillError, OSError, UnicodeError) as error:
-                raise ToolException(f"Error: {error}") from error
+                raise ToolException(sendable(f"Error: {error}")) from error
+            return sendable(content) if isinstance(content, str) else content, artifact
 
-        def run_blocking(runtime: ToolRuntime = None, **values: Any) -> Reply:  # type: ignore[assignment]
-            return run_sync(run(runtime, **values))
+        return SkillTool(name=self.name, description=self.description, args_schema=self.schema, coroutine=run)
 
-        return StructuredTool(
-            name=self.name,
-            description=self.description,
-            args_schema=self.schema,
-            func=run_blocking,
-            coroutine=run,
-            response_format="content_and_artifact",
-            handle_tool_error=True,
-        )
+
+class SkillTool(BaseTool):
+    """`StructuredTool` would swallow a model's stray `config` or `self`, and run without it."""
+
+    coroutine: Callable[..., Coroutine[Any, Any, Reply]] = Field(exclude=True, repr=False)
+    response_format: Literal["content", "content_and_artifact"] = "content_and_artifact"
+    handle_tool_error: Any = True
+
+    # Naming `runtime` here keeps it, and the whole state with it, out of callbacks and traces.
+    def _run(self, /, runtime: ToolRuntime = None, **values: Any) -> Reply:  # type: ignore[assignment]
+        return run_sync(self.coroutine(runtime, **values))
+
+    async def _arun(self, /, runtime: ToolRuntime = None, **values: Any) -> Reply:  # type: ignore[assignment]
+        return await self.coroutine(runtime, **values)

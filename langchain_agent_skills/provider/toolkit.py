@@ -9,7 +9,6 @@ from typing import Any
 from langchain_core.embeddings import Embeddings
 from langchain_core.language_models import BaseChatModel
 from langchain_core.tools import BaseTool, BaseToolkit
-from langchain_core.tools import tool as make_tool
 from langgraph.store.base import BaseStore
 from pydantic import PrivateAttr
 
@@ -23,7 +22,7 @@ from langchain_agent_skills.objects.diagnostic import Diagnostic
 from langchain_agent_skills.objects.display import DiagnosticList, SkillList, toolkit_html
 from langchain_agent_skills.objects.errors import ConfigurationError
 from langchain_agent_skills.objects.skill import Skill
-from langchain_agent_skills.provider.caller import Approval, Caller, Setup
+from langchain_agent_skills.provider.caller import Approval, Caller, Setup, as_tool
 from langchain_agent_skills.provider.middleware import SkillToolkitMiddleware
 from langchain_agent_skills.provider.offer import all_actions, offered_actions, system_text
 from langchain_agent_skills.provider.subagent import subagent_tool
@@ -70,7 +69,6 @@ class SkillToolkit(BaseToolkit):
         super().__init__()
         if not isinstance(approval, bool) and not callable(approval):
             raise ConfigurationError("`approval` must be True, False, or a function of a PendingRun.")
-        unlockable = (tool if isinstance(tool, BaseTool) else make_tool(tool) for tool in tools)
         self._setup = Setup(
             source=_as_source(sources).deduplicated(),
             catalog=Catalog(catalog_budget, catalog_template, Search(embeddings)),
@@ -80,7 +78,7 @@ class SkillToolkit(BaseToolkit):
             workspace_tools=workspace_tools,
             preload=(preload,) if isinstance(preload, str) else tuple(preload),
             restore_budget=restore_budget,
-            tools={tool.name: tool for tool in unlockable},
+            tools={tool.name: tool for tool in map(as_tool, tools)},
         )
 
     @property

@@ -1,6 +1,7 @@
 """The tools that read, write and edit a workspace's files."""
 
 import asyncio
+import re
 import threading
 from collections.abc import Callable
 
@@ -13,6 +14,7 @@ from langchain_agent_skills.objects.names import not_found
 from langchain_agent_skills.provider.caller import Caller
 from langchain_agent_skills.provider.tool import Action, Offset, P, Parameters, Reply
 
+_LINE_END = r"(?>\r\n?|\n)"
 # Models send several edits of one file at once, and none may undo another.
 _writing = threading.Lock()
 
@@ -38,7 +40,7 @@ def _read(workspace: Workspace, parameters: ReadParameters) -> Content:
     path = workspace.resolve(parameters.path)
     if path.is_dir():
         listing = folder_listing(workspace.files(), path.relative_to(workspace.path).as_posix())
-        return page(listing.encode(errors="replace").decode(), parameters.offset) or "(empty folder)"
+        return page(listing, parameters.offset) or "(empty folder)"
     return present(_bytes(workspace, parameters.path), parameters.path, parameters.offset)
 
 
@@ -54,13 +56,16 @@ def _edit(workspace: Workspace, parameters: EditParameters) -> Content:
         if (encoding := sniff(data)[0]) is None:
             raise SkillError(f"{parameters.path} is a binary file. Change it with a script or a command.")
         encoding = "utf-8" if encoding == "ascii" else encoding
-        text, old, new = data.decode(encoding), parameters.old_text, parameters.new_text
-        if "\r\n" in text and (old not in text or "\n" not in old):  # the model was shown plain line ends
-            old, new = (part.replace("\r\n", "\n").replace("\n", "\r\n") for part in (old, new))
-        if (count := text.count(old)) != 1:
-            advice = "Include more of the text around it." if count else "Read the file and copy the text exactly."
-            raise SkillError(f"old_text occurs {count} times in {parameters.path}. {advice}")
-        workspace.write(parameters.path, text.replace(old, new).encode(encoding))
+        text = data.decode(encoding)
+        # The model was shown plain line ends, whatever the file has.
+        lines = re.split(_LINE_END, parameters.old_text)
+        around = re.split(_LINE_END.join(map(re.escape, lines)), text)
+        if len(around) != 2:
+            advice = "Include more of the text around it." if around[1:] else "Read the file and copy the text exactly."
+            raise SkillError(f"old_text occurs {len(around) - 1} times in {parameters.path}. {advice}")
+        line_end = [*re.findall(_LINE_END, text[:10_000]), "\n"][0]
+        new = re.sub(_LINE_END, line_end, parameters.new_text)
+        workspace.write(parameters.path, new.join(around).encode(encoding))
     return f"Edited {parameters.path}."
 
 

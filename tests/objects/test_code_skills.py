@@ -2,6 +2,7 @@ import asyncio
 import enum
 import json
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Literal
 
 import pytest
@@ -125,7 +126,7 @@ def test_a_class_carries_its_client_and_sees_each_callers_runtime(make_agent):
     assert "runtime" not in use(toolkit, "load_skill", skill_name="billing").text
 
 
-@pytest.mark.parametrize("error", [KeyError("gone"), SystemExit("gone")])
+@pytest.mark.parametrize("error", [KeyError("gone"), SystemExit("gone"), StopIteration()])
 def test_a_function_that_raises_gives_the_model_an_error(quota, error):
     @quota.script
     def fail():
@@ -133,7 +134,7 @@ def test_a_function_that_raises_gives_the_model_an_error(quota, error):
 
     message = call(quota, "fail", None)
     assert message.status == "error"
-    assert "gone" in message.text
+    assert type(error).__name__ in message.text
 
 
 def test_results_are_capped_and_never_blank(quota):
@@ -174,3 +175,24 @@ def test_mistakes_in_a_definition_are_refused_at_once(quota):
         quota.script(lambda *words: words)
     with pytest.raises(ConfigurationError, match="Make it a script"):
         quota.resource(name="lookup")(lambda key: key)
+
+
+def test_what_partial_binds_is_hidden_and_fixed(quota):
+    def charge(amount: int, tenant: str, client: asyncio.Lock):
+        return f"{amount} from {tenant}"
+
+    quota.script(partial(charge, tenant="acme", client=asyncio.Lock()))
+    assert "acme" not in use(SkillToolkit(quota), "load_skill", skill_name="quota").text
+    assert call(quota, "charge", ["2"]).text == "2 from acme"
+    assert call(quota, "charge", ["2", "--tenant", "globex"]).status == "error"
+    with pytest.raises(ConfigurationError, match="partial"):
+        quota.script(charge)
+
+
+def test_ordinary_signatures(quota):
+    @quota.script
+    def plan(limit: int = Field(5, gt=0), level: Literal[1, 2] = 1, count=3, dry=True):
+        return [limit, level, count * 2, dry]
+
+    assert json.loads(call(quota, "plan", "--level 2 --count 2 --dry false").text) == [5, 2, 4, False]
+    assert "limit: Input should be greater than 0" in call(quota, "plan", ["--limit", "-3"]).text

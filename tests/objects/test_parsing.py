@@ -53,6 +53,7 @@ def test_ways_of_saving_give_the_clean_result(text):
         "@mentions and tables",
         '"Tidy" means this',
         "'it's broken",
+        '"Deep research" for a topic, or "dig in"',
         "Track bug #12 to its end",
         "#1 tool for tables",
         "Triggers:",

@@ -81,3 +81,8 @@ def test_a_skill_that_is_taken_away_takes_its_tools_and_instructions(make_agent)
     agent.ask("/admin", context={"admin": True})
     assert "not a valid tool" in answers(agent.ask(context={"admin": False}))[0]
     assert "Admin steps." not in str(model.inputs[-1])
+
+
+def test_a_code_skill_can_carry_a_plain_function(make_agent):
+    model = ScriptedModel([load("admin"), tool_call("wipe"), "ok"])
+    assert answers(make_agent(model, SkillToolkit(Skill("admin", "x", tools=[wipe.func]))).ask())[1] == "Wiped."

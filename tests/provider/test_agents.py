@@ -100,6 +100,7 @@ def test_the_graphs_nodes(toolkit):
     assert isinstance(toolkit, BaseToolkit)
     assert graph.name == "helper"
     steps = [next(iter(update)) for update in Agent(graph).stream(stream_mode="updates")]
+    assert Agent(create_skill_graph(converting(), toolkit, name="bo")).ask()["messages"][-1].name == "bo"
     assert steps == ["model", "tools", "model", "script_runner", "model"]
 
 

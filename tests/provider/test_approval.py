@@ -5,7 +5,7 @@ from pydantic import ValidationError
 
 from langchain_agent_skills import ConfigurationError, DirectorySource, Skill, SkillToolkit
 from langchain_agent_skills.testing import ScriptedModel, tool_call
-from tests.support import answers, load, run, use, write_skill
+from tests.support import answers, load, on, run, use, write_skill
 
 APPROVE = {"type": "approve"}
 
@@ -102,9 +102,10 @@ def test_more_calls_than_worker_threads(start):
     assert sorted(map(int, agent.log())) == list(range(40))
 
 
-@pytest.mark.parametrize("file", ["scripts/log.sh", "lib.sh"])
+@pytest.mark.parametrize("file", ["scripts/log.sh", "lib.sh", "node_modules/a.js"])
 def test_code_that_changed_while_waiting_is_not_run(start, folder, file):
     agent, _ = start(run("kit", "log", "a"), run("kit", "log", "b"))
+    (folder / file).parent.mkdir(exist_ok=True)
     (folder / file).write_text('echo "$1" >> log')
     result = agent.decide(APPROVE)
     assert "changed while waiting" in answers(result)[0]
@@ -165,3 +166,32 @@ def test_approval_with_no_checkpointer_is_a_clear_error(folder, make_agent):
     with pytest.raises(ConfigurationError, match="checkpointer"):
         use(toolkit, "run_skill_script", skill_name="kit", script_name="log")
     assert toolkit.workspace("t").files() == []
+
+
+def test_a_code_scripts_real_values_are_what_is_judged(make_agent):
+    skill = Skill("code", "x")
+    skill.script(lambda dry_run=True: "Purged.", name="purge")
+    toolkit = SkillToolkit(skill, approval=lambda run: run.args != ["--dry-run", "true"])
+    steps = [
+        tool_call("run_skill_script", skill_name="code", script_name="purge", args=a) for a in ({}, {"dry_run": False})
+    ]
+    [pause] = make_agent(ScriptedModel(steps), toolkit, checkpointer=InMemorySaver()).ask()["__interrupt__"]
+    assert "purge --dry-run false" in pause.value["action_requests"][0]["description"]
+
+
+@pytest.mark.parametrize(("is_edited", "log"), [(False, [b"a"]), (True, [])])
+def test_updating_the_state_during_a_pause(start, folder, is_edited, log):
+    agent, _ = start(run("kit", "log", "a"))
+    agent.graph.update_state(on("t"), {"messages": []})
+    (folder / "lib.sh").write_text("edited" if is_edited else "")
+    agent.decide(APPROVE)
+    assert agent.log() == log
+
+
+def test_the_records_of_approved_runs_are_never_a_skills_files(folder, make_agent):
+    toolkit = SkillToolkit(folder, approval=True, workspace_root=folder / "data")
+    agent = make_agent(ScriptedModel([run("kit", "log", "a"), "ok"]), toolkit, checkpointer=InMemorySaver())
+    toolkit.workspace("t").create()
+    agent.ask()
+    assert answers(agent.decide(APPROVE))[0].startswith("ran a")
+    assert ".json" not in use(toolkit, "load_skill", thread="other", skill_name="kit").text

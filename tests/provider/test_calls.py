@@ -6,12 +6,17 @@ import shlex
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from langchain.agents import create_agent
+from langchain.agents.middleware import HumanInTheLoopMiddleware
+from langchain.agents.structured_output import ProviderStrategy
+from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage
+from langgraph.checkpoint.memory import InMemorySaver
 
 from langchain_agent_skills import RunResult, SkillToolkit
 from langchain_agent_skills.execution.arguments import parse_arguments, to_argv
 from langchain_agent_skills.testing import ScriptedModel, tool_call
-from tests.support import ECHO, answers, load, run, use, write_skill
+from tests.support import ECHO, Agent, answers, load, run, use, write_skill
 
 
 @pytest.fixture
@@ -88,6 +93,7 @@ def test_script_names_as_instructions_spell_them(toolkit, name):
 
 def test_a_whole_command_line_as_the_script_name(toolkit):
     assert script(toolkit, "python scripts/echo.py in.pdf 'a b'").text == '["in.pdf", "a b"]'
+    assert script(toolkit, "python scripts/echo.py in.pdf", args=["in.pdf", "out"]).text == '["in.pdf", "out"]'
     assert "Nearest: scripts/echo.py" in script(toolkit, "python scripts/ecoh.py in.pdf").text
 
 
@@ -146,3 +152,43 @@ def test_loading_twice_gives_a_reminder(toolkit, make_agent):
     )
     assert "Do it." in first
     assert twin == again == "'kit' is already loaded. Follow its instructions above."
+
+
+@pytest.mark.parametrize("stray", ["config", "run_manager", "callbacks", "self"])
+def test_names_that_langchain_reserves_are_errors_too(toolkit, make_agent, stray):
+    call = tool_call("run_skill_script", skill_name="kit", script_name="echo", **{stray: {"n": 1}})
+    assert f"{stray}: Extra inputs" in answers(make_agent(ScriptedModel([call, "ok"]), toolkit).ask())[0]
+
+
+def test_traces_get_the_arguments_and_the_artifact_but_not_the_state(toolkit):
+    seen = {}
+
+    class Tracer(BaseCallbackHandler):
+        def on_tool_start(self, serialized, text, *, inputs, **_):
+            seen["inputs"] = inputs
+
+        def on_tool_end(self, output, **_):
+            seen["artifact"] = output.artifact
+
+    agent = create_agent(ScriptedModel([run("kit", "echo"), "ok"]), middleware=[toolkit.middleware()])
+    agent.invoke({"messages": ["Go."]}, {"callbacks": [Tracer()]})
+    assert seen["inputs"] == {"skill_name": "kit", "script_name": "echo", "args": []}
+    assert seen["artifact"]["exit_code"] == 0
+
+
+def test_a_broken_call_beside_other_langchain_features(toolkit):
+    broken = AIMessage("", invalid_tool_calls=[{"name": "run_skill_script", "args": "{", "id": "bad"}])
+    model = ScriptedModel([broken, '{"n": 1}'])
+    middleware = [toolkit.middleware(), HumanInTheLoopMiddleware({"run_skill_script": True})]
+    answer = ProviderStrategy({"title": "Answer", "type": "object", "properties": {"n": {"type": "integer"}}})
+    agent = Agent(create_agent(model, middleware=middleware, response_format=answer, checkpointer=InMemorySaver()))
+    agent.ask()
+    assert agent.decide({"type": "reject"})["structured_response"] == {"n": 1}
+    assert [message.type for message in model.inputs[-1].messages] == ["system", "human", "ai", "tool"]
+
+
+def test_an_output_can_always_be_kept_in_the_workspace(toolkit, folder):
+    (folder / "README.md").touch()
+    argv = json.loads(script(toolkit, args=["README.md", "$WORKSPACE/assets/template.txt"]).text)
+    assert argv == ["README.md", str(toolkit.workspace("t").path / "assets/template.txt")]
+    assert "$WORKSPACE/name" in script(toolkit, "fail", args=["assets/template.txt"]).text

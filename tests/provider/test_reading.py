@@ -1,6 +1,8 @@
 import base64
 import io
+import os
 import re
+import sys
 
 import pytest
 from PIL import Image
@@ -191,3 +193,40 @@ def test_placeholders_are_filled_and_nothing_is_executed(tmp_path):
     assert f"{folder} " * 4 + "!`touch" in text
     assert text.count("</skill_instructions>") == 1
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_picture_cut_anywhere_never_ends_the_run(toolkit, library):
+    frames, whole = [Image.new("RGB", (4, 4), colour) for colour in ("red", "blue")], io.BytesIO()
+    frames[0].save(whole, "gif", save_all=True, append_images=frames[1:])
+    for length in range(6, whole.tell()):
+        (library / "cut.gif").write_bytes(whole.getvalue()[:length])
+        assert "cut.gif" in read(toolkit, "cut.gif").text
+
+
+def test_a_16_bit_picture_keeps_its_greys(toolkit, library):
+    Image.new("I;16", (2, 2), 128 * 257).save(library / "grey.png")
+    shown = Image.open(io.BytesIO(base64.b64decode(read(toolkit, "grey.png").content[1]["base64"])))
+    assert shown.getpixel((0, 0)) == (128, 128, 128, 255)
+
+
+def test_a_coloured_log_is_text(toolkit, library):
+    (library / "run.log").write_text("\x1b[31mred\x1b[0m")
+    assert read(toolkit, "run.log").text == "\x1b[31mred\x1b[0m"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Other systems refuse such names.")
+def test_a_file_name_that_is_not_utf8_can_be_sent(toolkit, library):
+    (library / os.fsdecode(b"caf\xe9.txt")).touch()
+    for message in (use(toolkit, "load_skill", skill_name="pdf"), read(toolkit, "."), read(toolkit, "cafe.txt")):
+        assert b"caf?.txt" in message.text.encode()
+
+
+def test_a_kubernetes_volume(tmp_path):
+    write_skill(tmp_path / "..2026_01_01", name="pdf", files={"table.md": "Table.", "scripts/x.py": "pass"})
+    (tmp_path / "..data").symlink_to("..2026_01_01")
+    for name in ("SKILL.md", "table.md", "scripts"):
+        (tmp_path / name).symlink_to(f"..data/{name}")
+    (tmp_path / "scripts/loop").symlink_to(".")
+    toolkit = SkillToolkit(tmp_path)
+    assert len(toolkit.list_skills()) == 1
+    assert read(toolkit, ".").text.split() == ["SKILL.md", "table.md", "scripts/x.py"]

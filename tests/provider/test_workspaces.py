@@ -178,3 +178,9 @@ create_skill_graph(model, SkillToolkit("kit")).invoke({"messages": ["Go."]}, {"c
         host.send_signal(signal.SIGINT)
         assert b"KeyboardInterrupt" in host.communicate()[1]
     assert workspace.files() == ["started"]
+
+
+def test_an_edit_matches_across_mixed_line_ends(toolkit):
+    toolkit.workspace("t").write("a.txt", "one\ntwo\r\nthree\rfour")
+    use(toolkit, "edit_workspace_file", path="a.txt", old_text="two\nthree\nfour", new_text="\\1")
+    assert toolkit.workspace("t").read("a.txt") == b"one\n\\1"
