@@ -40,7 +40,7 @@ async def render_skill(skill: Skill, arguments: str | None = None, *, fresh: boo
     """The instructions, then the resources and scripts that go with them."""
     if fresh or skill not in _files:
         _files[skill] = [name for name in await call(skill.list_files) if name.lower() != "skill.md"]
-    files = _files[skill]
+    files, packages = _files[skill], skill.grant.packages
     how = 'Call read_skill_resource for "SKILL.md"'
     body = page(await filled_instructions(skill, arguments), size=WHOLE_BODY_CHARACTERS, how=how)
     origin = f' origin="{html.escape(skill.origin)}"' if skill.origin else ""
@@ -50,6 +50,7 @@ async def render_skill(skill: Skill, arguments: str | None = None, *, fresh: boo
         f'<skill_instructions name="{html.escape(skill.name)}"{origin}>\n{body}\n</skill_instructions>',
         file_list("Resources, for read_skill_resource:", resources + [name for name in files if not is_script(name)]),
         file_list("Scripts, for run_skill_script:", scripts + [name for name in files if is_script(name)]),
+        f"Python packages provided, so do not install them: {', '.join(packages)}" if packages else "",
     ]
     return sendable("\n".join(filter(None, parts)))
 

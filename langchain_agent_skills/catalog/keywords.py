@@ -14,7 +14,7 @@ from langchain_agent_skills.objects.skill import Skill
 # The name and description count five times among the body's words, and a little more in a field of their own.
 _HEAD_REPEATS = 5
 _HEAD_BOOST = 0.3
-_MAX_BODY_CHARACTERS = 20_000  # the most that the specification recommends
+_MAX_BODY_CHARACTERS = 50_000  # as much as loading shows
 _MAX_QUERY_CHARACTERS = 4_000
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\u0e00-\u0e7f"
 # Written out twice, not with `+`, which lets the engine skip ahead.

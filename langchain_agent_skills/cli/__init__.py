@@ -4,6 +4,8 @@ import io
 import logging
 import sys
 from collections.abc import Sequence
+from importlib.metadata import version
+from typing import Annotated
 
 import typer
 
@@ -12,7 +14,6 @@ from langchain_agent_skills.cli.terminal import LogHandler, complain
 from langchain_agent_skills.objects.errors import SkillError
 
 app = typer.Typer(
-    help="Agent Skills for LangChain and LangGraph.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -24,11 +25,24 @@ app.command()(browse.show)
 app.command()(authoring.new)
 app.command()(validate.validate)
 app.command()(authoring.pack)
-app.command()(run.run)
+app.command(context_settings={"ignore_unknown_options": True})(run.run)
 app.command()(chat.chat)
 app.command("eval")(evaluate.evaluate)
 app.command()(serve.serve)
 app.command()(doctor.doctor)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(version("langchain-agent-skills"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Agent Skills for LangChain and LangGraph."""
 
 
 def main(args: Sequence[str] | None = None) -> None:

@@ -7,7 +7,7 @@ from langchain_core.messages.utils import count_tokens_approximately
 from rich.table import Column, Table
 
 from langchain_agent_skills import Skill
-from langchain_agent_skills.cli.options import Json, Sources, open_toolkit
+from langchain_agent_skills.cli.options import Json, Sources, name_and_sources, open_toolkit
 from langchain_agent_skills.cli.run import call_tool
 from langchain_agent_skills.cli.terminal import console, inert, note, say, say_json
 
@@ -42,6 +42,7 @@ def show(
     as_json: Json = False,
 ) -> None:
     """Print what the model gets when it loads a skill, and its size."""
+    skill, sources = name_and_sources(skill, sources)
     toolkit = open_toolkit(sources)
     if resource:
         message = call_tool(toolkit, "read_skill_resource", skill_name=skill, resource_name=resource)

@@ -69,7 +69,10 @@ def _undeclared_imports(folder: Path, scripts: list[Path]) -> Iterator[Diagnosti
             # Most packages' names hold their module's, as `pyyaml` does `yaml`.
             package = DISTRIBUTIONS.get(module, module).lower().replace("_", "-").removesuffix("-headless")
             if module not in provided and package not in packages:
-                fix = "Add its package to requirements.txt or to a `# /// script` header."
+                provided.add(module)  # once is enough to say it
+                fix = (
+                    f"Add {DISTRIBUTIONS.get(module, 'its package')} to requirements.txt or to a `# /// script` header."
+                )
                 yield Diagnostic("warning", f"`{module}` is imported but not declared.", fix, script, line)
 
 

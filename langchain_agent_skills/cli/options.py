@@ -11,6 +11,7 @@ import typer
 
 from langchain_agent_skills import ArchiveSource, ConfigurationError, GitSource, SkillSource, SkillToolkit, SourceError
 from langchain_agent_skills.objects.names import find_name
+from langchain_agent_skills.objects.parsing import read_skill
 from langchain_agent_skills.sources.archive import ARCHIVE_SUFFIXES
 from langchain_agent_skills.sources.directory import DirectorySource
 from langchain_agent_skills.sources.remote import public_url
@@ -58,6 +59,13 @@ def open_toolkit(locations: Sequence[str] | None, grants: Sequence[str] | None =
         name, right = _parse_grant(grant)
         source = source.granted(find_name(name, names, "skill"), **right)
     return SkillToolkit(source, **options)
+
+
+def name_and_sources(skill: str, sources: list[str] | None) -> tuple[str, list[str] | None]:
+    """Let a skill's folder stand for its name, as it does in the commands that take only paths."""
+    file = Path(skill, "SKILL.md")
+    found = read_skill(file)[0] if not sources and file.is_file() else None
+    return (found.name, [skill]) if found else (skill, sources)
 
 
 def no_skills(locations: Sequence[str] | None) -> SourceError:

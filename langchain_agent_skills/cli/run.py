@@ -9,7 +9,7 @@ from langgraph.prebuilt import ToolRuntime
 
 from langchain_agent_skills import SkillError, SkillToolkit
 from langchain_agent_skills.cli.conversation import THREAD
-from langchain_agent_skills.cli.options import SOURCES_HELP, Files, Grants, Json, Output, Unconfined
+from langchain_agent_skills.cli.options import SOURCES_HELP, Files, Grants, Json, Output, Unconfined, name_and_sources
 from langchain_agent_skills.cli.session import open_session
 from langchain_agent_skills.cli.terminal import note, say, say_json
 
@@ -29,6 +29,7 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Run one script exactly as an agent would, and print what the model would get."""
+    skill, sources = name_and_sources(skill, sources)
     call = {"skill_name": skill, "script_name": script, "args": args or [], "stdin": stdin.read() if stdin else None}
     with open_session(sources, files, output, grants, unconfined) as session:
         message = call_tool(session.toolkit, "run_skill_script", **call)

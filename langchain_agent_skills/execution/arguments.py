@@ -59,6 +59,8 @@ def split_invocation(line: str) -> tuple[str, list[str]]:
 
 def locate_files(argv: Sequence[str], skill_dir: Path, workspace: Path, cwd: Path | None) -> tuple[str, ...]:
     """Make absolute each argument that names a file which the script would not find from where it starts."""
+    in_skill = cwd is not None and not cwd.is_relative_to(workspace)
+    home = cwd if cwd and not in_skill else workspace
 
     def locate(word: str, option: str) -> str:
         word = SKILL_DIR_PLACEHOLDER.sub(lambda _: str(skill_dir), word)
@@ -67,8 +69,8 @@ def locate_files(argv: Sequence[str], skill_dir: Path, workspace: Path, cwd: Pat
         if not re.search(r"\w[./]", word) or os.path.isabs(word) or ".." in Path(word).parts:
             return word
         is_output = _OUTPUT_OPTION.fullmatch(option)
-        if is_output or os.path.exists(os.path.join(workspace, word)):
-            return os.path.join(workspace, word) if cwd else word
+        if is_output or os.path.exists(os.path.join(home, word)):
+            return os.path.join(home, word) if in_skill else word
         is_bundled = not _ABOUT_THE_SKILL.fullmatch(word) and os.path.exists(os.path.join(skill_dir, word))
         return os.path.join(skill_dir, word) if is_bundled else word
 

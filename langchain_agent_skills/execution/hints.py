@@ -53,6 +53,8 @@ def denial_hint(request: RunRequest, result: RunResult) -> str | None:
     if result.exit_code == 0:
         return None
     text = _ending(result)
+    if re.search(r"\b(?:pip3?|uv pip) install\b", request.command or ""):
+        return f"A command cannot install packages. The application can, with {_granted(request, 'packages=[...]')}."
     if not request.grant.network and _NETWORK.search(text):
         return _for_scripts(request, "The sandbox has no network.", "network=True")
     if re.search(r"MemoryError|Cannot allocate memory|out of memory", text):
@@ -63,7 +65,10 @@ def denial_hint(request: RunRequest, result: RunResult) -> str | None:
         for path in map(PurePosixPath, _PATH.findall(line)[-1:]):
             in_skill = request.skill_dir and path.is_relative_to(request.skill_dir)
             if "read-only" in line.lower() or (in_skill and "no such" not in line.lower()):
-                return "Only the workspace and $TMPDIR can be written. Write there, or copy the file there first."
+                return (
+                    "Only the workspace and $TMPDIR can be written. Send the output there. If the script can only "
+                    'write beside itself, run a copy with a command: cp -r "$SKILL_DIR" copy'
+                )
             if not in_skill and not path.is_relative_to(request.workspace):
                 call = _granted(request, f"read=[{json.dumps(str(path), ensure_ascii=False)}]")
                 return (

@@ -21,7 +21,7 @@ class RunRequest:
     command: str | None = None
     stdin: str | None = None
     cwd: Path | None = None
-    """A folder of the skill to start in. The default is the workspace."""
+    """A folder of the skill or the workspace to start in. The default is the workspace."""
     skill_name: str | None = None
     skill_dir: Path | None = None
     grant: Grant = field(default_factory=Grant)

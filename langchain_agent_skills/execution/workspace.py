@@ -78,9 +78,15 @@ class Workspace:
             file.write(data)
 
     def add(self, file: str | os.PathLike[str], name: str | None = None) -> str:
-        """Copy a file in, and return its name in the workspace."""
-        name = name or Path(file).name
-        if Path(file).resolve() != self.resolve(name):
+        """Copy in a file or a folder, and return its name in the workspace."""
+        name = name or Path(os.path.abspath(file)).name
+        if os.path.isdir(file):
+            self.resolve(name).mkdir(parents=True, exist_ok=True)
+            for inner in sorted(Path(file).iterdir()):
+                # Not through a link, nor into the workspaces themselves when the folder holds them.
+                if not inner.is_symlink() and not inner.name.endswith(WORKSPACE_SUFFIX):
+                    self.add(inner, f"{name}/{inner.name}")
+        elif Path(file).resolve() != self.resolve(name):
             with open(file, "rb") as source, self.open(name, "wb") as target:
                 shutil.copyfileobj(source, target)
         return name

@@ -29,6 +29,8 @@ def is_environment(names: list[str]) -> bool:
 
 def is_script(name: str) -> bool:
     path = PurePosixPath(name)
+    if path.name == "__init__.py":
+        return False
     return path.suffix.lower() in _SCRIPT_SUFFIXES or (not path.suffix and path.parts[0] in ("scripts", "bin"))
 
 

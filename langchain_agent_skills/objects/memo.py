@@ -29,6 +29,10 @@ class Memo(Generic[T]):
                 self._values.popitem(last=False)
         return value
 
+    def drop(self, key: Hashable) -> None:
+        with self._lock:
+            self._values.pop(key, None)
+
     def get_or_make(self, key: Hashable, make: Callable[[], T]) -> T:
         value = self.get(key)
         return self.put(key, make()) if value is None else value

@@ -6,7 +6,7 @@ from typing import Any
 from langchain.agents.middleware.types import ExtendedModelResponse, ModelRequest, ModelResponse
 from langchain.chat_models import init_chat_model
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage, AnyMessage, SystemMessage, ToolCall, ToolMessage
+from langchain_core.messages import AIMessage, AnyMessage, SystemMessage
 from langchain_core.runnables import Runnable, RunnableLambda
 from langchain_core.tools import BaseTool
 from langgraph.graph import END, START, StateGraph
@@ -17,7 +17,7 @@ from langgraph.types import Checkpointer, Send
 
 from langchain_agent_skills.provider.middleware import ModelResult
 from langchain_agent_skills.provider.offer import RUNNING_TOOLS
-from langchain_agent_skills.provider.state import SkillState, messages_of
+from langchain_agent_skills.provider.state import SkillState, latest_calls, messages_of
 from langchain_agent_skills.provider.toolkit import SkillToolkit
 from langchain_agent_skills.sources.base import current_runtime
 
@@ -55,7 +55,7 @@ class SkillNodes:
 
     def route(self, state: Any) -> list[Send] | str:
         """After the model: one `Send` for each call, so that resuming one never repeats another."""
-        calls, answered = _latest_calls(messages_of(state))
+        calls, answered = latest_calls(messages_of(state))
         if not calls:
             return END
         waiting = (call for call in calls if call["id"] not in answered)
@@ -64,7 +64,7 @@ class SkillNodes:
 
     def route_after_tools(self, state: Any) -> str:
         """Back to the model, unless every tool that it called is `return_direct`."""
-        tools = [self.tools.tools_by_name.get(call["name"]) for call in _latest_calls(messages_of(state))[0]]
+        tools = [self.tools.tools_by_name.get(call["name"]) for call in latest_calls(messages_of(state))[0]]
         return END if tools and all(tool and tool.return_direct for tool in tools) else "model"
 
     def _call(self, state: Any) -> dict[str, Any]:
@@ -116,16 +116,6 @@ def create_skill_graph(
     graph.add_conditional_edges("tools", nodes.route_after_tools, ["model", END])
     graph.add_edge("script_runner", "model")
     return graph.compile(checkpointer, store=store, name=name)
-
-
-def _latest_calls(messages: Sequence[AnyMessage]) -> tuple[list[ToolCall], set[str]]:
-    answered: set[str] = set()
-    for message in reversed(messages):
-        if isinstance(message, AIMessage):
-            return message.tool_calls, answered
-        if isinstance(message, ToolMessage):
-            answered.add(message.tool_call_id)
-    return [], answered
 
 
 def _bound(request: ModelRequest[Any]) -> Runnable[Any, AIMessage]:

@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, PlainValidator, WithJsonSchema
 
@@ -48,21 +48,22 @@ class ScriptParameters(Parameters):
     ] = []  # noqa: RUF012
     stdin: str | None = None
     cwd: Annotated[
-        Literal["workspace", "skill", "script"],
+        str,
         BeforeValidator(lambda value: value or "workspace"),
-        Field(description="Folder to start in. Default: workspace"),
+        Field(description='Where to start: "workspace" (default), a folder in it, "skill" or "script"'),
     ] = "workspace"
 
 
 class CommandParameters(Parameters):
     command: str = Field(min_length=1)
-    skill_name: str | None = Field(None, description="Gives the command that skill's files, modules and packages")
+    skill_name: str | None = Field(None, description="Gives it that skill's packages, modules and read-only $SKILL_DIR")
 
 
 @dataclass(frozen=True)
 class Job:
     pending: PendingRun
     run: Callable[[], Awaitable[Reply]]
+    uses_workspace: bool = True
 
     @property
     def description(self) -> str:
@@ -100,12 +101,13 @@ async def script_job(caller: Caller, parameters: ScriptParameters) -> Job:
             raise SkillError(f"{name} reads no stdin. Usage: {function.usage}")
         bound = function.bind(arguments)
         pending = replace(pending, args=spell_out(bound))
-        return Job(pending, partial(_run_function, caller, pending, function, bound))
-    _refuse_nul(argv)
+        return Job(pending, partial(_run_function, caller, pending, function, bound), uses_workspace=False)
+    _refuse_nul([*argv, parameters.cwd])
     folder = Path(skill.path or "")
-    cwd = {"workspace": None, "skill": folder, "script": (folder / name).parent}[parameters.cwd]
+    places = {"workspace": None, "skill": folder, "script": (folder / name).parent}
 
     def request(workspace: Path) -> RunRequest:
+        cwd = places[parameters.cwd] if parameters.cwd in places else caller.workspace.resolve(parameters.cwd)
         args = locate_files(argv, folder, workspace, cwd)
         return RunRequest(workspace=workspace, script=folder / name, args=args, stdin=parameters.stdin, cwd=cwd)
 
@@ -179,10 +181,10 @@ async def _run_process(caller: Caller, pending: PendingRun, make: Callable[[Path
         finally:
             changes = await asyncio.to_thread(workspace.changes_since, before)
     is_redirected = any(str(request.skill_dir) in word for word in set(request.args).difference(pending.args))
-    if result.exit_code != 0 and (request.cwd or is_redirected):
+    if result.exit_code != 0 and (pending.cwd in ("skill", "script") or is_redirected):
         advice = "Relative paths led into the skill, which is read-only. Give an output as $WORKSPACE/name."
         result = replace(result, hint=f"{result.hint or ''} {advice}".strip())
     text, artifact = report(pending, result, started, changes)
     if overlapped.is_set() and any(changes.values()):
-        text += "\n(Another call ran at the same time, so some of these files may be its work.)"
+        text += "\n(Another agent worked here at the same time, so some of these files may be its work.)"
     return text, artifact | {"workspace": str(request.workspace), "overlapped": overlapped.is_set()}

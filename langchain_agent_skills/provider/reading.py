@@ -3,7 +3,6 @@
 import asyncio
 from pathlib import Path
 
-from langchain_core.messages import AIMessage
 from pydantic import Field
 
 from langchain_agent_skills.catalog.instructions import filled_instructions, render_skill
@@ -15,7 +14,7 @@ from langchain_agent_skills.objects.skill import Skill
 from langchain_agent_skills.provider.caller import Caller
 from langchain_agent_skills.provider.functions import run_function
 from langchain_agent_skills.provider.lookup import owner_of
-from langchain_agent_skills.provider.state import memory_of, messages_of
+from langchain_agent_skills.provider.state import latest_calls, memory_of, messages_of
 from langchain_agent_skills.provider.tool import Action, Offset, Parameters, Reply
 
 _SEARCH_PAGE = 8
@@ -46,7 +45,7 @@ async def _load(caller: Caller, parameters: LoadParameters) -> Reply:
 
 def _model_has(caller: Caller, skill: Skill, text: str) -> bool:
     messages = messages_of(caller.state)
-    calls = next((message.tool_calls for message in reversed(messages) if isinstance(message, AIMessage)), [])
+    calls, _ = latest_calls(messages)
     twins = [call["id"] for call in calls if (call["name"], call["args"]) == (LOAD.name, {"skill_name": skill.name})]
     if caller.tool_runtime.tool_call_id in twins[1:] or skill in caller.preloaded:
         return True

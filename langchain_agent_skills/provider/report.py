@@ -1,5 +1,6 @@
 """What the model and the application are told about a run."""
 
+import re
 import time
 from dataclasses import asdict
 from typing import Any
@@ -10,6 +11,7 @@ from langchain_agent_skills.objects.content import sendable
 from langchain_agent_skills.provider.caller import PendingRun
 
 _LISTED_CHANGES = 40
+_INTERNALS = re.compile(r"((?:^|/)(?:\.git|node_modules|__pycache__)/).*")
 _CHANGE_LABELS = {
     "created": "Created in the workspace",
     "changed": "Changed in the workspace",
@@ -32,7 +34,7 @@ def report(
     if result.hint:
         lines.append(f"Hint: {result.hint}")
     for kind, names in changes.items():
-        if names:
+        if names := list(dict.fromkeys(_INTERNALS.sub(r"\1", name) for name in names)):
             shown = (name if name.isprintable() else escape(ascii(name)) for name in names[:_LISTED_CHANGES])
             more = f" and {len(names) - _LISTED_CHANGES} more" if len(names) > _LISTED_CHANGES else ""
             lines.append(f"{_CHANGE_LABELS[kind]}: {', '.join(shown)}{more}")

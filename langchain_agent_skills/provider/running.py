@@ -6,6 +6,7 @@ from langchain_agent_skills.objects.errors import SkillError
 from langchain_agent_skills.provider.approval import ask, run_once
 from langchain_agent_skills.provider.caller import Caller
 from langchain_agent_skills.provider.jobs import CommandParameters, Job, ScriptParameters, command_job, script_job
+from langchain_agent_skills.provider.order import after_earlier_calls
 from langchain_agent_skills.provider.tool import Action, P, Reply
 
 
@@ -14,6 +15,8 @@ def _run_action(
 ) -> Action[P]:
     async def act(caller: Caller, values: P) -> Reply:
         job = await prepare(caller, values)
+        if job.uses_workspace:
+            await after_earlier_calls(caller)
         answer = await ask(caller, job, name, values.model_dump(exclude_unset=True))
         if answer is None:
             return await job.run()
@@ -37,13 +40,14 @@ def _run_action(
 
 RUN_SCRIPT = _run_action(
     "run_skill_script",
-    "Run a skill's script, with no shell, in the workspace: the folder with the user's files and your outputs.",
+    "Run a skill's script, with no shell, in the workspace: this conversation's folder, with the user's files.",
     ScriptParameters,
     script_job,
 )
 RUN_COMMAND = _run_action(
     "run_workspace_command",
-    "Run a bash command in the workspace, such as a program you wrote. Each command starts afresh there.",
+    "Run a bash command in the workspace, such as a program you wrote. Each starts afresh there, "
+    "and by default has no network and keeps no file outside it. Batched calls run in order.",
     CommandParameters,
     command_job,
 )

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, NotRequired, TypedDict
 
 from langchain.agents.middleware.types import AgentState, PrivateStateAttr
-from langchain_core.messages import AnyMessage, ToolMessage
+from langchain_core.messages import AIMessage, AnyMessage, ToolCall, ToolMessage
 from langgraph.graph.message import add_messages
 
 from langchain_agent_skills.objects.errors import ConfigurationError
@@ -57,6 +57,17 @@ def memory_of(state: Any) -> Memory:
 
 def messages_of(state: Any) -> Sequence[AnyMessage]:
     return state if isinstance(state, list) else _field(state, "messages") or []
+
+
+def latest_calls(messages: Sequence[AnyMessage]) -> tuple[list[ToolCall], set[str]]:
+    """The model's last tool calls, and the ids of those that have their answer."""
+    answered: set[str] = set()
+    for message in reversed(messages):
+        if isinstance(message, AIMessage):
+            return message.tool_calls, answered
+        if isinstance(message, ToolMessage):
+            answered.add(message.tool_call_id)
+    return [], answered
 
 
 def load_in(message: object) -> Load | None:

@@ -15,6 +15,7 @@ from langchain_agent_skills.objects.content import Content, sendable
 from langchain_agent_skills.objects.errors import ConfigurationError, SkillError
 from langchain_agent_skills.objects.functions import explain
 from langchain_agent_skills.provider.caller import Caller, Setup
+from langchain_agent_skills.provider.order import in_progress
 from langchain_agent_skills.sources.base import current_runtime
 
 Reply = tuple[Content, dict[str, Any]]
@@ -63,8 +64,9 @@ class Action(Generic[P]):
                 values |= {} if runtime is None else {"runtime": runtime}
                 runtime = ToolRuntime({}, graph.context, ensure_config(), graph.stream_writer, None, graph.store)
             try:
-                parameters = self.parse(values)
-                content, artifact = await self.act(await setup.caller(graph, runtime.state, runtime), parameters)
+                with in_progress(graph, runtime.tool_call_id):
+                    parameters = self.parse(values)
+                    content, artifact = await self.act(await setup.caller(graph, runtime.state, runtime), parameters)
             except ConfigurationError:
                 raise
             # Some providers drop a message's status, so the text itself says that this is an error.

@@ -12,10 +12,11 @@ from langchain_agent_skills.objects.content import Content, folder_listing, page
 from langchain_agent_skills.objects.errors import SkillError
 from langchain_agent_skills.objects.names import not_found
 from langchain_agent_skills.provider.caller import Caller
+from langchain_agent_skills.provider.order import after_earlier_calls
 from langchain_agent_skills.provider.tool import Action, Offset, P, Parameters, Reply
 
 _LINE_END = r"(?>\r\n?|\n)"
-# Models send several edits of one file at once, and none may undo another.
+# Parallel agents may edit one file at once, and neither may undo the other.
 _writing = threading.Lock()
 
 
@@ -79,6 +80,7 @@ def _bytes(workspace: Workspace, name: str) -> bytes:
 
 def _file_action(name: str, about: str, parameters: type[P], work: Callable[[Workspace, P], Content]) -> Action[P]:
     async def act(caller: Caller, values: P) -> Reply:
+        await after_earlier_calls(caller)
         return await asyncio.to_thread(work, caller.workspace, values), values.model_dump(include={"path"})
 
     return Action(name, about, parameters, act)

@@ -1,6 +1,7 @@
 import os
 import shlex
 import zipfile
+from importlib.metadata import version
 
 import pytest
 
@@ -43,3 +44,13 @@ def test_pack_leaves_out_secrets_and_litter(cli, tmp_path):
 def test_pack_writes_nothing_that_would_not_load(cli, tmp_path, description, output, cause):
     assert cause in cli("pack", write_skill(tmp_path / "one", description=description), "-o", output).error
     assert not (tmp_path / output).exists()
+
+
+def test_a_folder_stands_for_its_skill(cli, tmp_path):
+    cli("new", tmp_path / "far/greeter")
+    assert "Ada" in cli("run", tmp_path / "far/greeter", "main.py", "--name", "Ada").out
+    assert "# greeter" in cli("show", "far/greeter/").out
+
+
+def test_the_version(cli):
+    assert cli("--version").out.strip() == version("langchain-agent-skills")

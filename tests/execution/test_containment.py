@@ -124,7 +124,7 @@ class World:
         source, copy = Path(langchain_agent_skills.__file__).parent, self.root / "lib/langchain_agent_skills"
         shutil.copytree(source / "execution", copy / "execution")
         (copy / "objects").mkdir()
-        for name in ("errors.py", "grant.py", "cache.py"):
+        for name in ("errors.py", "grant.py", "cache.py", "files.py"):
             shutil.copy(source / "objects" / name, copy / "objects")
         for folder in (copy, copy / "execution"):
             (folder / "__init__.py").write_text("")

@@ -99,7 +99,7 @@ def test_parallel_calls_are_each_decided_and_run_once(start):
 def test_more_calls_than_worker_threads(start):
     agent, pauses = start([run("kit", "log", [str(number)]) for number in range(40)])
     agent.send(Command(resume={pause.id: {"decisions": [APPROVE]} for pause in pauses}))
-    assert sorted(map(int, agent.log())) == list(range(40))
+    assert list(map(int, agent.log())) == list(range(40))
 
 
 @pytest.mark.parametrize("file", ["scripts/log.sh", "lib.sh", "node_modules/a.js"])

@@ -3,6 +3,8 @@ import os
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -98,13 +100,48 @@ def test_an_edit_keeps_the_files_encoding_and_line_ends(toolkit, encoding):
     assert toolkit.workspace("t").read("a.txt") == "é\r\n2\r\ntwo\r\n".encode(encoding)
 
 
-def test_a_run_does_not_claim_a_parallel_calls_files_as_its_own(toolkit, make_agent):
+def test_a_batch_runs_in_order_and_each_run_reports_its_own_files(toolkit, make_agent):
+    batch = [
+        tool_call("write_workspace_file", path="make.sh", content="sleep 0.2; echo hi > in.txt"),
+        tool_call("run_workspace_command", command="bash make.sh"),
+        tool_call("run_workspace_command"),
+        run("kit", "upper"),
+        tool_call("read_workspace_file", path="out.txt"),
+    ]
+    _, made, _, upper, read = answers(make_agent(ScriptedModel([batch, "ok"]), toolkit).ask())
+    assert made == "(no output)\nCreated in the workspace: in.txt"
+    assert (upper, read) == ("HI\nCreated in the workspace: out.txt", "HI\n")
+
+
+def test_a_run_does_not_claim_a_parallel_agents_files_as_its_own(toolkit):
     lines = [f"touch {mine}; until test -e {other}; do sleep 0.01; done" for mine, other in ("ab", "ba")]
-    calls = [tool_call("run_workspace_command", command=line) for line in lines]
-    model = ScriptedModel([calls, tool_call("run_workspace_command", command="touch c"), "ok"])
-    *parallel, alone = answers(make_agent(model, toolkit).ask())
-    assert ["may be its work" in answer for answer in parallel] == [True, True]
-    assert alone == "(no output)\nCreated in the workspace: c"
+    with ThreadPoolExecutor(2) as pool:
+        assert all("may be its work" in message.text for message in pool.map(partial(command, toolkit), lines))
+
+
+def test_a_folder_goes_in_and_a_script_can_start_there(toolkit, tmp_path):
+    (tmp_path / "project/.git").mkdir(parents=True)
+    (tmp_path / "project/in.txt").write_text("hi")
+    (tmp_path / "project/link").symlink_to(tmp_path)
+    assert toolkit.workspace("t").add(tmp_path / "project") == "project"
+    call = partial(use, toolkit, "run_skill_script", skill_name="kit", script_name="upper")
+    assert call(cwd="project").text == "HI\nCreated in the workspace: project/out.txt"
+    assert "outside the workspace" in call(cwd="..").text
+    assert command(toolkit, "touch project/.git/{a,b}").text.endswith("workspace: project/.git/")
+
+
+@pytest.mark.parametrize(
+    "line", ["uv run scripts/upper.py", "uv run --with x -q python -m scripts.upper", "uvx bash@5 -c 'echo HI'"]
+)
+def test_uv_commands_start_what_is_already_there(toolkit, line):
+    toolkit.workspace("t").write("in.txt", "hi")
+    assert command(toolkit, line, skill_name="kit").text.startswith("HI")
+
+
+def test_the_model_is_told_about_packages(folder):
+    toolkit = SkillToolkit(DirectorySource(folder).granted("kit", packages=["pypdf"]), workspace_tools=True)
+    assert "do not install them: pypdf" in use(toolkit, "load_skill", skill_name="kit").text
+    assert "packages=[...]" in command(toolkit, "pip install --no-index nothing").text
 
 
 def test_parallel_edits_all_land(toolkit, make_agent):

@@ -23,7 +23,7 @@ _LINUX = """
     /usr /bin /sbin /lib /lib32 /lib64 /nix/store /opt/libreoffice* /var/cache/fontconfig /var/lib/texmf
     /var/lib/ghostscript /sys/devices/system/cpu /etc/alternatives /etc/ld.so.cache /etc/ld-musl* /etc/passwd /etc/group
     /etc/localtime /etc/mime.types /etc/fonts /etc/libreoffice /etc/java* /etc/ImageMagick* /etc/texmf
-    /etc/ssl/openssl.cnf /etc/crypto-policies
+    /etc/ssl/openssl.cnf /etc/crypto-policies /var/spool/libreoffice
 """
 _MACOS = """
     /usr /bin /sbin /System/Library /System/Cryptexes /System/Volumes/Preboot/Cryptexes /Library/Apple /Library/Fonts
