@@ -4,6 +4,7 @@ Imports come before the clock starts, for every library alike. What a library im
 """
 
 import asyncio
+import gc
 import json
 import logging
 import statistics
@@ -11,6 +12,7 @@ import sys
 import time
 import uuid
 import warnings
+from pathlib import Path
 
 import psutil
 
@@ -19,6 +21,11 @@ def timed(function):
     started = time.perf_counter()
     result = function()
     return time.perf_counter() - started, result
+
+
+def timed_cold(function):
+    gc.collect()  # or the garbage of the imports is charged to whoever comes next
+    return timed(function)
 
 
 def size_of(*parts):
@@ -46,7 +53,7 @@ def discovery(name, library, requests):
     if name == "agent-framework":
         from agent_framework import FileSkillsSource
 
-        seconds, found = timed(lambda: len(asyncio.run(FileSkillsSource(library).get_skills(None))))
+        seconds, found = timed_cold(lambda: len(asyncio.run(FileSkillsSource(library).get_skills(None))))
     elif name == "pydantic-ai-skills":
         from pydantic_ai import Agent
         from pydantic_ai.models.test import TestModel
@@ -62,14 +69,14 @@ def discovery(name, library, requests):
                 return ready
 
         reading = []
-        seconds, capability = timed(lambda: Timed(library))
+        seconds, capability = timed_cold(lambda: Timed(library))
         Agent(TestModel(call_tools=[]), capabilities=[capability]).run_sync("Hi")
         seconds, found = seconds + reading[0], len(capability.skill_names)
     else:
         import langchain.agents  # noqa: F401
 
         discover = langchain_side(name)[1]
-        seconds, found = timed(lambda: discover(library))
+        seconds, found = timed_cold(lambda: discover(library))
     return {"discovery": seconds, "found": found}
 
 
@@ -94,7 +101,7 @@ def turns(name, library, requests):
 
     make, saver = langchain_side(name)[0], InMemorySaver()
     memory = psutil.Process().memory_info().rss
-    building, agent = timed(lambda: create_agent(Instant(), middleware=[make(library)], checkpointer=saver))
+    building, agent = timed_cold(lambda: create_agent(Instant(), middleware=[make(library)], checkpointer=saver))
     result = {"first_turn": building + turn(agent, requests[0])}
     result["memory"] = psutil.Process().memory_info().rss - memory
     result["checkpoint"] = sum(len(blob) for _, blob in saver.blobs.values())
@@ -154,4 +161,6 @@ if __name__ == "__main__":
     logging.disable(logging.CRITICAL)
     warnings.simplefilter("ignore")
     measure, name, library = sys.argv[1:]
+    for file in Path(library).glob("*/SKILL.md"):  # so that no library is timed on the disk
+        file.read_bytes()
     print(json.dumps(globals()[measure](name, library, json.load(sys.stdin))))

@@ -1,5 +1,6 @@
 """Reading a `SKILL.md` as people really write it. Every repair is reported."""
 
+import codecs
 import os
 import re
 from collections.abc import Callable
@@ -13,14 +14,15 @@ from langchain_agent_skills.objects.diagnostic import Diagnostic
 from langchain_agent_skills.objects.skill import Skill
 
 MAX_SKILL_FILE_BYTES = 10_000_000
-MAX_FRONT_MATTER_CHARACTERS = 100_000
+MAX_FRONT_MATTER_BYTES = 100_000
 MAX_NAME_CHARACTERS = 64
 MAX_DESCRIPTION_CHARACTERS = 1024
 
 _MAX_DEPTH = 50
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
-_HANDLER = YAMLHandler(re.compile(r"^-{3,}[ \t]*$", re.MULTILINE))
-_PREAMBLE = re.compile(r"(?:\s+|<!--.*?-->|#[^\n]*)*+", re.DOTALL)
+_FENCE: Any = re.compile(rb"^-{3,}[ \t]*$", re.MULTILINE)
+_HANDLER: Any = YAMLHandler(_FENCE)
+_PREAMBLE = re.compile(rb"(?:\s+|<!--.*?-->|#[^\n]*)*+", re.DOTALL)
 _ENTRY = re.compile(r"^([\w.-]+)[ \t]*:(?!//)(.*(?:\n(?![\w.-]+[ \t]*:(?!//)).*)*)", re.MULTILINE)
 _UNQUOTED_WITH_HASH = re.compile(r"^description[ \t]*:\s+[^\s\"'>|#][^\n]*?(?:\n[ \t][^\n]*?)*?[ \t]#", re.MULTILINE)
 _TAGGED = re.compile(r"\ndescription: +[&!]")
@@ -54,13 +56,14 @@ def parse_skill(data: bytes, file: str | Path, folder: Path | None = None) -> tu
     folder = folder or Path(file).parent
 
     def warn(key: str, message: str, fix: str) -> None:
-        diagnostics.append(Diagnostic("warning", message, fix, Path(file), line_of(key, text)))
+        diagnostics.append(Diagnostic("warning", message, fix, Path(file), _line_of(key, data)))
 
     try:
-        text = data.decode().removeprefix("\ufeff")
-        if "\r" in text:
-            text = re.sub(r"\r\n?", "\n", text)
-        header, body = _split(text)
+        data.decode()  # only to check it: the body stays bytes, which is how a skill holds it
+        data = data.removeprefix(codecs.BOM_UTF8)
+        if b"\r" in data:
+            data = b"\n".join(data.splitlines())
+        header, body = _split(data)
         fields = _fields(header, warn)
         description = _description(fields, warn)
     except UnicodeDecodeError as error:
@@ -72,26 +75,25 @@ def parse_skill(data: bytes, file: str | Path, folder: Path | None = None) -> tu
     return Skill(name, description, body.strip(), front_matter=fields, path=folder), diagnostics
 
 
-def line_of(key: str, text: str) -> int:
-    """The line on which a front matter key stands, or 1."""
-    found = re.search(rf"^{re.escape(key)}[ \t]*:", text, re.MULTILINE)
-    return text.count("\n", 0, found.start()) + 1 if found else 1
+def _line_of(key: str, data: bytes) -> int:
+    found = re.search(rb"^%b[ \t]*:" % re.escape(key.encode()), data, re.MULTILINE)
+    return data.count(b"\n", 0, found.start()) + 1 if found else 1
 
 
-def _split(text: str) -> tuple[str, str]:
-    preamble = _PREAMBLE.match(text)
-    rest = text[preamble.end() if preamble else 0 :]
+def _split(data: bytes) -> tuple[str, bytes]:
+    preamble = _PREAMBLE.match(data)
+    rest = data[preamble.end() if preamble else 0 :]
     if not _HANDLER.detect(rest):
-        cause = "there is no front matter" if text.strip() else "the file is empty"
+        cause = "there is no front matter" if data.strip() else "the file is empty"
         raise _UnusableError(cause, "Start it with `name:` and `description:` between two `---` lines.")
     try:
         header, body = _HANDLER.split(rest)
     except ValueError:
         raise _UnusableError("the front matter is never closed", "End it with a `---` line.") from None
-    if len(header) > MAX_FRONT_MATTER_CHARACTERS:
-        cause = f"the front matter is over {MAX_FRONT_MATTER_CHARACTERS:,} characters"
+    if len(header) > MAX_FRONT_MATTER_BYTES:
+        cause = f"the front matter is over {MAX_FRONT_MATTER_BYTES:,} bytes"
         raise _UnusableError(cause, "Move the bulk into the body.")
-    return header, body
+    return header.decode(), body
 
 
 def _fields(header: str, warn: Warn) -> dict[str, Any]:
@@ -128,28 +130,28 @@ def _may_have_lost_text(header: str) -> bool:
 def _load(text: str) -> dict[str, Any] | None:
     """Build values from the parser's events. Every scalar stays as typed, in half of `yaml.load`'s time."""
     items: list[Any] = []
-    outer: list[tuple[list[Any], str | None]] = []
+    outer: list[list[Any]] = []
     anchors: dict[str | None, Any] = {}
     try:
         for event in iter(_LOADER(text).get_event, None):
-            if isinstance(event, yaml.ScalarEvent):
-                anchors[event.anchor] = event.value
+            if type(event) is yaml.ScalarEvent:
                 items.append(event.value)
+                if event.anchor:
+                    anchors[event.anchor] = event.value
             elif isinstance(event, yaml.CollectionStartEvent) and len(outer) < _MAX_DEPTH:
-                outer.append((items, event.anchor))
+                outer.append(items)
                 items = []
             elif isinstance(event, yaml.CollectionEndEvent):
                 value = (
                     dict(zip(items[::2], items[1::2], strict=True)) if type(event) is yaml.MappingEndEvent else items
                 )
-                items, anchor = outer.pop()
-                anchors[anchor] = value
+                items = outer.pop()
                 items.append(value)
-            elif isinstance(event, yaml.AliasEvent) and isinstance(anchors[event.anchor], str):
+            elif isinstance(event, yaml.AliasEvent) and event.anchor in anchors:
                 items.append(anchors[event.anchor])
             elif isinstance(event, yaml.NodeEvent):  # nesting or aliases that could grow without bound
                 return None
-    except (yaml.YAMLError, TypeError, KeyError):
+    except (yaml.YAMLError, TypeError):
         return None
     return items[0] if len(items) == 1 and isinstance(items[0], dict) else None
 
@@ -164,9 +166,13 @@ def _as_text(raw: str) -> str:
     )
 
 
+def _one_line(value: Any) -> str:
+    text = value.strip() if isinstance(value, str) else ""
+    return text if text.isprintable() and "  " not in text else " ".join(text.split())
+
+
 def _description(fields: dict[str, Any], warn: Warn) -> str:
-    value = fields.get("description")
-    description = " ".join(value.split()) if isinstance(value, str) else ""
+    description = _one_line(fields.get("description"))
     if not description:
         raise _UnusableError("there is no description", "Add `description:` with what it does and when to use it.")
     if len(description) > MAX_DESCRIPTION_CHARACTERS:
@@ -176,8 +182,7 @@ def _description(fields: dict[str, Any], warn: Warn) -> str:
 
 
 def _name(fields: dict[str, Any], folder_name: str, warn: Warn) -> str:
-    value = fields.get("name")
-    name = " ".join(value.split()) if isinstance(value, str) else ""
+    name = _one_line(fields.get("name"))
     if not name:
         warn("name", "There is no name, so the folder's is used.", f"Add `name: {folder_name}`.")
         return folder_name.strip() or "skill"

@@ -23,8 +23,8 @@ class _Instructions:
     def __get__(self, skill: "Skill | None", owner: type) -> str:
         return str(vars(skill)["instructions"], "utf-8") if skill else ""
 
-    def __set__(self, skill: "Skill", text: str) -> None:
-        vars(skill)["instructions"] = text.encode(errors="replace")
+    def __set__(self, skill: "Skill", text: str | bytes) -> None:
+        vars(skill)["instructions"] = text if isinstance(text, bytes) else text.encode(errors="replace")
 
 
 @dataclass(eq=False, repr=False)

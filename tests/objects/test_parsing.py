@@ -130,7 +130,7 @@ def test_allowed_tools(value):
         ("", "empty"),
         (CLEAN.encode("cp1252"), "not UTF-8"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
-        ("---\ndescription: " + "x" * 100_001 + "\n---\n", "100,000 characters"),
+        ("---\ndescription: " + "x" * 100_001 + "\n---\n", "100,000 bytes"),
     ],
     ids=lambda value: str(value)[:20],
 )
