@@ -12,13 +12,12 @@ REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 class MiniLM(Embeddings):
     def __init__(self):
         self.tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
-        self.tokenizer.no_padding()
-        self.tokenizer.enable_truncation(256)
         model = hf_hub_download(REPOSITORY, "onnx/model.onnx")
         self.session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
 
     def embed_query(self, text):
-        ids = np.array([self.tokenizer.encode(text).ids])
+        encoded = self.tokenizer.encode(text)
+        ids = np.array([encoded.ids[: min(sum(encoded.attention_mask), 256)]])
         inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
         return self.session.run(None, inputs)[0][0].mean(axis=0).tolist()
 

@@ -132,9 +132,9 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         root = Path(scratch).resolve()
         libraries = {size: write_library(skills, size, root / str(size)) for size in SIZES}
-        results = measure(libraries, requests, options.rounds)
         expected = write_corpus(options.corpus, root / "corpus") if options.corpus else None
         scores = relevance(root / "corpus" if expected else libraries[2_000], requests, hybrid=options.hybrid)
+        results = measure(libraries, requests, options.rounds)
         report(results, scores, statistics.median(python("-c", IMPORT_TIME) for _ in range(9)))
         if expected:
             check_descriptions(root / "corpus", expected)

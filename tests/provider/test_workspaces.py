@@ -1,5 +1,6 @@
 import asyncio
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -47,6 +48,7 @@ def test_files_in_files_out_and_across_a_restart(toolkit, folder, tmp_path):
     assert (artifact["created"], artifact["changed"], artifact["deleted"]) == (["d/new"], ["out.txt"], ["in.txt"])
 
 
+@pytest.mark.skipif(not shutil.which("git"), reason="Needs git.")
 def test_workspaces_are_made_when_needed_ignored_by_git_listed_and_deleted(toolkit, tmp_path):
     use(toolkit, "load_skill", skill_name="kit")
     assert not (tmp_path / ".skill-workspaces").exists()
@@ -221,3 +223,13 @@ def test_an_edit_matches_across_mixed_line_ends(toolkit):
     toolkit.workspace("t").write("a.txt", "one\ntwo\r\nthree\rfour")
     use(toolkit, "edit_workspace_file", path="a.txt", old_text="two\nthree\nfour", new_text="\\1")
     assert toolkit.workspace("t").read("a.txt") == b"one\n\\1"
+
+
+def test_version_1_of_the_layout_opens(toolkit, tmp_path):
+    key = "chat-1-d56d98b9a9d2445e1b8359ee"
+    (tmp_path / f".skill-workspaces/{key}.skill-workspace").mkdir(parents=True)
+    (tmp_path / f".skill-workspaces/{key}.skill-workspace/kept.txt").write_text("Kept.")
+    (records := tmp_path / f".skill-workspaces/.records.skill-workspace/{key}").mkdir(parents=True)
+    (records / "workspace.json").write_text('{"version": 1, "thread_id": "Chat 1", "anonymous": false}')
+    assert toolkit.workspaces() == [toolkit.workspace("Chat 1")]
+    assert toolkit.workspace("Chat 1").read("kept.txt") == b"Kept."
