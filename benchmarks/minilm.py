@@ -11,13 +11,13 @@ REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 
 class MiniLM(Embeddings):
     def __init__(self):
-        self.tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
+        self.tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json")).compile()
         model = hf_hub_download(REPOSITORY, "onnx/model.onnx")
         self.session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
 
     def embed_query(self, text):
         encoded = self.tokenizer.encode(text)
-        ids = np.array([encoded.ids[: min(sum(encoded.attention_mask), 256)]])
+        ids = np.array([encoded.ids[: sum(encoded.attention_mask)]])
         inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
         return self.session.run(None, inputs)[0][0].mean(axis=0).tolist()
 

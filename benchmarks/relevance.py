@@ -33,7 +33,9 @@ def relevance(library, requests, *, hybrid):
     if hybrid:
         from benchmarks.minilm import MiniLM
 
-        toolkits["ours with all-MiniLM-L6-v2"] = SkillToolkit(library, embeddings=MiniLM())
+        embeddings = MiniLM()
+        embeddings.embed_query("Fail here, since search would go on with keywords alone.")
+        toolkits["ours with all-MiniLM-L6-v2"] = SkillToolkit(library, embeddings=embeddings)
     rankings = {name: [[s.name for s in kit.search(query)] for query in queries] for name, kit in toolkits.items()}
     # Skills that only a user may invoke are out of our search, so they are kept out of the baseline's way too.
     rankings["bm25s"] = with_bm25s([s for s in toolkits["ours"].list_skills() if not s.user_only], queries)

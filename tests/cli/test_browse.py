@@ -1,9 +1,9 @@
 import shutil
-import subprocess
 
 import pytest
 
 from langchain_agent_skills import SkillToolkit
+from tests.sources.helpers import git
 from tests.support import use, write_skill
 
 NOISY = "[bold]x[/nope] :smile: \x1b[2J \x9b1m \u202e"
@@ -33,16 +33,12 @@ def test_list_keeps_diagnostics_out_of_its_result(cli, skills):
 def test_archives_and_git_refs_are_sources_and_are_current(cli, skills, tmp_path):
     assert names(cli("list", shutil.make_archive("all", "gztar", skills), "--json")) == ["charts", "forms"]
 
-    def git(*args):
-        identity = ["-c", "user.name=t", "-c", "user.email=t@example.com"]
-        subprocess.run(["git", *identity, *args], cwd=skills, check=True, capture_output=True)
-
     for args in (["init"], ["add", "."], ["commit", "-m", "one"], ["tag", "v1"]):
-        git(*args)
+        git(skills, *args)
     url = skills.as_uri()
     assert names(cli("list", url, "--json")) == ["charts", "forms"]
-    git("rm", "-r", "forms")
-    git("commit", "-m", "two")
+    git(skills, "rm", "-r", "forms")
+    git(skills, "commit", "-m", "two")
     assert names(cli("list", url, "--json")) == ["charts"]
     assert names(cli("list", f"{url}#v1:forms", "--json")) == ["forms"]
     assert cli("validate", f"{url}#v1").out == "2 of 2 valid.\n"

@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import io
 import os
+import shutil
 import socket
 import subprocess
 import threading
@@ -11,6 +12,7 @@ import time
 import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import pytest
 from langgraph.runtime import Runtime
 
 from langchain_agent_skills.objects.concurrency import run_sync
@@ -52,6 +54,8 @@ def eventually(condition):
 
 
 def git(folder, *arguments):
+    if not shutil.which("git"):
+        pytest.skip("Needs git.")
     identity = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
     environment = os.environ | {"GIT_CONFIG_GLOBAL": os.devnull}
     command = ["git", "-C", str(folder), *identity, *arguments]
