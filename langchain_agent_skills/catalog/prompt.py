@@ -1,6 +1,7 @@
 """What the model is told about the library, within a budget of characters."""
 
 import html
+import string
 import weakref
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -87,7 +88,7 @@ def entries(skills: Iterable[Skill], width: int | None = None) -> str:
         label = f"- {escape(skill.name)}" + (f" (from {escape(skill.origin)})" if skill.origin else "")
         line = f"{label}: {escape(skill.description)}"
         if width is not None and len(line) > width:
-            line = f"{line[: width - 1]}…" if width > len(label) + 20 else label
+            line = f"{line[: width - 1].rstrip(string.ascii_letters)}…" if width > len(label) + 20 else label
         lines.append(line)
     return "\n".join(lines)
 

@@ -67,7 +67,7 @@ def denial_hint(request: RunRequest, result: RunResult) -> str | None:
             if "read-only" in line.lower() or (in_skill and "no such" not in line.lower()):
                 return (
                     "Only the workspace and $TMPDIR can be written. Send the output there. If the script can only "
-                    'write beside itself, run a copy with a command: cp -r "$SKILL_DIR" copy'
+                    'write beside itself, run a copy with a command that has its skill_name: cp -r "$SKILL_DIR" copy'
                 )
             if not in_skill and not path.is_relative_to(request.workspace):
                 call = _granted(request, f"read=[{json.dumps(str(path), ensure_ascii=False)}]")

@@ -29,6 +29,8 @@ def index_settings() -> tuple[dict[str, str], list[str]]:
             values = [v for v in values if v.startswith("http") or os.path.exists(v.removeprefix("file://"))]
         if values:
             env.setdefault(variable, separator.join(values))
+    if pip.get("extra-index-url"):  # pip goes on to the next index when one has no fitting version, and uv would stop
+        env.setdefault("UV_INDEX_STRATEGY", "unsafe-first-match")
     return env, ["--no-index"] if pip.get("no-index", "").lower() in ("1", "true", "yes", "on") else []
 
 

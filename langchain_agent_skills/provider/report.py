@@ -34,7 +34,7 @@ def report(
     if result.hint:
         lines.append(f"Hint: {result.hint}")
     for kind, names in changes.items():
-        if names := list(dict.fromkeys(_INTERNALS.sub(r"\1", name) for name in names)):
+        if names := list(dict.fromkeys(_INTERNALS.sub(r"\1…", name) for name in names)):
             shown = (name if name.isprintable() else escape(ascii(name)) for name in names[:_LISTED_CHANGES])
             more = f" and {len(names) - _LISTED_CHANGES} more" if len(names) > _LISTED_CHANGES else ""
             lines.append(f"{_CHANGE_LABELS[kind]}: {', '.join(shown)}{more}")

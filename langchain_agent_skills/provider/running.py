@@ -40,7 +40,8 @@ def _run_action(
 
 RUN_SCRIPT = _run_action(
     "run_skill_script",
-    "Run a skill's script, with no shell, in the workspace: this conversation's folder, with the user's files.",
+    "Run a skill's script, with no shell, in the workspace: this conversation's folder, with the user's files. "
+    "The skill's own folder is read-only.",
     ScriptParameters,
     script_job,
 )

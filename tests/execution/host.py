@@ -3,6 +3,7 @@
 import asyncio
 import dataclasses
 import json
+import signal
 import sys
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from langchain_agent_skills.execution.unconfined import SubprocessRunner
 from langchain_agent_skills.objects.errors import SkillError
 from langchain_agent_skills.objects.grant import Grant
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a suite started in the background ignores it
 backend, _, older_abi = sys.argv[1].partition("-abi")
 if older_abi:
     real_abi = landlock.kernel_abi

@@ -126,6 +126,15 @@ async def test_pips_index_is_used_and_its_password_is_not_shown(bench, index, mo
     assert "hunter2" not in str(failure.value)
 
 
+async def test_pips_extra_index_does_not_hide_the_main_one(bench, index, monkeypatch):
+    monkeypatch.delenv("UV_DEFAULT_INDEX")
+    (extra := index.folder / "extra/demo-lib").mkdir(parents=True)
+    (extra / "demo_lib-0.9-py2-none-any.whl").touch()
+    monkeypatch.setenv("PIP_INDEX_URL", index.url)
+    monkeypatch.setenv("PIP_EXTRA_INDEX_URL", f"{index.url}/extra")
+    assert (await SubprocessRunner()(bench.script(USE, grant=GRANT))).stdout == "installed\n"
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("folder", [".", "scripts"])
 def test_requirements_as_people_save_them(bench, encoding, folder):

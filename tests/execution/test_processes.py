@@ -60,6 +60,7 @@ async def test_death_of_the_host_ends_the_tree(backend, runner, bench, marker, s
         await eventually((bench.workspace / "ready").exists)
         assert processes_with(marker)
         host.send_signal(signal)
+        await eventually(lambda: host.poll() is not None)
     await eventually(lambda: not processes_with(marker))
 
 

@@ -129,7 +129,7 @@ def test_a_folder_goes_in_and_a_script_can_start_there(toolkit, tmp_path):
     call = partial(use, toolkit, "run_skill_script", skill_name="kit", script_name="upper")
     assert call(cwd="project").text == "HI\nCreated in the workspace: project/out.txt"
     assert "outside the workspace" in call(cwd="..").text
-    assert command(toolkit, "touch project/.git/{a,b}").text.endswith("workspace: project/.git/")
+    assert command(toolkit, "touch project/.git/{a,b}").text.endswith("workspace: project/.git/…")
 
 
 @pytest.mark.parametrize(

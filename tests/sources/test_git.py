@@ -10,6 +10,8 @@ from langchain_agent_skills.objects.errors import ConfigurationError, SourceErro
 from langchain_agent_skills.sources.git import GitSource
 from tests.sources.helpers import commit, eventually, git, listed, names, skill_md, write
 
+pytestmark = pytest.mark.skipif(not shutil.which("git"), reason="Needs git.")
+
 
 @pytest.fixture
 def repo(tmp_path):
