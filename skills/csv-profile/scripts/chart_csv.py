@@ -1,6 +1,6 @@
 # /// script
 # requires-python = ">=3.11"
-# dependencies = ["chardet>=7.4", "matplotlib>=3.9"]
+# dependencies = ["chardet>=7.8", "matplotlib>=3.9"]
 # ///
 """Draw a bar, line or histogram chart from a CSV file, and print the figures drawn as JSON."""
 

@@ -1,6 +1,6 @@
 # /// script
 # requires-python = ">=3.11"
-# dependencies = ["chardet>=7.4"]
+# dependencies = ["chardet>=7.8"]
 # ///
 """Print a CSV file's row count, and each column's type and figures, as JSON."""
 
