@@ -3,7 +3,7 @@
 import codecs
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ MAX_FRONT_MATTER_BYTES = 100_000
 MAX_NAME_CHARACTERS = 64
 MAX_DESCRIPTION_CHARACTERS = 1024
 
+_BATCH = 32
 _MAX_DEPTH = 50
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _FENCE: Any = re.compile(rb"^-{3,}[ \t]*$", re.MULTILINE)
@@ -29,6 +30,7 @@ _TAGGED = re.compile(r"\ndescription: +[&!]")
 _PASTED_SPACES = str.maketrans({"\t": "  ", "\xa0": " "})
 _VALID_NAME = re.compile(r"[^\W_]+(?:-[^\W_]+)*")
 
+Parsed = tuple[Skill | None, list[Diagnostic]]
 Warn = Callable[[str, str, str], None]
 
 
@@ -36,21 +38,31 @@ class _UnusableError(Exception):
     """Holds the cause and the fix."""
 
 
-def read_skill(file: str | Path, folder: Path | None = None) -> tuple[Skill | None, list[Diagnostic]]:
+def read_skill(file: str | Path, folder: Path | None = None) -> Parsed:
     """Read the skill that `file` describes. Its `folder` is the file's own unless given."""
+    return next(read_skills([(file, folder)]))
+
+
+def read_skills(places: Sequence[tuple[str | Path, Path | None]]) -> Iterator[Parsed]:
+    """Read many, in batches: system calls between every two parses leave the processor's caches cold."""
+    for start in range(0, len(places), _BATCH):
+        batch = [(_content(file), file, folder) for file, folder in places[start : start + _BATCH]]
+        for content, file, folder in batch:
+            yield parse_skill(content, file, folder) if isinstance(content, bytes) else (None, [content])
+
+
+def _content(file: str | Path) -> bytes | Diagnostic:
     try:
         with open(file, "rb", buffering=0) as stream:
-            too_large = os.fstat(stream.fileno()).st_size > MAX_SKILL_FILE_BYTES
-            data = b"" if too_large else stream.read()
+            if os.fstat(stream.fileno()).st_size <= MAX_SKILL_FILE_BYTES:
+                return stream.read()
     except OSError as error:
-        return None, [Diagnostic("error", f"Skipped: {error.strerror}.", "Make the file readable.", Path(file))]
-    if too_large:
-        message = f"Skipped: the file is over {MAX_SKILL_FILE_BYTES:,} bytes."
-        return None, [Diagnostic("error", message, "Move the bulk into resource files.", Path(file))]
-    return parse_skill(data, file, folder)
+        return Diagnostic("error", f"Skipped: {error.strerror}.", "Make the file readable.", Path(file))
+    message = f"Skipped: the file is over {MAX_SKILL_FILE_BYTES:,} bytes."
+    return Diagnostic("error", message, "Move the bulk into resource files.", Path(file))
 
 
-def parse_skill(data: bytes, file: str | Path, folder: Path | None = None) -> tuple[Skill | None, list[Diagnostic]]:
+def parse_skill(data: bytes, file: str | Path, folder: Path | None = None) -> Parsed:
     """Parse the content of `file`. A file that cannot be used gives no skill and one error."""
     diagnostics: list[Diagnostic] = []
     folder = folder or Path(file).parent

@@ -2,16 +2,18 @@
 
 import os
 from collections import defaultdict, deque
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from langchain_agent_skills.objects.diagnostic import Diagnostic
 from langchain_agent_skills.objects.files import WORKSPACE_SUFFIX, is_environment, is_searched
 from langchain_agent_skills.objects.listing import Listing
-from langchain_agent_skills.objects.parsing import read_skill
+from langchain_agent_skills.objects.parsing import Parsed, read_skills
 from langchain_agent_skills.objects.skill import Skill
 
 Stamp = tuple[int, int, int] | None
+_Version = tuple[str, Stamp, bool]  # a SKILL.md, its stamp, and whether there are files beside it
 
 
 def stamp(path: str) -> Stamp:
@@ -30,15 +32,13 @@ class Scan:
         self.stamps: dict[str, Stamp] = {str(root): stamp(str(root))}
         self.linked: list[str] = []
         """Where the links that were followed lead."""
-        self._known = previous._read if previous else {}
-        self._read: dict[tuple[str, Stamp, bool], tuple[Skill | None, list[Diagnostic]]] = {}
         self._problems: list[Diagnostic] = []
         if root.is_file():
             file = root.resolve() if root.resolve().name.lower() == "skill.md" else root.parent.resolve() / root.name
-            self._add_skill(str(file), file.parent, has_files=True)
+            folders = {self._version(str(file), has_files=True): file.parent}
         else:
-            self._walk(os.path.realpath(root))
-        self._known = {}
+            folders = dict(self._walk(os.path.realpath(root)))
+        self._read: dict[_Version, Parsed] = _read_changed(folders, previous._read if previous else {})
         if previous and (self._read, self._problems) == (previous._read, previous._problems):
             self.listing: Listing = previous.listing
         else:
@@ -50,7 +50,7 @@ class Scan:
         """Whether a new pass would find the same, judged without listing or reading anything."""
         return all(stamp(path) == known for path, known in self.stamps.items())
 
-    def _walk(self, root: str) -> None:
+    def _walk(self, root: str) -> Iterator[tuple[_Version, Path]]:
         # Breadth first, so that the shallowest skill keeps a contested name. Every path here is a real path.
         queue, seen = deque([root]), {root}
         while queue:
@@ -79,9 +79,9 @@ class Scan:
                 file, target = skill_file
                 if file != target and len(entries) == 1 and os.path.basename(target).lower() == "skill.md":
                     # A lone link stands for the skill that it points at, whose other files are over there.
-                    self._add_skill(target, Path(target).parent, has_files=True)
+                    yield self._version(target, has_files=True), Path(target).parent
                 else:
-                    self._add_skill(file, Path(folder), has_files=len(entries) > 1)
+                    yield self._version(file, has_files=len(entries) > 1), Path(folder)
 
     def _follow(self, link: str) -> str | None:
         self.stamps[link] = stamp(link)
@@ -94,18 +94,22 @@ class Scan:
         self.linked.append(target)
         return target
 
-    def _add_skill(self, file: str, folder: Path, *, has_files: bool) -> None:
+    def _version(self, file: str, *, has_files: bool) -> _Version:
         self.stamps[file] = stamp(file)
-        key = (file, self.stamps[file], has_files)
-        if key in self._known:
-            self._read[key] = self._known[key]
-            return
-        skill, _ = self._read[key] = read_skill(file, folder)
-        if skill:
-            skill.has_files = has_files
+        return file, self.stamps[file], has_files
 
     def _problem(self, path: str, message: str, fix: str) -> None:
         self._problems.append(Diagnostic("error", message, fix, Path(path)))
+
+
+def _read_changed(folders: dict[_Version, Path], known: dict[_Version, Parsed]) -> dict[_Version, Parsed]:
+    """Parse the versions that are not `known`, and keep the order of `folders`."""
+    changed = [version for version in folders if version not in known]
+    fresh = dict(zip(changed, read_skills([(version[0], folders[version]) for version in changed]), strict=True))
+    for (_, _, has_files), (skill, _) in fresh.items():
+        if skill:
+            skill.has_files = has_files
+    return {version: fresh.get(version) or known[version] for version in folders}
 
 
 def _with_nesting(skills: list[Skill]) -> list[Skill]:
