@@ -21,7 +21,8 @@ def confine(launch: Launch, policy: Policy, limits: Limits) -> Launch:
     argv = [_program(), "--unshare-all", "--die-with-parent", "--as-pid-1", "--cap-drop", "ALL"]
     argv += ["--share-net"] if policy.network else []
     os.mkdir(temporary := f"{policy.scratch}/.tmp")
-    argv += ["--proc", "/proc", "--remount-ro", "/proc", *_devices(policy.scratch), "--bind", temporary, "/tmp"]
+    argv += ["--proc", "/proc", "--remount-ro", "/proc", "--bind", temporary, "/tmp"]
+    argv += _devices(policy.scratch, temporary)
     mounts = {path: ["--ro-bind-try", path, path] for path in policy.readable}
     mounts |= {path: ["--bind", path, path] for path in (policy.workspace, policy.scratch)}
     bound = list(mounts)
@@ -57,14 +58,15 @@ def _program() -> str:
     raise SkillError("bwrap is not installed")
 
 
-def _devices(scratch: str) -> list[str]:
+def _devices(scratch: str, temporary: str) -> list[str]:
+    """Return the arguments for /dev. Shared memory is kept with the temporary files, since each folder costs time."""
     if os.stat("/dev/null").st_uid != os.geteuid():
-        os.mkdir(shared := f"{scratch}/.shm")
-        return ["--dev", "/dev", "--bind", shared, "/dev/shm", "--remount-ro", "/dev"]
+        return ["--dev", "/dev", "--bind", temporary, "/dev/shm", "--remount-ro", "/dev"]
     # Root owns the host's device files and could change their modes, so it gets copies.
     if os.statvfs(scratch).f_flag & os.ST_NODEV:
         raise SkillError("as root it needs a temporary folder that is not mounted nodev")
-    os.makedirs(f"{scratch}/.dev/shm")
+    os.mkdir(f"{scratch}/.dev")
+    os.symlink("/tmp", f"{scratch}/.dev/shm")
     for device in DEVICES:
         os.mknod(f"{scratch}/.{device[1:]}", stat.S_IFCHR | 0o600, os.stat(device).st_rdev)
     for name, target in (("fd", ""), ("stdin", "/0"), ("stdout", "/1"), ("stderr", "/2")):
