@@ -74,9 +74,8 @@ def shebang(script: Path) -> list[str]:
     return words
 
 
-def language_of(script: Path) -> str | None:
-    """Return a script's language: by its extension, or else by its `#!` line."""
-    words = shebang(script)
+def language_of(script: Path, words: list[str]) -> str | None:
+    """Return a script's language: by its extension, or else by the `words` of its `#!` line."""
     name = PurePosixPath(words[0]).name if words else ""
     if re.fullmatch(r"python[\d.]*", name) or (name == "uv" and "run" in words):
         name = "python"
@@ -92,7 +91,8 @@ def interpreter(language: str, interpreters: Interpreters, purpose: str) -> list
 
 def script_argv(script: Path, location: str, interpreters: Interpreters) -> list[str]:
     """Return the command line for `script`, which the run finds at `location`. It needs no run bit."""
-    language, words = language_of(script), shebang(script)
+    words = shebang(script)
+    language = language_of(script, words)
     if language is None and not words:
         if not os.access(script, os.X_OK):
             raise SkillError(f"{script.name} has no known extension, #! line or run bit. Read it as a resource.")
