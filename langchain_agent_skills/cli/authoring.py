@@ -10,7 +10,7 @@ import typer
 
 from langchain_agent_skills import SkillError
 from langchain_agent_skills.cli.terminal import note, say
-from langchain_agent_skills.objects.files import bundled_files
+from langchain_agent_skills.objects.files import bundled_files, skill_file_in
 from langchain_agent_skills.objects.parsing import parse_skill, read_skill
 from langchain_agent_skills.sources.unpack import MAX_BYTES, MAX_FILES, check_limits
 
@@ -66,7 +66,7 @@ def pack(
 ) -> None:
     """Write a skill as a .skill archive, without secrets or litter."""
     folder = folder.resolve()
-    if not (main := next(folder.glob("[Ss][Kk][Ii][Ll][Ll].[Mm][Dd]"), None)):
+    if not (main := skill_file_in(folder)):
         raise SkillError(f"There is no SKILL.md in {folder}.")
     skill, problems = read_skill(main)
     if not skill:

@@ -12,7 +12,7 @@ import typer
 from langchain_agent_skills import ArchiveSource, ConfigurationError, GitSource, SkillSource, SkillToolkit, SourceError
 from langchain_agent_skills.objects.names import find_name
 from langchain_agent_skills.objects.parsing import read_skill
-from langchain_agent_skills.sources.archive import ARCHIVE_SUFFIXES
+from langchain_agent_skills.sources.archive import is_archive
 from langchain_agent_skills.sources.directory import DirectorySource
 from langchain_agent_skills.sources.remote import public_url
 
@@ -34,9 +34,7 @@ def open_source(location: str) -> SkillSource:
     source: ArchiveSource | GitSource
     is_url = "://" in location or bool(re.match(r"[\w.-]+@[\w.-]+:", location))
     url, _, fragment = location.partition("#")
-    if (url.partition("?")[0] if is_url else location).lower().endswith(ARCHIVE_SUFFIXES) and not os.path.isdir(
-        location
-    ):
+    if is_archive(url.partition("?")[0] if is_url else location):
         source = ArchiveSource(location)
     elif is_url or url.rstrip("/").endswith(".git"):
         ref, _, folder = fragment.partition(":")

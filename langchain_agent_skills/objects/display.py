@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from langchain_agent_skills.objects.concurrency import run_sync
-from langchain_agent_skills.objects.content import present
+from langchain_agent_skills.objects.content import present, sendable
 from langchain_agent_skills.objects.errors import SkillError
 from langchain_agent_skills.objects.files import is_script
 from langchain_agent_skills.objects.grant import Grant
@@ -164,7 +164,7 @@ def _code(text: str) -> str:
 
 def _text(text: str, limit: int = 1100) -> str:
     shown = text if len(text) <= limit else f"{text[:limit]}…"
-    return html.escape(shown.encode(errors="replace").decode())  # a file name may not be valid Unicode
+    return html.escape(sendable(shown))
 
 
 def _count(number: int, noun: str) -> str:

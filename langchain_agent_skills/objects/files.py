@@ -27,6 +27,11 @@ def is_environment(names: list[str]) -> bool:
     return "pyvenv.cfg" in names or "conda-meta" in names
 
 
+def skill_file_in(folder: Path) -> Path | None:
+    """The folder's `SKILL.md`, in any letter case."""
+    return next((file for file in folder.glob("*") if file.name.lower() == "skill.md"), None)
+
+
 def is_script(name: str) -> bool:
     path = PurePosixPath(name)
     if path.name == "__init__.py":

@@ -26,7 +26,7 @@ from langchain_agent_skills.provider.caller import Approval, Caller, Setup, as_t
 from langchain_agent_skills.provider.middleware import SkillToolkitMiddleware
 from langchain_agent_skills.provider.offer import all_actions, offered_actions, system_text
 from langchain_agent_skills.provider.subagent import subagent_tool
-from langchain_agent_skills.sources.archive import ARCHIVE_SUFFIXES, ArchiveSource
+from langchain_agent_skills.sources.archive import ArchiveSource, is_archive
 from langchain_agent_skills.sources.base import Combined, SkillFilter, SkillSource, current_runtime
 from langchain_agent_skills.sources.directory import DirectorySource
 from langchain_agent_skills.sources.memory import InMemorySource
@@ -187,8 +187,7 @@ def _as_source(given: SourceLike | Sequence[SourceLike | Sequence[SourceLike]]) 
         return InMemorySource(given)
     if isinstance(given, str | os.PathLike):
         location = os.fspath(given)
-        is_archive = location.lower().endswith(ARCHIVE_SUFFIXES) and not os.path.isdir(location)
-        return ArchiveSource(location) if is_archive else DirectorySource(location)
+        return ArchiveSource(location) if is_archive(location) else DirectorySource(location)
     if not isinstance(given, list | tuple):
         raise ConfigurationError(f"{given!r} is not a path, a Skill or a SkillSource.")
     if all(isinstance(item, Skill) for item in given):

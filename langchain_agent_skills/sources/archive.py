@@ -20,7 +20,12 @@ from langchain_agent_skills.sources.shelf import Shelf
 from langchain_agent_skills.sources.transfer import transfer
 from langchain_agent_skills.sources.unpack import MAX_BYTES, MAX_FILES, check_limits, unpack
 
-ARCHIVE_SUFFIXES = (".skill", ".zip", ".tar.gz", ".tgz", ".tar")
+_SUFFIXES = (".skill", ".zip", ".tar.gz", ".tgz", ".tar")
+
+
+def is_archive(location: str) -> bool:
+    """Whether a path or URL is named like an archive, and is not a folder."""
+    return location.lower().endswith(_SUFFIXES) and not os.path.isdir(location)
 
 
 class ArchiveSource(RemoteSource):

@@ -100,6 +100,12 @@ def current_runtime(context: Any = None, store: BaseStore | None = None) -> Runt
     return running if context is None else Runtime(context=context, store=running.store)
 
 
+def callback_error(what: str, error: Exception, runtime: Runtime[Any]) -> ConfigurationError:
+    """Report that an application's function of the runtime raised, which a missing context often explains."""
+    advice = " This call has no context: pass `context=`." if runtime.context is None else ""
+    return ConfigurationError(f"{what} raised {error!r}.{advice}")
+
+
 async def list_source(source: SkillSource, runtime: Runtime[Any]) -> Listing:
     """Ask any source, sync or async, for its skills."""
     skills = await call(source.get_skills, runtime)
@@ -194,8 +200,7 @@ class _Filtered(SkillSource):
         try:
             verdicts = await call(self._judge, listing, runtime)
         except Exception as error:
-            advice = " This call has no context: pass `context=`." if runtime.context is None else ""
-            raise ConfigurationError(f"A skill filter raised {error!r}.{advice}") from error
+            raise callback_error("A skill filter", error, runtime) from error
         kept = tuple(skill for skill, verdict in zip(listing, verdicts, strict=True) if verdict)
         return _listing_of(self, kept, listing.diagnostics)
 

@@ -19,11 +19,12 @@ from langgraph.store.base import BaseStore, Item
 from langchain_agent_skills.objects.concurrency import call, run_sync
 from langchain_agent_skills.objects.diagnostic import Diagnostic
 from langchain_agent_skills.objects.errors import ConfigurationError, SourceError
+from langchain_agent_skills.objects.files import skill_file_in
 from langchain_agent_skills.objects.listing import Listing
 from langchain_agent_skills.objects.memo import Memo
 from langchain_agent_skills.objects.parsing import read_skill
 from langchain_agent_skills.objects.skill import Skill
-from langchain_agent_skills.sources.base import SkillSource, current_runtime
+from langchain_agent_skills.sources.base import SkillSource, callback_error, current_runtime
 from langchain_agent_skills.sources.export import export_files
 from langchain_agent_skills.sources.remote import RemoteSource
 from langchain_agent_skills.sources.scan import Scan
@@ -93,8 +94,7 @@ class StoreSource(SkillSource):
             found = await call(self._namespace, runtime) if callable(self._namespace) else self._namespace
             labels = (found,) if isinstance(found, str) else tuple(found)
         except Exception as error:
-            advice = " This call has no context: pass `context=`." if runtime.context is None else ""
-            raise ConfigurationError(f"The store's namespace raised {error!r}.{advice}") from error
+            raise callback_error("The store's namespace", error, runtime) from error
         # A missing tenant must not become a shared one called "None".
         if not labels or not all(isinstance(label, str) and label for label in labels):
             raise ConfigurationError(f"A namespace is one or more labels of non-empty text, not {labels!r}.")
@@ -127,8 +127,8 @@ def _delete(store: BaseStore, namespace: Namespace, name: str) -> None:
 
 
 def _read_folder(path: Path) -> Skill:
-    files = [path] if path.is_file() else [file for file in path.glob("*") if file.name.lower() == "skill.md"]
-    skill, diagnostics = read_skill(files[0]) if files else (None, [])
+    file = path if path.is_file() else skill_file_in(path)
+    skill, diagnostics = read_skill(file) if file else (None, [])
     if skill is None:
         raise SourceError(str(diagnostics[0]) if diagnostics else f"There is no SKILL.md in {path}.")
     return skill

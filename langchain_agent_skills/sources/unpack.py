@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import IO, Any, Literal
 
 from langchain_agent_skills.objects.errors import SourceError
+from langchain_agent_skills.objects.files import skill_file_in
 from langchain_agent_skills.objects.parsing import read_skill
 
 MAX_BYTES = 256 * 2**20
@@ -163,6 +164,6 @@ def _make_links(root: Path, links: dict[Path, str]) -> list[str]:
 
 def _folder_name(root: Path, fallback: str) -> str:
     """A skill at the root has no folder of its own, so it gets one that bears its name."""
-    files = [file for file in root.iterdir() if file.name.lower() == "skill.md"]
-    skill = read_skill(files[0], Path(fallback))[0] if files else None
+    file = skill_file_in(root)
+    skill = read_skill(file, Path(fallback))[0] if file else None
     return re.sub(r"[^\w-]+", "-", skill.name if skill else fallback)[:64] or "skill"
