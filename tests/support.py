@@ -76,6 +76,7 @@ class Agent:
 
 def wait_until(condition):
     deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "The condition never held."
         time.sleep(0.02)
+    return result

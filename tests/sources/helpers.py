@@ -8,7 +8,6 @@ import shutil
 import socket
 import subprocess
 import threading
-import time
 import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -17,6 +16,7 @@ from langgraph.runtime import Runtime
 
 from langchain_agent_skills.objects.concurrency import run_sync
 from langchain_agent_skills.sources.base import list_source
+from tests.support import wait_until
 
 
 def skill_md(name, description="Does a thing."):
@@ -43,14 +43,6 @@ def listed(source, **runtime):
 
 def names(source, **runtime):
     return [skill.name for skill in listed(source, **runtime)]
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 60
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "The condition never held."
-        time.sleep(0.02)
-    return result
 
 
 def git(folder, *arguments):
@@ -117,7 +109,7 @@ def serving(app):
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
         try:
-            eventually(lambda: server.started)
+            wait_until(lambda: server.started)
             yield f"http://127.0.0.1:{listener.getsockname()[1]}/mcp"
         finally:
             server.should_exit = True

@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 from langchain_agent_skills.objects.errors import ConfigurationError, SourceError
 from langchain_agent_skills.sources.archive import ArchiveSource
 from langchain_agent_skills.sources.unpack import unpack
-from tests.sources.helpers import eventually, listed, names, skill_md, write, zipped
+from tests.sources.helpers import listed, names, skill_md, write, zipped
+from tests.support import wait_until
 
 ONE = {"one/SKILL.md": skill_md("one")}
 
@@ -162,7 +163,7 @@ def test_a_terminal_shows_progress(web, monkeypatch, capsys):
     monkeypatch.setenv("COLUMNS", "200")
     monkeypatch.setattr("langchain_agent_skills.sources.transfer._QUIET_SECONDS", -1)
     web.body = zipped(ONE)
-    eventually(lambda: names(ArchiveSource(f"{web.url}/x.zip")))
+    wait_until(lambda: names(ArchiveSource(f"{web.url}/x.zip")))
     output = capsys.readouterr()
     assert f"Fetching {web.url}/x.zip" in output.err and f"/{len(web.body)} bytes" in output.err
     assert not output.out

@@ -8,7 +8,8 @@ import pytest
 
 from langchain_agent_skills.objects.errors import ConfigurationError, SourceError
 from langchain_agent_skills.sources.git import GitSource
-from tests.sources.helpers import commit, eventually, git, listed, names, skill_md, write
+from tests.sources.helpers import commit, git, listed, names, skill_md, write
+from tests.support import wait_until
 
 pytestmark = pytest.mark.skipif(not shutil.which("git"), reason="Needs git.")
 
@@ -51,7 +52,7 @@ def test_without_the_origin_a_commit_is_silent_and_a_branch_warns(repo):
     shutil.rmtree(repo)
     pinned, branch = GitSource(repo, pin), GitSource(repo, "main")
     pinned.refresh()
-    assert str(repo) in eventually(lambda: listed(branch).diagnostics)[0].message
+    assert str(repo) in wait_until(lambda: listed(branch).diagnostics)[0].message
     assert names(pinned) == names(branch) == ["one"]
 
 

@@ -17,7 +17,8 @@ from langchain_agent_skills.sources.directory import DirectorySource
 from langchain_agent_skills.sources.mcp import MCPSource
 from langchain_agent_skills.sources.mcp_server import create_mcp_server
 from langchain_agent_skills.sources.memory import InMemorySource
-from tests.sources.helpers import eventually, listed, names, serving, skill_md, write
+from tests.sources.helpers import listed, names, serving, skill_md, write
+from tests.support import wait_until
 
 ONE = {"one/SKILL.md": skill_md("one"), "one/a b.txt": "old", "one/c.txt": "C"}
 
@@ -129,7 +130,7 @@ async def test_the_largest_skill_that_hosts_must_take_and_then_an_outage():
         await skill.read_instructions()
     assert (skill.path / "large.bin").read_bytes() == large and len(await skill.list_files()) == 512
     source = MCPSource(url)
-    assert url in eventually(lambda: listed(source).diagnostics)[0].message
+    assert url in wait_until(lambda: listed(source).diagnostics)[0].message
     [skill] = listed(source)
     assert skill.needs_approval and await skill.read_instructions() == "Instructions of one."
     with pytest.raises(SourceError, match=rf"c\.txt.*{url}"):
@@ -174,6 +175,6 @@ async def test_our_server_follows_edits(tmp_path):
     source = MCPSource(create_mcp_server(DirectorySource(write(tmp_path, ONE))), refresh=0.05)
     old = listed(source)
     write(tmp_path, {"one/c.txt": "edited"})
-    [skill] = eventually(lambda: (listing := listed(source)) is not old and listing)
+    [skill] = wait_until(lambda: (listing := listed(source)) is not old and listing)
     await skill.fetch("c.txt")
     assert (skill.path / "c.txt").read_text() == "edited"

@@ -19,7 +19,8 @@ from langchain_agent_skills.sources.mcp import MCPSource
 from langchain_agent_skills.sources.memory import InMemorySource
 from langchain_agent_skills.sources.remote import public_url
 from langchain_agent_skills.sources.scan import Scan
-from tests.sources.helpers import eventually, listed, names, skill_md, zipped
+from tests.sources.helpers import listed, names, skill_md, zipped
+from tests.support import wait_until
 
 FETCH = "import sys; from langchain_agent_skills.sources.archive import *; ArchiveSource(sys.argv[1]).refresh()"
 
@@ -56,11 +57,11 @@ def test_a_refresh_blocks_no_call_and_changes_no_file(web, url):
     old = listed(source)
     web.flowing.clear()
     web.body = version("new")
-    eventually(lambda: listed(source) and web.stalled.is_set())
+    wait_until(lambda: listed(source) and web.stalled.is_set())
     assert listed(source) is old
     assert listed(ArchiveSource(url)).skills[0].description == "old"
     web.flowing.set()
-    eventually(lambda: listed(source).skills[0].description == "new")
+    wait_until(lambda: listed(source).skills[0].description == "new")
     assert (old.skills[0].path / "data.txt").read_text() == "old"
 
 
@@ -68,14 +69,14 @@ def test_the_last_good_copy_serves_until_the_origin_is_back(web, url):
     good = listed(ArchiveSource(url))
     web.status = 503
     source = ArchiveSource(url, refresh=0)
-    stale = eventually(lambda: (listing := listed(source)).diagnostics and listing)
+    stale = wait_until(lambda: (listing := listed(source)).diagnostics and listing)
     assert [skill.path for skill in stale] == [skill.path for skill in good]
     assert url in stale.diagnostics[0].message and "503" in stale.diagnostics[0].message
     with pytest.raises(SourceError, match="503"):
         source.refresh()
     assert listed(source) is stale
     web.status = 200
-    eventually(lambda: not listed(source).diagnostics)
+    wait_until(lambda: not listed(source).diagnostics)
 
 
 def test_a_dead_origin_costs_other_sources_nothing_and_is_not_asked_at_each_call(web, url):
@@ -97,7 +98,7 @@ def test_the_next_process_recovers_from_one_killed_during_a_fetch(web, url, cach
     web.flowing.clear()
     with subprocess.Popen([sys.executable, "-c", FETCH, url]) as process:
         try:
-            eventually(lambda: web.stalled.is_set() and list(cache.rglob("staging-*/archive")))
+            wait_until(lambda: web.stalled.is_set() and list(cache.rglob("staging-*/archive")))
         finally:
             process.kill()
     web.flowing.set()

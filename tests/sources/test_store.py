@@ -13,7 +13,8 @@ from langgraph.store.postgres import AsyncPostgresStore, PostgresStore
 from langchain_agent_skills.objects.errors import ConfigurationError, SourceError
 from langchain_agent_skills.objects.skill import Skill
 from langchain_agent_skills.sources.store import StoreSource
-from tests.sources.helpers import eventually, listed, names, skill_md, write
+from tests.sources.helpers import listed, names, skill_md, write
+from tests.support import wait_until
 
 
 def skill(name, text="Does a thing."):
@@ -174,7 +175,7 @@ def test_the_last_copy_serves_when_the_database_is_gone(postgres_schema):
         source.put(skill("one"))
         assert names(source) == ["one"]
         assert store.conn.execute("SELECT count(expires_at) FROM store").fetchone() == {"count": 0}
-    assert "store:skills" in eventually(lambda: listed(source).diagnostics)[0].message
+    assert "store:skills" in wait_until(lambda: listed(source).diagnostics)[0].message
     assert names(source) == ["one"]
 
 
