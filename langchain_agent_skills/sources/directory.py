@@ -14,6 +14,7 @@ from langchain_agent_skills.objects.diagnostic import Diagnostic
 from langchain_agent_skills.objects.errors import SourceError
 from langchain_agent_skills.objects.listing import Listing
 from langchain_agent_skills.sources.base import SkillSource, logger
+from langchain_agent_skills.sources.remote import public_url
 from langchain_agent_skills.sources.scan import Scan, stamp
 from langchain_agent_skills.sources.watch import Watcher
 
@@ -28,7 +29,8 @@ class DirectorySource(SkillSource):
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).expanduser().absolute()
         if not self.path.exists():
-            raise SourceError(f"There is no skill folder at {self.path}.")
+            place = public_url(os.fspath(path)) if "://" in os.fspath(path) else self.path
+            raise SourceError(f"There is no skill folder at {place}.")
         self._scan: Scan | None = None
         self._listing = Listing()
         self._fresh_until = 0.0

@@ -116,3 +116,10 @@ def test_edits_reach_a_running_thread(tmp_path, others, monkeypatch):
     system = model.inputs[-1].system
     assert all(text in system for text in ("New edited.", "New added.", "New steps."))
     assert "Old" not in system
+
+
+@pytest.mark.parametrize("url", ["https://ann:hunter2@host.invalid/x", "https://host.invalid/x?sig=hunter2"])
+def test_a_url_given_as_a_folder_is_refused_without_its_credentials(url):
+    with pytest.raises(SourceError) as refusal:
+        SkillToolkit(url)
+    assert str(refusal.value) == "There is no skill folder at https://host.invalid/x."
