@@ -7,7 +7,7 @@ import random
 import re
 from pathlib import Path
 
-from langchain_agent_skills.objects.parsing import parse_skill
+from langchain_agent_skills.skill.parsing import parse_skill
 
 
 def rows(file):

@@ -13,7 +13,7 @@ from benchmarks.library import from_corpus, generated, write_corpus, write_libra
 from benchmarks.plot import plot
 from benchmarks.relevance import relevance
 from langchain_agent_skills import SkillToolkit
-from langchain_agent_skills.catalog.prompt import DEFAULT_BUDGET
+from langchain_agent_skills.prompts.catalog import DEFAULT_BUDGET
 
 SIZES = (20, 200, 2_000, 20_000)
 RIVALS = ("deepagents", "agent-framework", "pydantic-ai-skills")

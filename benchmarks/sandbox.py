@@ -12,7 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from langchain_agent_skills.execution.runner import RunRequest
+from langchain_agent_skills.execution.request import RunRequest
 from langchain_agent_skills.execution.sandbox import SandboxRunner
 from langchain_agent_skills.execution.unconfined import SubprocessRunner
 

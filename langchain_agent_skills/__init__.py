@@ -1,18 +1,16 @@
 """Agent Skills for LangChain and LangGraph."""
 
+from langchain_agent_skills.agent.graph import SkillNodes, create_skill_graph
+from langchain_agent_skills.agent.state import SkillState
+from langchain_agent_skills.agent.toolkit import SkillToolkit
+from langchain_agent_skills.errors import ConfigurationError, SkillError, SourceError
 from langchain_agent_skills.execution.remote import RemoteRunner
-from langchain_agent_skills.execution.runner import RunRequest, RunResult, ScriptRunner
+from langchain_agent_skills.execution.request import RunRequest, RunResult, ScriptRunner
 from langchain_agent_skills.execution.sandbox import SandboxRunner
 from langchain_agent_skills.execution.unconfined import SubprocessRunner
-from langchain_agent_skills.execution.workspace import Workspace
-from langchain_agent_skills.objects.bundled import BUNDLED_SKILLS
-from langchain_agent_skills.objects.diagnostic import Diagnostic
-from langchain_agent_skills.objects.errors import ConfigurationError, SkillError, SourceError
-from langchain_agent_skills.objects.skill import Skill
-from langchain_agent_skills.provider.caller import PendingRun
-from langchain_agent_skills.provider.graph import SkillNodes, create_skill_graph
-from langchain_agent_skills.provider.state import SkillState
-from langchain_agent_skills.provider.toolkit import SkillToolkit
+from langchain_agent_skills.skill.bundled import BUNDLED_SKILLS
+from langchain_agent_skills.skill.diagnostic import Diagnostic
+from langchain_agent_skills.skill.model import Skill
 from langchain_agent_skills.sources.archive import ArchiveSource
 from langchain_agent_skills.sources.base import SkillSource
 from langchain_agent_skills.sources.directory import DirectorySource
@@ -20,6 +18,8 @@ from langchain_agent_skills.sources.git import GitSource
 from langchain_agent_skills.sources.mcp import MCPSource
 from langchain_agent_skills.sources.memory import InMemorySource
 from langchain_agent_skills.sources.store import StoreSource
+from langchain_agent_skills.tools.context import PendingRun
+from langchain_agent_skills.workspace.folder import Workspace
 
 __all__ = [
     "BUNDLED_SKILLS",

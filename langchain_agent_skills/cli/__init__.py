@@ -11,7 +11,7 @@ import typer
 
 from langchain_agent_skills.cli import authoring, browse, chat, demo, doctor, evaluate, run, serve, validate
 from langchain_agent_skills.cli.terminal import LogHandler, complain
-from langchain_agent_skills.objects.errors import SkillError
+from langchain_agent_skills.errors import SkillError
 
 app = typer.Typer(
     no_args_is_help=True,

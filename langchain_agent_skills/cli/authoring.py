@@ -10,8 +10,8 @@ import typer
 
 from langchain_agent_skills import SkillError
 from langchain_agent_skills.cli.terminal import note, say
-from langchain_agent_skills.objects.files import bundled_files, skill_file_in
-from langchain_agent_skills.objects.parsing import parse_skill, read_skill
+from langchain_agent_skills.skill.files import bundled_files, skill_file_in
+from langchain_agent_skills.skill.parsing import parse_skill, read_skill
 from langchain_agent_skills.sources.unpack import MAX_BYTES, MAX_FILES, check_limits
 
 _SKILL = """\

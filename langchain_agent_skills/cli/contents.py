@@ -13,8 +13,8 @@ from urllib.parse import unquote
 from langchain_agent_skills import Diagnostic, RunRequest, SkillError
 from langchain_agent_skills.execution.hints import DISTRIBUTIONS
 from langchain_agent_skills.execution.requirements import declared_packages
-from langchain_agent_skills.objects.files import bundled_files
-from langchain_agent_skills.objects.names import SKILL_DIR_PLACEHOLDER
+from langchain_agent_skills.skill.files import bundled_files
+from langchain_agent_skills.skill.placeholders import SKILL_DIR_PLACEHOLDER
 
 _CODE = re.compile(r"^ *(```+|~~~+).*?^ *\1|`[^`\n]*`", re.DOTALL | re.MULTILINE)
 _LINK = re.compile(r"\]\((?![/#~])([^\s()#?:<>{}$*]+)(?:#[^\s)]*)?(?: +\"[^\"\n]*\")?\)")

@@ -14,11 +14,11 @@ from langchain_core.messages import HumanMessage
 from rich.progress import track
 
 from langchain_agent_skills import SkillError, SkillToolkit, create_skill_graph
+from langchain_agent_skills._util.content import sniff
+from langchain_agent_skills._util.names import find_name
 from langchain_agent_skills.cli.models import BaseUrl, ModelName, failures_of, open_model
 from langchain_agent_skills.cli.options import Json, Sources, open_toolkit
 from langchain_agent_skills.cli.terminal import console, say, say_json
-from langchain_agent_skills.objects.content import sniff
-from langchain_agent_skills.objects.names import find_name
 
 _MODEL_CALLS = 4
 

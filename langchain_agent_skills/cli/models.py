@@ -9,7 +9,7 @@ import typer
 from langchain.chat_models import init_chat_model
 from langchain_core.language_models import BaseChatModel
 
-from langchain_agent_skills.objects.errors import ConfigurationError, SkillError
+from langchain_agent_skills.errors import ConfigurationError, SkillError
 from langchain_agent_skills.sources.remote import public_url
 
 ModelName = Annotated[str | None, typer.Option("--model", help="An OpenAI-compatible model, or provider:model.")]

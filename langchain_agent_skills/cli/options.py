@@ -10,8 +10,8 @@ from typing import Annotated, Any
 import typer
 
 from langchain_agent_skills import ArchiveSource, ConfigurationError, GitSource, SkillSource, SkillToolkit, SourceError
-from langchain_agent_skills.objects.names import find_name
-from langchain_agent_skills.objects.parsing import read_skill
+from langchain_agent_skills._util.names import find_name
+from langchain_agent_skills.skill.parsing import read_skill
 from langchain_agent_skills.sources.archive import is_archive
 from langchain_agent_skills.sources.directory import DirectorySource
 from langchain_agent_skills.sources.remote import public_url

@@ -10,9 +10,9 @@ import typer
 from langchain_agent_skills import Diagnostic, DirectorySource, SkillToolkit
 from langchain_agent_skills.cli.contents import check_contents
 from langchain_agent_skills.cli.options import Json, Sources, no_skills, open_source
-from langchain_agent_skills.cli.specification import check_specification
 from langchain_agent_skills.cli.terminal import say, say_json
-from langchain_agent_skills.objects.parsing import read_skill
+from langchain_agent_skills.skill.parsing import read_skill
+from langchain_agent_skills.skill.specification import check_specification
 from langchain_agent_skills.sources.scan import Scan
 
 

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from langchain_agent_skills.objects.names import SKILL_DIR_PLACEHOLDER
+from langchain_agent_skills.skill.placeholders import SKILL_DIR_PLACEHOLDER
 
 Arguments = list[str] | dict[str, Any]
 _INTERPRETER = re.compile(r"(?:python[\d.]*|node|bash|sh|pwsh|npx|tsx|bun|uv|run|-m|-u)")

@@ -8,8 +8,8 @@ import re
 import shlex
 from pathlib import Path
 
+from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.execution.interpreters import Interpreters, script_argv
-from langchain_agent_skills.objects.errors import SkillError
 
 _PRELUDE = r"""
 __with_skill() {

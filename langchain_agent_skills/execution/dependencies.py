@@ -9,12 +9,12 @@ import sys
 import threading
 from pathlib import Path
 
+from langchain_agent_skills._util.cache import cache_dir
+from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.execution.index import index_settings
 from langchain_agent_skills.execution.pooled import Emit
 from langchain_agent_skills.execution.process import Launch, run_process, supervised
 from langchain_agent_skills.execution.standalone.output import Capture
-from langchain_agent_skills.objects.cache import cache_dir
-from langchain_agent_skills.objects.errors import SkillError
 
 INSTALL_TIMEOUT = 900
 _READ_PTH_FILES = "import os, site\nsite.addsitedir(os.path.dirname(__file__))\n"

@@ -5,7 +5,7 @@ import re
 import sys
 from pathlib import PurePosixPath
 
-from langchain_agent_skills.execution.runner import RunRequest, RunResult
+from langchain_agent_skills.execution.request import RunRequest, RunResult
 
 DISTRIBUTIONS = {
     "PIL": "pillow",

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from functools import cache
 from pathlib import Path, PurePosixPath
 
-from langchain_agent_skills.objects.errors import SkillError
+from langchain_agent_skills.errors import SkillError
 
 Interpreters = Mapping[str, tuple[str, ...]]
 """The start of a command line for each language that can be run."""

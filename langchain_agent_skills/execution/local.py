@@ -14,16 +14,16 @@ from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
+from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.execution.command import command_arguments
 from langchain_agent_skills.execution.dependencies import installed
 from langchain_agent_skills.execution.hints import failure_hint
 from langchain_agent_skills.execution.interpreters import find_interpreters, interpreter, script_argv
 from langchain_agent_skills.execution.pooled import Emit, PooledRunner
 from langchain_agent_skills.execution.process import Launch, run_process
+from langchain_agent_skills.execution.request import RunRequest, RunResult
 from langchain_agent_skills.execution.requirements import declared_packages
-from langchain_agent_skills.execution.runner import RunRequest, RunResult
 from langchain_agent_skills.execution.standalone.output import Capture
-from langchain_agent_skills.objects.errors import SkillError
 
 PYTHON_SETTINGS = {"PYTHONDONTWRITEBYTECODE": "1", "PYTHONUNBUFFERED": "1", "PYTHONUTF8": "1"}
 _WINDOWS_NEEDS = ("SYSTEMROOT", "SYSTEMDRIVE", "WINDIR", "COMSPEC", "PATHEXT", "PROGRAMFILES", "PROGRAMDATA")
@@ -51,7 +51,7 @@ class LocalRunner(PooledRunner):
 
     def _run(self, request: RunRequest, emit: Emit, cancelled: threading.Event) -> RunResult:
         backend = self._backend_name()
-        request = checked(request)
+        request = with_absolute_paths(request)
         packages = installed(declared_packages(request), emit, cancelled)
         stdout = Capture(self.max_output, request.grant.env.values(), partial(emit, "stdout"))
         stderr = Capture(self.max_output, request.grant.env.values(), partial(emit, "stderr"))
@@ -116,7 +116,7 @@ def scratch_folder() -> Iterator[Path]:
         yield Path(folder).resolve()
 
 
-def checked(request: RunRequest) -> RunRequest:
+def with_absolute_paths(request: RunRequest) -> RunRequest:
     """Return the request with absolute paths, or name the one that is missing."""
     if request.script and not request.script.is_file():
         raise SkillError(f"The script {request.script} does not exist.")

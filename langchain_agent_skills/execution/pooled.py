@@ -9,8 +9,8 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
-from langchain_agent_skills.execution.runner import RunRequest, RunResult, Stream
-from langchain_agent_skills.objects.errors import ConfigurationError, SkillError
+from langchain_agent_skills.errors import ConfigurationError, SkillError
+from langchain_agent_skills.execution.request import RunRequest, RunResult, Stream
 
 Emit = Callable[[Stream, str], None]
 

@@ -11,10 +11,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
 
+from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.execution.standalone.output import Capture
 from langchain_agent_skills.execution.standalone.tree import kill, kill_descendants
 from langchain_agent_skills.execution.windows import end_tree_on_close
-from langchain_agent_skills.objects.errors import SkillError
 
 TICK = 0.25 if sys.platform == "darwin" else 0.05  # on macOS, each look at a tree starts `ps`
 GRACE = 5.0

@@ -14,19 +14,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
+from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.execution import transfer
 from langchain_agent_skills.execution.command import command_arguments
 from langchain_agent_skills.execution.dependencies import INSTALL_TIMEOUT
 from langchain_agent_skills.execution.hints import denial_hint, failure_hint
 from langchain_agent_skills.execution.interpreters import script_argv
-from langchain_agent_skills.execution.local import PYTHON_SETTINGS, checked
+from langchain_agent_skills.execution.local import PYTHON_SETTINGS, with_absolute_paths
 from langchain_agent_skills.execution.pooled import Emit, PooledRunner
 from langchain_agent_skills.execution.process import TICK
+from langchain_agent_skills.execution.request import RunRequest, RunResult
 from langchain_agent_skills.execution.requirements import declared_packages
-from langchain_agent_skills.execution.runner import RunRequest, RunResult
 from langchain_agent_skills.execution.sandbox.policy import private_files
 from langchain_agent_skills.execution.standalone.output import Capture
-from langchain_agent_skills.objects.errors import SkillError
 
 _INTERPRETERS = {
     "python": ("python3",),
@@ -77,7 +77,7 @@ class RemoteRunner(PooledRunner):
         self._max_bytes = max_transfer_mb * 2**20
 
     def _run(self, request: RunRequest, emit: Emit, cancelled: threading.Event) -> RunResult:
-        request, root = checked(request), f"/tmp/skill-run-{uuid.uuid4().hex}"
+        request, root = with_absolute_paths(request), f"/tmp/skill-run-{uuid.uuid4().hex}"
         places = _places(request)
         to_remote = {str(form): f"{root}/{name}" for name, path in places.items() for form in (path.resolve(), path)}
         try:

@@ -8,9 +8,9 @@ import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 
+from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.execution.interpreters import LANGUAGES
-from langchain_agent_skills.execution.runner import RunRequest
-from langchain_agent_skills.objects.errors import SkillError
+from langchain_agent_skills.execution.request import RunRequest
 
 _HEADER = re.compile(r"^# /// script[ \t]*\n((?:#(?: .*)?\n)*?)# ///[ \t]*$", re.MULTILINE)
 _HASH = re.compile(r"\s--hash[=\s]\s*(\w+:[0-9a-fA-F]+)")

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from langchain_agent_skills.objects.errors import SkillError
+from langchain_agent_skills.errors import SkillError
 
 _TOO_LARGE = "The run's files are over the limit set by RemoteRunner(max_transfer_mb=...)."
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from langchain_agent_skills.execution.local import LocalRunner
 from langchain_agent_skills.execution.process import Launch, supervised
-from langchain_agent_skills.execution.runner import RunRequest
+from langchain_agent_skills.execution.request import RunRequest
 
 
 class SubprocessRunner(LocalRunner):

@@ -12,13 +12,13 @@ from typing import Any
 from urllib.parse import quote, urlsplit
 from urllib.request import url2pathname
 
-from langchain_agent_skills.objects.errors import ConfigurationError, SourceError
-from langchain_agent_skills.objects.listing import Listing
+from langchain_agent_skills.errors import ConfigurationError, SourceError
+from langchain_agent_skills.skill.listing import Listing
 from langchain_agent_skills.sources.remote import RemoteSource, import_extra, public_url
 from langchain_agent_skills.sources.scan import stamp
-from langchain_agent_skills.sources.shelf import Shelf
 from langchain_agent_skills.sources.transfer import transfer
 from langchain_agent_skills.sources.unpack import MAX_BYTES, MAX_FILES, check_limits, unpack
+from langchain_agent_skills.sources.version_cache import VersionCache
 
 _SUFFIXES = (".skill", ".zip", ".tar.gz", ".tgz", ".tar")
 
@@ -60,7 +60,7 @@ class ArchiveSource(RemoteSource):
         self._is_pinned = bool(self._sha256) and not self._is_local
         # A signed URL changes, but a digest names its content for good.
         identity = () if self._is_pinned else (url, self._options)
-        self._shelf = Shelf("archive", self._sha256, max_bytes, max_files, *identity)
+        self._versions = VersionCache("archive", self._sha256, max_bytes, max_files, *identity)
         self._tag: object = None
         self._version: str | None = None
 
@@ -68,16 +68,16 @@ class ArchiveSource(RemoteSource):
         return math.inf if self._is_local else 0
 
     def _restore(self) -> Listing | None:
-        return None if self._is_local else self._shelf.find(self._shelf.current(), self.origin)
+        return None if self._is_local else self._versions.find(self._versions.current(), self.origin)
 
     def _fetch(self) -> Listing:
-        known = self._shelf.find(self._sha256 if self._is_pinned else self._version, self.origin)
+        known = self._versions.find(self._sha256 if self._is_pinned else self._version, self.origin)
         if known is not None and self._is_pinned:
             return known
         tag = stamp(self._url) if self._is_local else None if known is None else self._remote_tag()
         if known is not None and tag and tag == self._tag:
             return known
-        with self._shelf.staging(self._timeout) as staging:
+        with self._versions.staging(self._timeout) as staging:
             file = staging / "archive"
             if self._is_local:
                 check_limits(0, os.path.getsize(self._url), 0, self._max_bytes)
@@ -88,12 +88,12 @@ class ArchiveSource(RemoteSource):
                 version = hashlib.file_digest(stream, "sha256").hexdigest()
             if self._sha256 not in (None, version):
                 raise SourceError(f"Its SHA-256 is {version}, not {self._sha256}.")
-            if not self._shelf.has(version):
+            if not self._versions.has(version):
                 name = Path(self.origin).name.partition(".")[0]
-                self._shelf.add(version, unpack(file, name, max_files=self._max_files, max_bytes=self._max_bytes))
-            self._shelf.set_current(version, staging)
+                self._versions.add(version, unpack(file, name, max_files=self._max_files, max_bytes=self._max_bytes))
+            self._versions.set_current(version, staging)
         self._tag, self._version = tag, version
-        return self._shelf.listing(version, self.origin)
+        return self._versions.listing(version, self.origin)
 
     def _open(self) -> tuple[Any, str]:
         fsspec = import_extra("fsspec", "remote")

@@ -14,13 +14,13 @@ from typing import Any
 from langgraph.runtime import Runtime, get_runtime
 from langgraph.store.base import BaseStore
 
-from langchain_agent_skills.objects.concurrency import call, loop_free
-from langchain_agent_skills.objects.diagnostic import Diagnostic
-from langchain_agent_skills.objects.errors import ConfigurationError, SourceError
-from langchain_agent_skills.objects.grant import Grant
-from langchain_agent_skills.objects.listing import Listing
-from langchain_agent_skills.objects.memo import Memo
-from langchain_agent_skills.objects.skill import Skill
+from langchain_agent_skills._util.bridge import call_maybe_async, loop_free
+from langchain_agent_skills._util.lru import LRU
+from langchain_agent_skills.errors import ConfigurationError, SourceError
+from langchain_agent_skills.skill.diagnostic import Diagnostic
+from langchain_agent_skills.skill.grant import Grant
+from langchain_agent_skills.skill.listing import Listing
+from langchain_agent_skills.skill.model import Skill
 
 logger = logging.getLogger("langchain_agent_skills")
 SkillFilter = Callable[[Skill, Runtime[Any]], bool | Awaitable[bool]]
@@ -108,17 +108,17 @@ def callback_error(what: str, error: Exception, runtime: Runtime[Any]) -> Config
 
 async def list_source(source: SkillSource, runtime: Runtime[Any]) -> Listing:
     """Ask any source, sync or async, for its skills."""
-    skills = await call(source.get_skills, runtime)
+    skills = await call_maybe_async(source.get_skills, runtime)
     if isinstance(skills, Listing):
         return skills
     if inspect.isgenerator(skills):
-        skills = await call(tuple, skills)
+        skills = await call_maybe_async(tuple, skills)
     return _listing_of(source, tuple(skills))
 
 
 def _listing_of(source: SkillSource, skills: tuple[Skill, ...], diagnostics: tuple[Diagnostic, ...] = ()) -> Listing:
     """Return the same `Listing` whenever a source gives the same skill objects."""
-    memo: Memo[Listing] = vars(source).setdefault("_listings", Memo())
+    memo: LRU[Listing] = vars(source).setdefault("_listings", LRU())
     return memo.get_or_make((skills, diagnostics), lambda: Listing(skills, diagnostics))
 
 
@@ -127,7 +127,7 @@ class Combined(SkillSource):
 
     def __init__(self, *sources: SkillSource) -> None:
         self._sources = sources
-        self._joined: Memo[Listing] = Memo()
+        self._joined: LRU[Listing] = LRU()
 
     @loop_free
     async def get_skills(self, runtime: Runtime[Any]) -> Listing:
@@ -158,7 +158,7 @@ class _Mapped(SkillSource):
 
     def __init__(self, source: SkillSource, change: Callable[[Listing], Listing]) -> None:
         self._source, self._change = source, change
-        self._changed: Memo[Listing] = Memo()
+        self._changed: LRU[Listing] = LRU()
 
     @loop_free
     async def get_skills(self, runtime: Runtime[Any]) -> Listing:
@@ -198,7 +198,7 @@ class _Filtered(SkillSource):
     async def get_skills(self, runtime: Runtime[Any]) -> Listing:
         listing = await list_source(self._source, runtime)
         try:
-            verdicts = await call(self._judge, listing, runtime)
+            verdicts = await call_maybe_async(self._judge, listing, runtime)
         except Exception as error:
             raise callback_error("A skill filter", error, runtime) from error
         kept = tuple(skill for skill, verdict in zip(listing, verdicts, strict=True) if verdict)
@@ -221,7 +221,7 @@ async def _settled(verdicts: list[Any]) -> list[Any]:
 class _Cached(SkillSource):
     def __init__(self, source: SkillSource, ttl: float, key: Callable[[Runtime[Any]], Hashable]) -> None:
         self._source, self._ttl, self._key = source, ttl, key
-        self._entries: Memo[tuple[float, Listing]] = Memo(1024)
+        self._entries: LRU[tuple[float, Listing]] = LRU(1024)
 
     @loop_free
     async def get_skills(self, runtime: Runtime[Any]) -> Listing:

@@ -9,10 +9,10 @@ from typing import Any
 
 from langgraph.runtime import Runtime
 
-from langchain_agent_skills.objects.concurrency import call, loop_free
-from langchain_agent_skills.objects.diagnostic import Diagnostic
-from langchain_agent_skills.objects.errors import SourceError
-from langchain_agent_skills.objects.listing import Listing
+from langchain_agent_skills._util.bridge import call_maybe_async, loop_free
+from langchain_agent_skills.errors import SourceError
+from langchain_agent_skills.skill.diagnostic import Diagnostic
+from langchain_agent_skills.skill.listing import Listing
 from langchain_agent_skills.sources.base import SkillSource, logger
 from langchain_agent_skills.sources.remote import public_url
 from langchain_agent_skills.sources.scan import Scan, stamp
@@ -40,7 +40,7 @@ class DirectorySource(SkillSource):
     @loop_free
     async def get_skills(self, runtime: Runtime[Any]) -> Listing:
         if time.monotonic() >= self._fresh_until:
-            await call(self._refresh)
+            await call_maybe_async(self._refresh)
         return self._listing
 
     def _refresh(self) -> None:

@@ -8,12 +8,12 @@ import subprocess
 import sys
 from pathlib import Path
 
-from langchain_agent_skills.objects.errors import ConfigurationError, SourceError
-from langchain_agent_skills.objects.listing import Listing
+from langchain_agent_skills.errors import ConfigurationError, SourceError
+from langchain_agent_skills.skill.listing import Listing
 from langchain_agent_skills.sources.remote import RemoteSource, public_url
-from langchain_agent_skills.sources.shelf import Shelf
 from langchain_agent_skills.sources.transfer import Report, transfer
 from langchain_agent_skills.sources.unpack import MAX_BYTES, MAX_FILES, note_left_out, safe_parts, unpack
+from langchain_agent_skills.sources.version_cache import VersionCache
 
 _COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 # Inside a git hook, these would turn our commands on the user's own repository.
@@ -49,23 +49,23 @@ class GitSource(RemoteSource):
         self._ref = ref or "HEAD"
         self._pin = self._ref.lower() if _COMMIT.fullmatch(self._ref.lower()) else None
         self._max_bytes, self._max_files = max_bytes, max_files
-        self._shelf = Shelf("git", url, self._ref, self._path, max_bytes, max_files)
+        self._versions = VersionCache("git", url, self._ref, self._path, max_bytes, max_files)
 
     def _restore(self) -> Listing | None:
-        return self._shelf.find(self._shelf.current(), self.origin)
+        return self._versions.find(self._versions.current(), self.origin)
 
     def _fetch(self) -> Listing:
-        if (pinned := self._shelf.find(self._pin, self.origin)) is not None:
+        if (pinned := self._versions.find(self._pin, self.origin)) is not None:
             return pinned
         with (
-            self._shelf.staging(self._timeout) as staging,
+            self._versions.staging(self._timeout) as staging,
             transfer(self.origin, timeout=self._timeout, max_bytes=self._max_bytes, show=not self._good) as report,
         ):
             ref, commit = (self._pin, self._pin) if self._pin else self._resolve(staging, report)
-            if not self._shelf.has(commit):
+            if not self._versions.has(commit):
                 commit = self._download(ref, commit, staging, report)
-            self._shelf.set_current(commit, staging)
-        return self._shelf.listing(commit, self.origin)
+            self._versions.set_current(commit, staging)
+        return self._versions.listing(commit, self.origin)
 
     def _resolve(self, staging: Path, report: Report) -> tuple[str, str]:
         """Return the ref's whole name and its commit."""
@@ -89,7 +89,7 @@ class GitSource(RemoteSource):
         name = Path(public_url(self._url)).stem
         tree = unpack(staging / "tree.tar", name, max_files=self._max_files, max_bytes=self._max_bytes, keep_links=True)
         _leave_out_pointers(tree, _git(staging, report, "ls-tree", "-rz", commit, "--", *paths))
-        self._shelf.add(commit, tree)
+        self._versions.add(commit, tree)
         return commit
 
 

@@ -14,16 +14,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
-from langchain_agent_skills.objects.diagnostic import Diagnostic
-from langchain_agent_skills.objects.errors import SkillError, SourceError
-from langchain_agent_skills.objects.files import is_private
-from langchain_agent_skills.objects.listing import Listing
-from langchain_agent_skills.objects.memo import Memo
-from langchain_agent_skills.objects.parsing import read_skill
-from langchain_agent_skills.objects.skill import Skill
+from langchain_agent_skills._util.lru import LRU
+from langchain_agent_skills.errors import SkillError, SourceError
+from langchain_agent_skills.skill.diagnostic import Diagnostic
+from langchain_agent_skills.skill.files import is_private
+from langchain_agent_skills.skill.listing import Listing
+from langchain_agent_skills.skill.model import Skill
+from langchain_agent_skills.skill.parsing import read_skill
 from langchain_agent_skills.sources.remote import RemoteSource, import_extra, public_url
-from langchain_agent_skills.sources.shelf import Shelf, fingerprint
 from langchain_agent_skills.sources.unpack import MAX_BYTES, MAX_FILES, check_limits, safe_parts, write_file
+from langchain_agent_skills.sources.version_cache import VersionCache, fingerprint
 
 if TYPE_CHECKING:
     from mcp.extensions.skills.client import SkillsClient
@@ -67,8 +67,8 @@ class MCPSource(RemoteSource):
         super().__init__(origin, refresh=refresh, timeout=timeout, url=url, options=self._headers)
         # Two server objects cannot be told apart in a later process, so neither may inherit a listing.
         self._is_recognisable = identity is not None
-        self._shelf = Shelf(f"mcp-{label}", label, identity, self._uris)
-        self._listings: Memo[Listing] = Memo(1)
+        self._versions = VersionCache(f"mcp-{label}", label, identity, self._uris)
+        self._listings: LRU[Listing] = LRU(1)
 
     @contextlib.asynccontextmanager
     async def _connect(self) -> AsyncIterator["SkillsClient"]:
@@ -87,14 +87,14 @@ class MCPSource(RemoteSource):
             yield client.extension(SkillsClientExtension)
 
     def _restore(self) -> Listing | None:
-        saved = self._shelf.current() if self._is_recognisable else None
+        saved = self._versions.current() if self._is_recognisable else None
         return self._listing(saved) if saved else None
 
     def _fetch(self) -> Listing:
         saved = asyncio.run(self._list())
-        if saved != self._shelf.current():
-            with self._shelf.staging(self._timeout) as staging:
-                self._shelf.set_current(saved, staging)
+        if saved != self._versions.current():
+            with self._versions.staging(self._timeout) as staging:
+                self._versions.set_current(saved, staging)
         return self._listing(saved)
 
     async def _list(self) -> str:
@@ -143,7 +143,7 @@ class MCPSource(RemoteSource):
             name,
             " ".join(entry.description.split()),
             front_matter=_as_text(entry.frontmatter),
-            path=self._shelf.path / version / entry.name,
+            path=self._versions.path / version / entry.name,
             has_files=len(files) > 1,
             origin=self.origin,
             needs_approval=True,
@@ -159,12 +159,12 @@ class MCPSource(RemoteSource):
             async with self._connect() as client:
                 return [(await client.read_file(entry, files[name].uri)).content for name in names]
 
-        self._shelf.has(folder.parent.name)
+        self._versions.has(folder.parent.name)
         if not (missing := [name for name, file in files.items() if not _matches(folder / name, file.digest)]):
             return
         try:
             contents = asyncio.run(read(missing))
-            with self._shelf.staging(self._timeout) as staging:
+            with self._versions.staging(self._timeout) as staging:
                 for name, content in zip(missing, contents, strict=True):
                     write_file(staging / "file", io.BytesIO(content))
                     (folder / name).parent.mkdir(parents=True, exist_ok=True)

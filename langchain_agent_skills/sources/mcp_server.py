@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 from langgraph.runtime import Runtime
 
-from langchain_agent_skills.objects.errors import SkillError
-from langchain_agent_skills.objects.files import bundled_files
-from langchain_agent_skills.objects.listing import Listing
-from langchain_agent_skills.objects.parsing import MAX_DESCRIPTION_CHARACTERS, MAX_NAME_CHARACTERS
-from langchain_agent_skills.objects.skill import Skill
+from langchain_agent_skills.errors import SkillError
+from langchain_agent_skills.skill.export import export_files, render
+from langchain_agent_skills.skill.files import bundled_files
+from langchain_agent_skills.skill.listing import Listing
+from langchain_agent_skills.skill.model import Skill
+from langchain_agent_skills.skill.parsing import MAX_DESCRIPTION_CHARACTERS, MAX_NAME_CHARACTERS
 from langchain_agent_skills.sources.base import SkillSource, list_source, logger
-from langchain_agent_skills.sources.export import export_files, render
 from langchain_agent_skills.sources.remote import import_extra
 from langchain_agent_skills.sources.scan import stamp
 

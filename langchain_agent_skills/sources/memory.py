@@ -4,9 +4,9 @@ from typing import Any
 
 from langgraph.runtime import Runtime
 
-from langchain_agent_skills.objects.concurrency import loop_free
-from langchain_agent_skills.objects.listing import Listing
-from langchain_agent_skills.objects.skill import Skill
+from langchain_agent_skills._util.bridge import loop_free
+from langchain_agent_skills.skill.listing import Listing
+from langchain_agent_skills.skill.model import Skill
 from langchain_agent_skills.sources.base import SkillSource
 
 

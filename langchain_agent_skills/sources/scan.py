@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from langchain_agent_skills.objects.diagnostic import Diagnostic
-from langchain_agent_skills.objects.files import WORKSPACE_SUFFIX, is_environment, is_searched
-from langchain_agent_skills.objects.listing import Listing
-from langchain_agent_skills.objects.parsing import Parsed, read_skills
-from langchain_agent_skills.objects.skill import Skill
+from langchain_agent_skills.skill.diagnostic import Diagnostic
+from langchain_agent_skills.skill.files import WORKSPACE_SUFFIX, is_environment, is_searched
+from langchain_agent_skills.skill.listing import Listing
+from langchain_agent_skills.skill.model import Skill
+from langchain_agent_skills.skill.parsing import Parsed, read_skills
 
 Stamp = tuple[int, int, int] | None
 _Version = tuple[str, Stamp, bool]  # a SKILL.md, its stamp, and whether there are files beside it

@@ -16,20 +16,20 @@ from urllib.parse import unquote
 from langgraph.runtime import Runtime
 from langgraph.store.base import BaseStore, Item
 
-from langchain_agent_skills.objects.concurrency import call, run_sync
-from langchain_agent_skills.objects.diagnostic import Diagnostic
-from langchain_agent_skills.objects.errors import ConfigurationError, SourceError
-from langchain_agent_skills.objects.files import skill_file_in
-from langchain_agent_skills.objects.listing import Listing
-from langchain_agent_skills.objects.memo import Memo
-from langchain_agent_skills.objects.parsing import read_skill
-from langchain_agent_skills.objects.skill import Skill
+from langchain_agent_skills._util.bridge import call_maybe_async, run_sync
+from langchain_agent_skills._util.lru import LRU
+from langchain_agent_skills.errors import ConfigurationError, SourceError
+from langchain_agent_skills.skill.diagnostic import Diagnostic
+from langchain_agent_skills.skill.export import export_files
+from langchain_agent_skills.skill.files import skill_file_in
+from langchain_agent_skills.skill.listing import Listing
+from langchain_agent_skills.skill.model import Skill
+from langchain_agent_skills.skill.parsing import read_skill
 from langchain_agent_skills.sources.base import SkillSource, callback_error, current_runtime
-from langchain_agent_skills.sources.export import export_files
 from langchain_agent_skills.sources.remote import RemoteSource
 from langchain_agent_skills.sources.scan import Scan
-from langchain_agent_skills.sources.shelf import Shelf, fingerprint
 from langchain_agent_skills.sources.unpack import MAX_FILES, check_limits, safe_parts, unpack
+from langchain_agent_skills.sources.version_cache import VersionCache, fingerprint
 
 FORMAT = 1
 MAX_SKILL_BYTES = 64 * 2**20
@@ -40,7 +40,7 @@ _IDLE_WAIT_SECONDS = 0.2
 Namespace = tuple[str, ...]
 Storable = Skill | str | os.PathLike[str]
 # The last write to each namespace, so that every source in this process sees it at once.
-_writes: Memo[object] = Memo(_TENANTS)
+_writes: LRU[object] = LRU(_TENANTS)
 
 
 class StoreSource(SkillSource):
@@ -60,7 +60,7 @@ class StoreSource(SkillSource):
     ) -> None:
         self._store, self._namespace = store, namespace
         self._refresh, self._timeout = refresh, timeout
-        self._copies: Memo[_Copy] = Memo(_TENANTS)
+        self._copies: LRU[_Copy] = LRU(_TENANTS)
 
     async def get_skills(self, runtime: Runtime[Any]) -> Listing:
         store, namespace = await self._locate(runtime)
@@ -91,7 +91,7 @@ class StoreSource(SkillSource):
         if store is None:
             raise ConfigurationError("StoreSource has no store. Pass one to it, or `store=` to the agent.")
         try:
-            found = await call(self._namespace, runtime) if callable(self._namespace) else self._namespace
+            found = await call_maybe_async(self._namespace, runtime) if callable(self._namespace) else self._namespace
             labels = (found,) if isinstance(found, str) else tuple(found)
         except Exception as error:
             raise callback_error("The store's namespace", error, runtime) from error
@@ -141,7 +141,7 @@ class _Copy(RemoteSource):
         super().__init__("store:" + "/".join(map(unquote, namespace)), refresh=refresh, timeout=timeout)
         self.write = _writes.get(namespace)
         self._store, self._namespace = store, namespace
-        self._shelf = Shelf("store", namespace)
+        self._versions = VersionCache("store", namespace)
         self._known: tuple[dict[str, tuple[str, Listing]], Listing] = {}, Listing()
 
     def _patience(self, overdue: float) -> float:
@@ -153,14 +153,14 @@ class _Copy(RemoteSource):
         found = {}
         for key, item in sorted(self._index(known).items()):
             version = fingerprint(key, item.value)
-            is_known = key in known and known[key][0] == version and (not known[key][1] or self._shelf.has(version))
+            is_known = key in known and known[key][0] == version and (not known[key][1] or self._versions.has(version))
             found[key] = known[key] if is_known else (version, self._load(item, version))
         if found != known:
             parts = [part for _, part in found.values()]
             listing = Listing((s for part in parts for s in part), (d for part in parts for d in part.diagnostics))
             self._known = found, listing
-            with self._shelf.staging(self._timeout) as staging:
-                self._shelf.remove_unused(staging)
+            with self._versions.staging(self._timeout) as staging:
+                self._versions.remove_unused(staging)
         return listing
 
     def _index(self, known: dict[str, Any]) -> dict[str, Item]:
@@ -184,7 +184,7 @@ class _Copy(RemoteSource):
 
     def _load(self, item: Item, version: str) -> Listing:
         name = unquote(item.key)
-        if not self._shelf.has(version):
+        if not self._versions.has(version):
             content = self._store.get((*self._namespace, _CONTENT), item.key)
             if content is None:  # deleted meanwhile
                 return Listing()
@@ -195,7 +195,7 @@ class _Copy(RemoteSource):
             except Exception as error:
                 message = f"Skipped {name!r} in {self.origin}: {self._explain(error)}"
                 return Listing((), [Diagnostic("error", message, "Put it again, or upgrade this package.")])
-        found = Scan(self._shelf.path / version).listing
+        found = Scan(self._versions.path / version).listing
         root = min(found, key=lambda skill: len(str(skill.path)), default=None)
         # A skill nested in this one is only its files: it was never put, and could not be deleted.
         return Listing([replace(root, name=name, origin=self.origin, nested=())] if root else [], found.diagnostics)
@@ -203,6 +203,6 @@ class _Copy(RemoteSource):
     def _unpack(self, value: dict[str, Any], name: str, version: str) -> None:
         if value.get("format") != FORMAT:
             raise SourceError(f"Its format is {value.get('format')!r}, and this version reads {FORMAT}.")
-        with self._shelf.staging(self._timeout) as staging:
+        with self._versions.staging(self._timeout) as staging:
             (staging / "zip").write_bytes(base64.b64decode(value["zip"]))
-            self._shelf.add(version, unpack(staging / "zip", name, max_files=MAX_FILES, max_bytes=MAX_SKILL_BYTES))
+            self._versions.add(version, unpack(staging / "zip", name, max_files=MAX_FILES, max_bytes=MAX_SKILL_BYTES))

@@ -13,9 +13,9 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any, Literal
 
-from langchain_agent_skills.objects.errors import SourceError
-from langchain_agent_skills.objects.files import skill_file_in
-from langchain_agent_skills.objects.parsing import read_skill
+from langchain_agent_skills.errors import SourceError
+from langchain_agent_skills.skill.files import skill_file_in
+from langchain_agent_skills.skill.parsing import read_skill
 
 MAX_BYTES = 256 * 2**20
 MAX_FILES = 20_000

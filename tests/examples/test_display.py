@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from langchain_agent_skills import BUNDLED_SKILLS, Diagnostic, InMemorySource, Skill, SkillToolkit
-from langchain_agent_skills.objects.display import MAX_IMAGES, MAX_ROWS
+from langchain_agent_skills.notebook import MAX_IMAGES, MAX_ROWS
 from tests.support import write_skill
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path")

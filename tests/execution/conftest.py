@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from langchain_agent_skills.execution.runner import RunRequest
+from langchain_agent_skills.execution.request import RunRequest
 from langchain_agent_skills.execution.sandbox import SandboxRunner
 from langchain_agent_skills.execution.unconfined import SubprocessRunner
 

@@ -7,11 +7,11 @@ import signal
 import sys
 from pathlib import Path
 
-from langchain_agent_skills.execution.runner import RunRequest
+from langchain_agent_skills.errors import SkillError
+from langchain_agent_skills.execution.request import RunRequest
 from langchain_agent_skills.execution.sandbox import SandboxRunner, landlock
 from langchain_agent_skills.execution.unconfined import SubprocessRunner
-from langchain_agent_skills.objects.errors import SkillError
-from langchain_agent_skills.objects.grant import Grant
+from langchain_agent_skills.skill.grant import Grant
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a suite started in the background ignores it
 backend, _, older_abi = sys.argv[1].partition("-abi")

@@ -9,12 +9,12 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.execution import index as index_module
 from langchain_agent_skills.execution.remote import RemoteRunner
 from langchain_agent_skills.execution.requirements import declared_packages
 from langchain_agent_skills.execution.unconfined import SubprocessRunner
-from langchain_agent_skills.objects.errors import SkillError
-from langchain_agent_skills.objects.grant import Grant
+from langchain_agent_skills.skill.grant import Grant
 
 from .test_remote import LocalBackend
 

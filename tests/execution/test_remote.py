@@ -12,9 +12,9 @@ import pytest
 from deepagents.backends.protocol import ExecuteResponse, FileDownloadResponse, FileUploadResponse
 from deepagents.backends.sandbox import BaseSandbox
 
+from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.execution.remote import RemoteRunner
-from langchain_agent_skills.objects.errors import SkillError
-from langchain_agent_skills.objects.grant import Grant
+from langchain_agent_skills.skill.grant import Grant
 
 from .conftest import eventually, processes_with
 

@@ -6,10 +6,10 @@ import sys
 
 import pytest
 
-from langchain_agent_skills.execution.local import checked
+from langchain_agent_skills.errors import ConfigurationError, SkillError
+from langchain_agent_skills.execution.local import with_absolute_paths
 from langchain_agent_skills.execution.sandbox import SandboxRunner, bubblewrap, policy, seatbelt
-from langchain_agent_skills.objects.errors import ConfigurationError, SkillError
-from langchain_agent_skills.objects.grant import Grant
+from langchain_agent_skills.skill.grant import Grant
 
 from .conftest import SANDBOXES, make_runner
 
@@ -148,7 +148,7 @@ async def test_skill_that_is_the_workspace_root_is_refused(sandbox, bench):
 
 def test_seatbelt_profile_orders_rules_from_folder_to_contents(bench, tmp_path):
     (workspace := bench.skill / "spaces/one").mkdir(parents=True)
-    made = policy.policy_for(checked(bench.command("ls", workspace=workspace)), tmp_path / 'a"b', None)
+    made = policy.policy_for(with_absolute_paths(bench.command("ls", workspace=workspace)), tmp_path / 'a"b', None)
     lines = seatbelt.profile(made).splitlines()
     own = [line.split()[0] + line.rpartition("my skill")[2] for line in lines if "my skill" in line]
     assert own == ['(allow"))', '(deny/spaces"))', '(allow/spaces/one"))']

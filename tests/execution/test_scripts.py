@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
+from langchain_agent_skills.errors import ConfigurationError, SkillError
 from langchain_agent_skills.execution import local
 from langchain_agent_skills.execution.interpreters import find_interpreters, script_argv
 from langchain_agent_skills.execution.unconfined import SubprocessRunner
-from langchain_agent_skills.objects.errors import ConfigurationError, SkillError
-from langchain_agent_skills.objects.grant import Grant
+from langchain_agent_skills.skill.grant import Grant
 
 SCRIPTS = {
     "a.py": ("python", b"import sys; print(sys.argv[1])"),

@@ -14,7 +14,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from langgraph.runtime import Runtime
 
-from langchain_agent_skills.objects.concurrency import run_sync
+from langchain_agent_skills._util.bridge import run_sync
 from langchain_agent_skills.sources.base import list_source
 from tests.support import wait_until
 

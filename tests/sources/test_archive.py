@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from langchain_agent_skills.objects.errors import ConfigurationError, SourceError
+from langchain_agent_skills.errors import ConfigurationError, SourceError
 from langchain_agent_skills.sources.archive import ArchiveSource
 from langchain_agent_skills.sources.unpack import unpack
 from tests.sources.helpers import listed, names, skill_md, write, zipped

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from langchain_agent_skills.objects.errors import ConfigurationError, SourceError
+from langchain_agent_skills.errors import ConfigurationError, SourceError
 from langchain_agent_skills.sources.git import GitSource
 from tests.sources.helpers import commit, git, listed, names, skill_md, write
 from tests.support import wait_until

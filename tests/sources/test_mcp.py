@@ -11,8 +11,8 @@ from mcp.extensions.skills.server import Skills
 from mcp.extensions.skills.types import GetSkillResult, ListSkillsResult
 from mcp.server import MCPServer
 
-from langchain_agent_skills.objects.errors import SourceError
-from langchain_agent_skills.objects.skill import Skill
+from langchain_agent_skills.errors import SourceError
+from langchain_agent_skills.skill.model import Skill
 from langchain_agent_skills.sources.directory import DirectorySource
 from langchain_agent_skills.sources.mcp import MCPSource
 from langchain_agent_skills.sources.mcp_server import create_mcp_server

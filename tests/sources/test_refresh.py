@@ -11,8 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from langgraph.runtime import Runtime
 
-from langchain_agent_skills.objects.errors import ConfigurationError, SourceError
-from langchain_agent_skills.objects.skill import Skill
+from langchain_agent_skills.errors import ConfigurationError, SourceError
+from langchain_agent_skills.skill.model import Skill
 from langchain_agent_skills.sources.archive import ArchiveSource
 from langchain_agent_skills.sources.git import GitSource
 from langchain_agent_skills.sources.mcp import MCPSource

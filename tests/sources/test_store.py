@@ -10,8 +10,8 @@ from langgraph.store.base import SearchOp
 from langgraph.store.memory import InMemoryStore
 from langgraph.store.postgres import AsyncPostgresStore, PostgresStore
 
-from langchain_agent_skills.objects.errors import ConfigurationError, SourceError
-from langchain_agent_skills.objects.skill import Skill
+from langchain_agent_skills.errors import ConfigurationError, SourceError
+from langchain_agent_skills.skill.model import Skill
 from langchain_agent_skills.sources.store import StoreSource
 from tests.sources.helpers import listed, names, skill_md, write
 from tests.support import wait_until

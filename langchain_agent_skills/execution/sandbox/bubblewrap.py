@@ -7,11 +7,11 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 
+from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.execution.process import Launch
 from langchain_agent_skills.execution.sandbox.limits import Limits
 from langchain_agent_skills.execution.sandbox.policy import Policy, within
 from langchain_agent_skills.execution.sandbox.seccomp import bubblewrap_filter, require_known_machine
-from langchain_agent_skills.objects.errors import SkillError
 
 DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom")
 

@@ -5,13 +5,13 @@ import os
 from dataclasses import replace
 from functools import cache
 
+from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.execution.process import Launch, supervised
 from langchain_agent_skills.execution.sandbox.bubblewrap import DEVICES
 from langchain_agent_skills.execution.sandbox.limits import Limits
 from langchain_agent_skills.execution.sandbox.policy import Policy, within
 from langchain_agent_skills.execution.sandbox.seccomp import landlock_filter, require_known_machine
 from langchain_agent_skills.execution.standalone.syscalls import LANDLOCK_CREATE_RULESET
-from langchain_agent_skills.objects.errors import SkillError
 
 # The rest of /proc would show the command lines of the host and of other runs.
 _MACHINE_FACTS = [f"/proc/{name}" for name in ("cpuinfo", "meminfo", "stat", "loadavg", "uptime", "version", "sys/vm")]

@@ -11,12 +11,12 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from langchain_agent_skills._util.cache import cache_dir
+from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.execution.interpreters import find_interpreters
 from langchain_agent_skills.execution.local import host_packages, node_modules
-from langchain_agent_skills.execution.runner import RunRequest
-from langchain_agent_skills.objects.cache import cache_dir
-from langchain_agent_skills.objects.errors import SkillError
-from langchain_agent_skills.objects.files import is_private
+from langchain_agent_skills.execution.request import RunRequest
+from langchain_agent_skills.skill.files import is_private
 
 # /etc is listed piece by piece because root can read its secrets even without capabilities.
 _LINUX = """

@@ -10,15 +10,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, get_args
 
+from langchain_agent_skills.errors import ConfigurationError, SkillError
 from langchain_agent_skills.execution.hints import denial_hint
 from langchain_agent_skills.execution.interpreters import find_interpreters
 from langchain_agent_skills.execution.local import PYTHON_SETTINGS, LocalRunner, scratch_folder
 from langchain_agent_skills.execution.process import Launch, run_process
-from langchain_agent_skills.execution.runner import RunRequest, RunResult
+from langchain_agent_skills.execution.request import RunRequest, RunResult
 from langchain_agent_skills.execution.sandbox.limits import Limits
 from langchain_agent_skills.execution.sandbox.policy import CERTIFICATE_VARIABLES, Policy, policy_for, within
 from langchain_agent_skills.execution.standalone.output import Capture
-from langchain_agent_skills.objects.errors import ConfigurationError, SkillError
 
 Backend = Literal["bubblewrap", "landlock", "seatbelt"]
 _CANDIDATES: dict[str, tuple[Backend, ...]] = {"linux": ("bubblewrap", "landlock"), "darwin": ("seatbelt",)}

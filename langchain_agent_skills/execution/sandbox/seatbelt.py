@@ -4,10 +4,10 @@ import json
 import sys
 from dataclasses import replace
 
+from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.execution.process import Launch, supervised
 from langchain_agent_skills.execution.sandbox.limits import Limits
 from langchain_agent_skills.execution.sandbox.policy import Policy
-from langchain_agent_skills.objects.errors import SkillError
 
 _BASE = """(version 1)
 (deny default)

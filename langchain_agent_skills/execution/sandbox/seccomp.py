@@ -8,8 +8,8 @@ import struct
 import sys
 from functools import cache
 
+from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.execution.standalone.syscalls import FIRST_UNKNOWN, MACHINES, numbers
-from langchain_agent_skills.objects.errors import SkillError
 
 Test = tuple[int, int, int]
 """Holds when the argument at this position, under this mask, has this value."""

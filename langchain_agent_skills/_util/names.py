@@ -1,0 +1,45 @@
+"""Matching the names that models and authors write to the names that exist."""
+
+import difflib
+import posixpath
+from collections.abc import Collection
+
+from langchain_agent_skills.errors import SkillError
+
+
+def find_name(wanted: str, names: Collection[str], kind: str) -> str:
+    """Return `wanted`, or the one name that differs only in spelling. Otherwise raise, with the nearest names."""
+    if wanted in names:
+        return wanted
+    matches = [name for name in names if _fold(name) == _fold(wanted)]
+    if len(matches) == 1:
+        return matches[0]
+    raise SkillError(not_found(wanted, names, kind))
+
+
+def find_file(wanted: str, names: Collection[str], kind: str) -> str:
+    """Like `find_name`, but the folder or the extension may also be left out."""
+    if wanted in names:
+        return wanted
+    folded = _fold(wanted)
+    for spelling in (str, lambda name: posixpath.splitext(name)[0]):
+        spelt = {name: _fold(spelling(name)) for name in names}
+        matches = [name for name, form in spelt.items() if form == folded]
+        matches = matches or [name for name, form in spelt.items() if form.endswith(f"/{folded}")]
+        if len(matches) == 1:
+            return matches[0]
+        if matches:
+            raise SkillError(f"{wanted!r} could be any of: {', '.join(matches[:10])}. Give the whole name.")
+    raise SkillError(not_found(wanted, names, kind))
+
+
+def not_found(wanted: str, names: Collection[str], kind: str) -> str:
+    """Say that there is no such name, and which ones are nearest."""
+    wanted = wanted[:200]
+    nearest = difflib.get_close_matches(wanted, names, n=5, cutoff=0.5 if len(names) > 50 else 0)
+    advice = f" Nearest: {', '.join(nearest)}." if nearest else ""
+    return f"There is no {kind} named {wanted!r}.{advice}"
+
+
+def _fold(name: str) -> str:
+    return name.strip().casefold().replace("_", "-").replace(" ", "-")

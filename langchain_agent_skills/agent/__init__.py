@@ -1,0 +1,1 @@
+"""How skills reach an agent: the toolkit, the middleware and the graph."""

@@ -1,0 +1,134 @@
+"""The graph: a model node, a tool node and a script-runner node around the same middleware."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from langchain.agents.middleware.types import ExtendedModelResponse, ModelRequest, ModelResponse
+from langchain.chat_models import init_chat_model
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage, AnyMessage, SystemMessage
+from langchain_core.runnables import Runnable, RunnableLambda
+from langchain_core.tools import BaseTool
+from langgraph.graph import END, START, StateGraph
+from langgraph.graph.state import CompiledStateGraph
+from langgraph.prebuilt import ToolNode
+from langgraph.store.base import BaseStore
+from langgraph.types import Checkpointer, Send
+
+from langchain_agent_skills.agent.middleware import ModelResult
+from langchain_agent_skills.agent.state import SkillState
+from langchain_agent_skills.agent.toolkit import SkillToolkit
+from langchain_agent_skills.sources.base import current_runtime
+from langchain_agent_skills.tools.offer import RUNNING_TOOLS
+from langchain_agent_skills.tools.state import latest_calls, messages_of
+
+Tools = Sequence[BaseTool | Callable[..., Any] | dict[str, Any]]
+
+
+class SkillNodes:
+    """The nodes and the router of `create_skill_graph`, for a graph of your own whose state extends `SkillState`.
+
+    Add `model`, `tools` and `script_runner` under those names, with `route` as the model's conditional edge.
+    """
+
+    def __init__(
+        self,
+        model: str | BaseChatModel,
+        toolkit: SkillToolkit,
+        *,
+        tools: Tools = (),
+        system_prompt: str | SystemMessage | None = None,
+        name: str | None = None,
+    ) -> None:
+        self._name = name
+        self._chat = init_chat_model(model) if isinstance(model, str) else model
+        self._system = SystemMessage(system_prompt) if isinstance(system_prompt, str) else system_prompt
+        self._middleware = middleware = toolkit.middleware()
+        callable_tools = [*middleware.tools, *(tool for tool in tools if not isinstance(tool, dict))]
+        wrappers: Any = {"wrap_tool_call": middleware.wrap_tool_call, "awrap_tool_call": middleware.awrap_tool_call}
+        self.model: Runnable[Any, dict[str, Any]] = RunnableLambda(self._call, self._acall, name="call_model")
+        self.tools = ToolNode(callable_tools, name="tools", **wrappers)
+        self.script_runner = ToolNode(callable_tools, name="script_runner", **wrappers)
+        self._bindable: list[Any] = [
+            *self.tools.tools_by_name.values(),
+            *(tool for tool in tools if isinstance(tool, dict)),
+        ]
+
+    def route(self, state: Any) -> list[Send] | str:
+        """After the model: one `Send` for each call, so that resuming one never repeats another."""
+        calls, answered = latest_calls(messages_of(state))
+        if not calls:
+            return END
+        waiting = (call for call in calls if call["id"] not in answered)
+        sends = [Send("script_runner" if call["name"] in RUNNING_TOOLS else "tools", [call]) for call in waiting]
+        return sends or "model"
+
+    def route_after_tools(self, state: Any) -> str:
+        """Back to the model, unless every tool that it called is `return_direct`."""
+        tools = [self.tools.tools_by_name.get(call["name"]) for call in latest_calls(messages_of(state))[0]]
+        return END if tools and all(tool and tool.return_direct for tool in tools) else "model"
+
+    def _call(self, state: Any) -> dict[str, Any]:
+        def answer(request: ModelRequest[Any]) -> ModelResponse[Any]:
+            return self._signed(_bound(request).invoke(_prompt(request)))
+
+        return _update(self._middleware.wrap_model_call(self._request(state), answer))
+
+    async def _acall(self, state: Any) -> dict[str, Any]:
+        async def answer(request: ModelRequest[Any]) -> ModelResponse[Any]:
+            return self._signed(await _bound(request).ainvoke(_prompt(request)))
+
+        return _update(await self._middleware.awrap_model_call(self._request(state), answer))
+
+    def _signed(self, reply: AIMessage) -> ModelResponse[Any]:
+        reply.name = self._name or reply.name
+        return ModelResponse([reply])
+
+    def _request(self, state: Any) -> ModelRequest[Any]:
+        return ModelRequest(
+            model=self._chat,
+            messages=list(messages_of(state)),
+            system_message=self._system,
+            tools=list(self._bindable),
+            state=state,
+            runtime=current_runtime(),
+        )
+
+
+def create_skill_graph(
+    model: str | BaseChatModel,
+    toolkit: SkillToolkit,
+    *,
+    tools: Tools = (),
+    system_prompt: str | SystemMessage | None = None,
+    checkpointer: Checkpointer = None,
+    store: BaseStore | None = None,
+    context_schema: type[Any] | None = None,
+    name: str | None = None,
+) -> CompiledStateGraph[Any, Any, Any, Any]:
+    """Build an agent with the nodes `model`, `tools` and `script_runner`. `tools` are always offered."""
+    nodes = SkillNodes(model, toolkit, tools=tools, system_prompt=system_prompt, name=name)
+    graph = StateGraph(SkillState, context_schema=context_schema)
+    graph.add_node("model", nodes.model)
+    graph.add_node("tools", nodes.tools)
+    graph.add_node("script_runner", nodes.script_runner)
+    graph.add_edge(START, "model")
+    graph.add_conditional_edges("model", nodes.route, ["tools", "script_runner", "model", END])
+    graph.add_conditional_edges("tools", nodes.route_after_tools, ["model", END])
+    graph.add_edge("script_runner", "model")
+    return graph.compile(checkpointer, store=store, name=name)
+
+
+def _bound(request: ModelRequest[Any]) -> Runnable[Any, AIMessage]:
+    return request.model.bind_tools(request.tools) if request.tools else request.model
+
+
+def _prompt(request: ModelRequest[Any]) -> list[AnyMessage]:
+    return [request.system_message, *request.messages] if request.system_message else request.messages
+
+
+def _update(result: ModelResult) -> dict[str, Any]:
+    if not isinstance(result, ExtendedModelResponse):
+        return {"messages": result.result}
+    remembered = result.command and result.command.update
+    return {"messages": result.model_response.result, **(remembered if isinstance(remembered, Mapping) else {})}

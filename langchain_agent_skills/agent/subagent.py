@@ -1,0 +1,48 @@
+"""Handing one skill to an agent with a fresh context, as a tool."""
+
+import asyncio
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from langchain.agents import create_agent
+from langchain_core.language_models import BaseChatModel
+from langchain_core.tools import BaseTool
+from pydantic import Field
+
+from langchain_agent_skills._util.bridge import on_bridge
+from langchain_agent_skills.agent.middleware import SkillToolkitMiddleware, share_workspace
+from langchain_agent_skills.tools.context import CallContext, ToolkitConfig
+from langchain_agent_skills.tools.spec import Parameters, Reply, ToolSpec
+
+_PROMPT = (
+    "Another agent has given you a task. Do it with your skill. That agent sees only your last message, "
+    "so put the whole result there, with the names of any files you made."
+)
+
+
+class TaskParameters(Parameters):
+    task: str = Field(description="The whole task, with file names. The specialist shares only your workspace")
+
+
+def subagent_tool(
+    config: ToolkitConfig,
+    middleware: SkillToolkitMiddleware,
+    skill_name: str,
+    model: str | BaseChatModel,
+    tools: Sequence[BaseTool],
+    name: str | None,
+    description: str,
+) -> BaseTool:
+    name = name or re.sub(r"[^A-Za-z0-9_]+", "_", f"ask_{skill_name}")[:64]
+    agent: Any = create_agent(model, tools, system_prompt=_PROMPT, middleware=[middleware], name=name)
+
+    async def delegate(caller: CallContext, parameters: TaskParameters) -> Reply:
+        skill = caller.skill(skill_name)
+        task = {"messages": [{"role": "user", "content": parameters.task}]}
+        with share_workspace(caller.state):
+            # A sync parent may have a checkpointer that cannot be used from async code.
+            result = await (asyncio.to_thread(agent.invoke, task) if on_bridge() else agent.ainvoke(task))
+        return str(result["messages"][-1].text) or "(no answer)", {"skill": skill.name}
+
+    return ToolSpec(name, f"Give a task to a specialist. {description}", TaskParameters, delegate).as_tool(config)

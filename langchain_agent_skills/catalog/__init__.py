@@ -1,1 +1,0 @@
-"""What the model is told about the library, and search."""

@@ -1,0 +1,48 @@
+"""The runner interface: a callable from a `RunRequest` to a `RunResult`."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from langchain_agent_skills.skill.grant import Grant
+
+Stream = Literal["stdout", "stderr", "progress"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunRequest:
+    """One run: either a bundled `script` with its `args`, or a shell `command` that the model wrote."""
+
+    workspace: Path
+    """Exists, and is the one lasting place where the run may write."""
+    script: Path | None = None
+    args: tuple[str, ...] = ()
+    command: str | None = None
+    stdin: str | None = None
+    cwd: Path | None = None
+    """A folder of the skill or the workspace to start in. The default is the workspace."""
+    skill_name: str | None = None
+    skill_dir: Path | None = None
+    grant: Grant = field(default_factory=Grant)
+    """For a `command` it never holds secrets or network."""
+    on_output: Callable[[Stream, str], None] | None = None
+    """Called on the event loop with text as it arrives, secrets already masked."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunResult:
+    """What a run produced, as plain data."""
+
+    stdout: str = ""
+    stderr: str = ""
+    exit_code: int | None = 0
+    """None when the run was stopped at its time limit."""
+    timed_out: bool = False
+    backend: str = "custom"
+    hint: str | None = None
+    """Why the run probably failed, and the grant or option that would help."""
+
+
+ScriptRunner = Callable[[RunRequest], Awaitable[RunResult] | RunResult]
+"""Any function or object, sync or async. It raises `SkillError` when the run cannot start."""

@@ -1,0 +1,1 @@
+"""The words that a model reads: the catalog, instructions, reports and hints."""

@@ -1,1 +1,0 @@
-"""How skills reach an agent."""

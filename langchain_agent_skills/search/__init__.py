@@ -1,0 +1,1 @@
+"""Ranking skills for a request, by keywords and by meaning."""

@@ -1,0 +1,206 @@
+"""Reading a `SKILL.md` as people really write it. Every repair is reported."""
+
+import codecs
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+from frontmatter.default_handlers import YAMLHandler
+
+from langchain_agent_skills.skill.diagnostic import Diagnostic
+from langchain_agent_skills.skill.model import Skill
+
+MAX_SKILL_FILE_BYTES = 10_000_000
+MAX_FRONT_MATTER_BYTES = 100_000
+MAX_NAME_CHARACTERS = 64
+MAX_DESCRIPTION_CHARACTERS = 1024
+
+_BATCH = 32
+_MAX_DEPTH = 50
+_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_FENCE: Any = re.compile(rb"^-{3,}[ \t]*$", re.MULTILINE)
+_HANDLER: Any = YAMLHandler(_FENCE)
+_PREAMBLE = re.compile(rb"(?:\s+|<!--.*?-->|#[^\n]*)*+", re.DOTALL)
+_ENTRY = re.compile(r"^([\w.-]+)[ \t]*:(?!//)(.*(?:\n(?![\w.-]+[ \t]*:(?!//)).*)*)", re.MULTILINE)
+_UNQUOTED_WITH_HASH = re.compile(r"^description[ \t]*:\s+[^\s\"'>|#][^\n]*?(?:\n[ \t][^\n]*?)*?[ \t]#", re.MULTILINE)
+_TAGGED = re.compile(r"\ndescription: +[&!]")
+_PASTED_SPACES = str.maketrans({"\t": "  ", "\xa0": " "})
+_VALID_NAME = re.compile(r"[^\W_]+(?:-[^\W_]+)*")
+
+Parsed = tuple[Skill | None, list[Diagnostic]]
+Warn = Callable[[str, str, str], None]
+
+
+class _UnusableError(Exception):
+    """Holds the cause and the fix."""
+
+
+def read_skill(file: str | Path, folder: Path | None = None) -> Parsed:
+    """Read the skill that `file` describes. Its `folder` is the file's own unless given."""
+    return next(read_skills([(file, folder)]))
+
+
+def read_skills(places: Sequence[tuple[str | Path, Path | None]]) -> Iterator[Parsed]:
+    """Read many, in batches: system calls between every two parses leave the processor's caches cold."""
+    for start in range(0, len(places), _BATCH):
+        batch = [(_content(file), file, folder) for file, folder in places[start : start + _BATCH]]
+        for content, file, folder in batch:
+            yield parse_skill(content, file, folder) if isinstance(content, bytes) else (None, [content])
+
+
+def _content(file: str | Path) -> bytes | Diagnostic:
+    try:
+        with open(file, "rb", buffering=0) as stream:
+            if os.fstat(stream.fileno()).st_size <= MAX_SKILL_FILE_BYTES:
+                return stream.read()
+    except OSError as error:
+        return Diagnostic("error", f"Skipped: {error.strerror}.", "Make the file readable.", Path(file))
+    message = f"Skipped: the file is over {MAX_SKILL_FILE_BYTES:,} bytes."
+    return Diagnostic("error", message, "Move the bulk into resource files.", Path(file))
+
+
+def parse_skill(data: bytes, file: str | Path, folder: Path | None = None) -> Parsed:
+    """Parse the content of `file`. A file that cannot be used gives no skill and one error."""
+    diagnostics: list[Diagnostic] = []
+    folder = folder or Path(file).parent
+
+    def warn(key: str, message: str, fix: str) -> None:
+        diagnostics.append(Diagnostic("warning", message, fix, Path(file), _line_of(key, data)))
+
+    try:
+        data.decode()  # only to check it: the body stays bytes, which is how a skill holds it
+        data = data.removeprefix(codecs.BOM_UTF8)
+        if b"\r" in data:
+            data = b"\n".join(data.splitlines())
+        header, body = _split(data)
+        fields = _fields(header, warn)
+        description = _description(fields, warn)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        return None, [Diagnostic("error", "Skipped: the file is not UTF-8.", "Save it as UTF-8.", Path(file), line)]
+    except _UnusableError as error:
+        return None, [Diagnostic("error", f"Skipped: {error.args[0]}.", error.args[1], Path(file), 1)]
+    name = _name(fields, folder.name, warn)
+    return Skill(name, description, body.strip(), front_matter=fields, path=folder), diagnostics
+
+
+def _line_of(key: str, data: bytes) -> int:
+    found = re.search(rb"^%b[ \t]*:" % re.escape(key.encode()), data, re.MULTILINE)
+    return data.count(b"\n", 0, found.start()) + 1 if found else 1
+
+
+def _split(data: bytes) -> tuple[str, bytes]:
+    preamble = _PREAMBLE.match(data)
+    rest = data[preamble.end() if preamble else 0 :]
+    if not _HANDLER.detect(rest):
+        cause = "there is no front matter" if data.strip() else "the file is empty"
+        raise _UnusableError(cause, "Start it with `name:` and `description:` between two `---` lines.")
+    try:
+        header, body = _HANDLER.split(rest)
+    except ValueError:
+        raise _UnusableError("the front matter is never closed", "End it with a `---` line.") from None
+    if len(header) > MAX_FRONT_MATTER_BYTES:
+        cause = f"the front matter is over {MAX_FRONT_MATTER_BYTES:,} bytes"
+        raise _UnusableError(cause, "Move the bulk into the body.")
+    return header.decode(), body
+
+
+def _fields(header: str, warn: Warn) -> dict[str, Any]:
+    fields = _load(header)
+    if fields is None:
+        # Read entry by entry, so that one broken value costs no other.
+        fields = {}
+        for key, raw in _ENTRY.findall(header):
+            entry = _load(f"{key}: {raw.translate(_PASTED_SPACES)}")
+            if entry is None or key not in entry:
+                entry = {key: _as_text(raw)}
+                warn(key, f"`{key}` is not valid YAML, so it was read as plain text.", "Put the value in quotes.")
+            fields[key] = entry[key]
+    return fields | _whole_description(header, fields, warn)
+
+
+def _whole_description(header: str, fields: dict[str, Any], warn: Warn) -> dict[str, str]:
+    """Undo YAML's reading of prose as a comment, a list, a mapping, an anchor or a tag."""
+    parsed = fields.get("description")
+    if parsed is None or (isinstance(parsed, str) and parsed and not _may_have_lost_text(header)):
+        return {}
+    text = _as_text(dict(_ENTRY.findall(header)).get("description", ""))
+    if not text or text == parsed or re.fullmatch(r"\"\"|''", text):
+        return {}
+    warn("description", "YAML would drop part of `description`, so it was read as plain text.", "Put it in quotes.")
+    return {"description": text}
+
+
+def _may_have_lost_text(header: str) -> bool:
+    has_hash = "#" in header and _UNQUOTED_WITH_HASH.search(header)
+    return bool(has_hash or _TAGGED.search(header))
+
+
+def _load(text: str) -> dict[str, Any] | None:
+    """Build values from the parser's events. Every scalar stays as typed, in half of `yaml.load`'s time."""
+    items: list[Any] = []
+    outer: list[list[Any]] = []
+    anchors: dict[str | None, Any] = {}
+    try:
+        for event in iter(_LOADER(text).get_event, None):
+            if type(event) is yaml.ScalarEvent:
+                items.append(event.value)
+                if event.anchor:
+                    anchors[event.anchor] = event.value
+            elif isinstance(event, yaml.CollectionStartEvent) and len(outer) < _MAX_DEPTH:
+                outer.append(items)
+                items = []
+            elif isinstance(event, yaml.CollectionEndEvent):
+                value = (
+                    dict(zip(items[::2], items[1::2], strict=True)) if type(event) is yaml.MappingEndEvent else items
+                )
+                items = outer.pop()
+                items.append(value)
+            elif isinstance(event, yaml.AliasEvent) and event.anchor in anchors:
+                items.append(anchors[event.anchor])
+            elif isinstance(event, yaml.NodeEvent):  # nesting or aliases that could grow without bound
+                return None
+    except (yaml.YAMLError, TypeError):
+        return None
+    return items[0] if len(items) == 1 and isinstance(items[0], dict) else None
+
+
+def _as_text(raw: str) -> str:
+    text = " ".join(word for line in raw.split("\n") if not line.startswith("#") for word in line.split())
+    text = re.sub(r"^[>|][+-]?(?: |$)", "", text)
+    # Quotes around the whole text are YAML's. One that closes early, as in `"A" or "B"`, is part of the prose.
+    quoted = re.fullmatch(r"([\"'])(.+)\1", text)
+    return (
+        quoted[2] if quoted and not re.match(rf"[^{quoted[1]}]*[^\s{quoted[1]}]{quoted[1]}[\s,]", quoted[2]) else text
+    )
+
+
+def _one_line(value: Any) -> str:
+    text = value.strip() if isinstance(value, str) else ""
+    return text if text.isprintable() and "  " not in text else " ".join(text.split())
+
+
+def _description(fields: dict[str, Any], warn: Warn) -> str:
+    description = _one_line(fields.get("description"))
+    if not description:
+        raise _UnusableError("there is no description", "Add `description:` with what it does and when to use it.")
+    if len(description) > MAX_DESCRIPTION_CHARACTERS:
+        message = f"The description has {len(description):,} characters."
+        warn("description", message, f"Shorten it to {MAX_DESCRIPTION_CHARACTERS:,}.")
+    return description
+
+
+def _name(fields: dict[str, Any], folder_name: str, warn: Warn) -> str:
+    name = _one_line(fields.get("name"))
+    if not name:
+        warn("name", "There is no name, so the folder's is used.", f"Add `name: {folder_name}`.")
+        return folder_name.strip() or "skill"
+    if not _VALID_NAME.fullmatch(name) or name != name.lower() or len(name) > MAX_NAME_CHARACTERS:
+        fix = f"Use up to {MAX_NAME_CHARACTERS} lowercase letters, digits and single hyphens."
+        warn("name", f"The name {name!r} is outside the specification.", fix)
+    elif name != folder_name:
+        warn("name", f"The name {name!r} differs from the folder's, {folder_name!r}.", "Rename one of them.")
+    return name

@@ -1,0 +1,1 @@
+"""One spec for each tool, and the path of a run."""

@@ -1,0 +1,76 @@
+"""What a thread remembers: names and ids as plain JSON, never the catalog or the bodies."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NotRequired, TypedDict
+
+from langchain_core.messages import AIMessage, AnyMessage, ToolCall, ToolMessage
+
+from langchain_agent_skills.errors import ConfigurationError
+
+KEY = "loaded_skills"
+VERSION = 1
+
+
+class Load(TypedDict):
+    name: str
+    id: str | None
+    """The tool call, or the user's message, that loaded it."""
+    arguments: NotRequired[str]
+    """What the user typed after `/name`."""
+
+
+class LoadedSkillsState(TypedDict, total=False):
+    version: int
+    skills: list[Load]
+    """Oldest first."""
+    in_context: list[str]
+    """The skills whose instructions the model had at its latest call."""
+    workspace: str
+    """The workspace of a run that has no thread id."""
+
+
+def merge(old: LoadedSkillsState, new: LoadedSkillsState) -> LoadedSkillsState:
+    """Add up loads, so that parallel calls and parallel agents keep each other's."""
+    return {**old, **new, "skills": latest([*old.get("skills", []), *new.get("skills", [])])}
+
+
+def memory_of(state: Any) -> LoadedSkillsState:
+    memory: LoadedSkillsState = _field(state, KEY) or LoadedSkillsState()
+    if memory.get("version", VERSION) > VERSION:
+        raise ConfigurationError("This thread was saved by a newer langchain-agent-skills. Upgrade to open it.")
+    return memory
+
+
+def messages_of(state: Any) -> Sequence[AnyMessage]:
+    return state if isinstance(state, list) else _field(state, "messages") or []
+
+
+def latest_calls(messages: Sequence[AnyMessage]) -> tuple[list[ToolCall], set[str]]:
+    """The model's last tool calls, and the ids of those that have their answer."""
+    answered: set[str] = set()
+    for message in reversed(messages):
+        if isinstance(message, AIMessage):
+            return message.tool_calls, answered
+        if isinstance(message, ToolMessage):
+            answered.add(message.tool_call_id)
+    return [], answered
+
+
+def load_in(message: object) -> Load | None:
+    """The load that a `load_skill` answer records."""
+    if isinstance(message, ToolMessage) and message.name == "load_skill" and isinstance(message.artifact, dict):
+        return Load(name=message.artifact["skill"], id=message.tool_call_id) if message.artifact.get("loaded") else None
+    return None
+
+
+def latest(loads: Sequence[Load]) -> list[Load]:
+    """The last load of each skill, oldest first."""
+    by_name: dict[str, Load] = {}
+    for load in loads:
+        by_name.pop(load["name"], None)
+        by_name[load["name"]] = load
+    return list(by_name.values())
+
+
+def _field(state: Any, name: str) -> Any:
+    return state.get(name) if isinstance(state, Mapping) else getattr(state, name, None)

@@ -1,0 +1,1 @@
+"""A conversation's files, where they are kept, and the record of its runs."""
