@@ -1,38 +1,42 @@
-"""A bounded memory of results."""
+"""cachetools' LRU cache, made safe for threads."""
 
-import threading
-from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from typing import Generic, TypeVar
+
+from cachetools import LRUCache
+
+from langchain_agent_skills._util.locks import Lock
 
 T = TypeVar("T")
 
 
 class LRU(Generic[T]):
-    """Keeps the most recently used values. Unlike `lru_cache`, it serves async code and can be asked first."""
+    """Keeps the `size` most recently used values."""
 
     def __init__(self, size: int = 64) -> None:
-        self._size = size
-        self._values: OrderedDict[Hashable, T] = OrderedDict()
-        self._lock = threading.Lock()
+        self._values: LRUCache[Hashable, T] = LRUCache(size)
+        self._lock = Lock()
 
     def get(self, key: Hashable) -> T | None:
+        """Return the value for `key`, or None."""
         with self._lock:
-            if key in self._values:
-                self._values.move_to_end(key)
             return self._values.get(key)
 
     def put(self, key: Hashable, value: T) -> T:
+        """Store `value`, and return it."""
         with self._lock:
             self._values[key] = value
-            if len(self._values) > self._size:
-                self._values.popitem(last=False)
         return value
 
     def drop(self, key: Hashable) -> None:
+        """Forget `key`, if it is here."""
         with self._lock:
             self._values.pop(key, None)
 
     def get_or_make(self, key: Hashable, make: Callable[[], T]) -> T:
-        value = self.get(key)
-        return self.put(key, make()) if value is None else value
+        """Return the value for `key`, made if need be. Threads that race all get the same one."""
+        if (known := self.get(key)) is not None:
+            return known
+        made = make()
+        with self._lock:
+            return self._values.setdefault(key, made)

@@ -16,7 +16,7 @@ from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool
 from langgraph.types import Command
 
-from langchain_agent_skills._util.bridge import run_inline, run_sync
+from langchain_agent_skills._util.bridge import run_sync
 from langchain_agent_skills.agent.broken_calls import broken_reply, streamed_calls
 from langchain_agent_skills.agent.model_call import prepare
 from langchain_agent_skills.agent.state import MiddlewareState
@@ -46,7 +46,7 @@ class SkillToolkitMiddleware(AgentMiddleware[MiddlewareState, Any, Any]):
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ModelResult:
-        call = run_inline(prepare(self._config, self._own_tools, request))
+        call = run_sync(prepare(self._config, self._own_tools, request))
         with streamed_calls() as streamed:
             try:
                 response = handler(call.request)

@@ -10,7 +10,7 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.tools import BaseTool
 from pydantic import Field
 
-from langchain_agent_skills._util.bridge import on_bridge
+from langchain_agent_skills._util.bridge import has_sync_caller
 from langchain_agent_skills.agent.middleware import SkillToolkitMiddleware, share_workspace
 from langchain_agent_skills.tools.context import CallContext, ToolkitConfig
 from langchain_agent_skills.tools.spec import Parameters, Reply, ToolSpec
@@ -42,7 +42,7 @@ def subagent_tool(
         task = {"messages": [{"role": "user", "content": parameters.task}]}
         with share_workspace(caller.state):
             # A sync parent may have a checkpointer that cannot be used from async code.
-            result = await (asyncio.to_thread(agent.invoke, task) if on_bridge() else agent.ainvoke(task))
+            result = await (asyncio.to_thread(agent.invoke, task) if has_sync_caller() else agent.ainvoke(task))
         return str(result["messages"][-1].text) or "(no answer)", {"skill": skill.name}
 
     return ToolSpec(name, f"Give a task to a specialist. {description}", TaskParameters, delegate).as_tool(config)

@@ -14,6 +14,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
+from langchain_agent_skills._util.locks import Lock
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.execution import transfer
 from langchain_agent_skills.execution.command import command_arguments
@@ -37,8 +38,8 @@ _INTERPRETERS = {
 }
 _JOB_MODULES = ("__init__.py", "job.py", "libc.py", "output.py", "supervisor.py", "tree.py")
 _TRANSFER_SECONDS = 120
-_turns: "weakref.WeakValueDictionary[object, threading.Lock]" = weakref.WeakValueDictionary()
-_turns_lock = threading.Lock()
+_turns: "weakref.WeakValueDictionary[object, Lock]" = weakref.WeakValueDictionary()
+_turns_lock = Lock()
 
 
 @runtime_checkable
@@ -172,7 +173,7 @@ class RemoteRunner(PooledRunner):
 def _turn(backend: SandboxBackend, cancelled: threading.Event) -> Iterator[None]:
     """Wait until no other run of this process has files in the sandbox."""
     with _turns_lock:
-        turn = _turns.setdefault(getattr(backend, "id", id(backend)), threading.Lock())
+        turn = _turns.setdefault(getattr(backend, "id", id(backend)), Lock())
     while not turn.acquire(timeout=TICK):
         if cancelled.is_set():
             raise SkillError("The run was cancelled.")

@@ -1,7 +1,6 @@
 """Search over whichever skills a caller may see, with one index behind all callers."""
 
 import logging
-import threading
 import weakref
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING
 from langchain_core.embeddings import Embeddings
 
 from langchain_agent_skills._util.bridge import call_maybe_async
+from langchain_agent_skills._util.locks import Lock
 from langchain_agent_skills._util.lru import LRU
 from langchain_agent_skills.errors import ConfigurationError
 from langchain_agent_skills.skill.listing import Listing
@@ -39,7 +39,7 @@ class Search:
     def __init__(self, embeddings: Embeddings | None = None) -> None:
         self._index: KeywordIndex | None = None
         self._views: weakref.WeakKeyDictionary[Listing, _View] = weakref.WeakKeyDictionary()
-        self._lock = threading.Lock()
+        self._lock = Lock()
         self._vectors = None
         if embeddings is not None:
             try:

@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar, overload
 
-from langchain_agent_skills._util.bridge import call_maybe_async, loop_free
+from langchain_agent_skills._util.bridge import call_maybe_async
 from langchain_agent_skills.errors import ConfigurationError
 from langchain_agent_skills.skill.files import bundled_files, folder_digest
 from langchain_agent_skills.skill.functions import SkillFunction
@@ -124,12 +124,10 @@ class Skill:
 
     # A source that fetches lazily overrides the next four.
 
-    @loop_free
     async def read_instructions(self) -> str:
         """Return the instructions, as written."""
         return self.instructions
 
-    @loop_free
     async def list_files(self) -> list[str]:
         """List the folder's files by relative name."""
         return await call_maybe_async(bundled_files, self.path, self.nested) if self.path else []

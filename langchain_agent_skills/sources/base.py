@@ -14,7 +14,7 @@ from typing import Any
 from langgraph.runtime import Runtime, get_runtime
 from langgraph.store.base import BaseStore
 
-from langchain_agent_skills._util.bridge import call_maybe_async, loop_free
+from langchain_agent_skills._util.bridge import call_maybe_async
 from langchain_agent_skills._util.lru import LRU
 from langchain_agent_skills.errors import ConfigurationError, SourceError
 from langchain_agent_skills.skill.diagnostic import Diagnostic
@@ -129,7 +129,6 @@ class Combined(SkillSource):
         self._sources = sources
         self._joined: LRU[Listing] = LRU()
 
-    @loop_free
     async def get_skills(self, runtime: Runtime[Any]) -> Listing:
         parts: list[Listing | str] = []
         for source in self._sources:
@@ -160,7 +159,6 @@ class _Mapped(SkillSource):
         self._source, self._change = source, change
         self._changed: LRU[Listing] = LRU()
 
-    @loop_free
     async def get_skills(self, runtime: Runtime[Any]) -> Listing:
         listing = await list_source(self._source, runtime)
         return self._changed.get_or_make(listing, lambda: self._change(listing))
@@ -194,7 +192,6 @@ class _Filtered(SkillSource):
     def __init__(self, source: SkillSource, predicate: SkillFilter) -> None:
         self._source, self._predicate = source, predicate
 
-    @loop_free
     async def get_skills(self, runtime: Runtime[Any]) -> Listing:
         listing = await list_source(self._source, runtime)
         try:
@@ -223,7 +220,6 @@ class _Cached(SkillSource):
         self._source, self._ttl, self._key = source, ttl, key
         self._entries: LRU[tuple[float, Listing]] = LRU(1024)
 
-    @loop_free
     async def get_skills(self, runtime: Runtime[Any]) -> Listing:
         key = self._key(runtime)
         entry = self._entries.get(key)

@@ -1,7 +1,6 @@
 """Skills in a local folder, kept up to date as it is edited."""
 
 import os
-import threading
 import time
 import warnings
 from pathlib import Path
@@ -9,7 +8,8 @@ from typing import Any
 
 from langgraph.runtime import Runtime
 
-from langchain_agent_skills._util.bridge import call_maybe_async, loop_free
+from langchain_agent_skills._util.bridge import call_maybe_async
+from langchain_agent_skills._util.locks import Lock
 from langchain_agent_skills.errors import SourceError
 from langchain_agent_skills.skill.diagnostic import Diagnostic
 from langchain_agent_skills.skill.listing import Listing
@@ -35,9 +35,8 @@ class DirectorySource(SkillSource):
         self._listing = Listing()
         self._fresh_until = 0.0
         self._watcher: Watcher | None = None
-        self._lock = threading.Lock()
+        self._lock = Lock()
 
-    @loop_free
     async def get_skills(self, runtime: Runtime[Any]) -> Listing:
         if time.monotonic() >= self._fresh_until:
             await call_maybe_async(self._refresh)

@@ -3,13 +3,13 @@
 import asyncio
 import json
 import re
-import threading
 import time
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from langgraph.runtime import Runtime
 
+from langchain_agent_skills._util.locks import Lock
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.skill.export import export_files, render
 from langchain_agent_skills.skill.files import bundled_files
@@ -51,7 +51,7 @@ class _Published:
         self._listing: Listing | None = None
         self._stamps: object = None
         self._fresh_until = 0.0
-        self._lock = threading.Lock()
+        self._lock = Lock()
 
     def catalog(self, listing: Listing) -> "SkillCatalog":
         with self._lock:

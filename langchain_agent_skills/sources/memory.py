@@ -4,7 +4,6 @@ from typing import Any
 
 from langgraph.runtime import Runtime
 
-from langchain_agent_skills._util.bridge import loop_free
 from langchain_agent_skills.skill.listing import Listing
 from langchain_agent_skills.skill.model import Skill
 from langchain_agent_skills.sources.base import SkillSource
@@ -16,6 +15,5 @@ class InMemorySource(SkillSource):
     def __init__(self, *skills: Skill) -> None:
         self._listing = Listing(skills)
 
-    @loop_free
     async def get_skills(self, runtime: Runtime[Any]) -> Listing:
         return self._listing

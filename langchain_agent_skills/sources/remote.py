@@ -18,6 +18,7 @@ from urllib.parse import unquote
 
 from langgraph.runtime import Runtime
 
+from langchain_agent_skills._util.locks import Lock
 from langchain_agent_skills.errors import ConfigurationError, SourceError
 from langchain_agent_skills.skill.diagnostic import Diagnostic
 from langchain_agent_skills.skill.listing import Listing
@@ -51,7 +52,7 @@ class RemoteSource(SkillSource):
         self._process = os.getpid()
         self._numbers = itertools.count(1)
         self._released: Future[None] = Future()
-        self._lock = threading.Lock()
+        self._lock = Lock()
 
     @abstractmethod
     def _fetch(self) -> Listing:

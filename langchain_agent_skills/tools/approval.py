@@ -15,7 +15,7 @@ from langgraph.errors import GraphInterrupt
 from langgraph.types import Interrupt, interrupt
 from pydantic import BaseModel, Field
 
-from langchain_agent_skills._util.bridge import call_maybe_async, on_bridge
+from langchain_agent_skills._util.bridge import call_maybe_async, has_sync_caller
 from langchain_agent_skills.errors import ConfigurationError, SkillError
 from langchain_agent_skills.tools.context import CallContext
 from langchain_agent_skills.tools.jobs import Job
@@ -74,7 +74,7 @@ async def _saved_pause(caller: CallContext, saver: BaseCheckpointSaver[Any], arg
     config: RunnableConfig | None = RunnableConfig(configurable=place)
     is_earlier = False
     while config and (
-        saved := await (call_maybe_async(saver.get_tuple, config) if on_bridge() else saver.aget_tuple(config))
+        saved := await (call_maybe_async(saver.get_tuple, config) if has_sync_caller() else saver.aget_tuple(config))
     ):
         for task_id, _, written in saved.pending_writes or ():
             for pause in written if isinstance(written, list | tuple) else ():

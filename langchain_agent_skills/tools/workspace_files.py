@@ -2,12 +2,12 @@
 
 import asyncio
 import re
-import threading
 from collections.abc import Callable
 
 from pydantic import Field
 
 from langchain_agent_skills._util.content import Content, folder_listing, page, present, read_bounded, sniff
+from langchain_agent_skills._util.locks import Lock
 from langchain_agent_skills._util.names import not_found
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.tools.context import CallContext
@@ -17,7 +17,7 @@ from langchain_agent_skills.workspace.folder import Workspace
 
 _LINE_END = r"(?>\r\n?|\n)"
 # Parallel agents may edit one file at once, and neither may undo the other.
-_writing = threading.Lock()
+_writing = Lock()
 
 
 class PathParameters(Parameters):

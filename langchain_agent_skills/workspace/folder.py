@@ -13,13 +13,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, Literal
 
+from langchain_agent_skills._util.locks import Lock
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.skill.files import WORKSPACE_SUFFIX
 
 Snapshot = dict[str, tuple[int, int, int, bool]]
 _RECORDS = f".records{WORKSPACE_SUFFIX}"  # the suffix keeps it out of every skill
 _writers: dict[threading.Event, "Workspace"] = {}
-_writers_lock = threading.Lock()
+_writers_lock = Lock()
 
 
 @dataclass(frozen=True)

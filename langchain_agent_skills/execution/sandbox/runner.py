@@ -5,11 +5,11 @@ import logging
 import os
 import shlex
 import sys
-import threading
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, get_args
 
+from langchain_agent_skills._util.locks import Lock
 from langchain_agent_skills.errors import ConfigurationError, SkillError
 from langchain_agent_skills.execution.hints import denial_hint
 from langchain_agent_skills.execution.interpreters import find_interpreters
@@ -75,7 +75,7 @@ class SandboxRunner(LocalRunner):
             raise ConfigurationError("max_memory_mb, max_file_mb and max_processes must be at least 1.")
         self._candidates = (backend,) if backend else _CANDIDATES.get(sys.platform, ())
         self._limits = Limits(int(max_memory_mb), int(max_file_mb), max_processes)
-        self._lock = threading.Lock()
+        self._lock = Lock()
         self._backend: Backend | None = None
         self._passed_over: dict[str, str] = {}
 
