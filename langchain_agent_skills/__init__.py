@@ -4,6 +4,7 @@ from langchain_agent_skills.agent.graph import SkillNodes, create_skill_graph
 from langchain_agent_skills.agent.state import SkillState
 from langchain_agent_skills.agent.toolkit import SkillToolkit
 from langchain_agent_skills.errors import ConfigurationError, SkillError, SourceError
+from langchain_agent_skills.execution.pending import PendingRun
 from langchain_agent_skills.execution.remote import RemoteRunner
 from langchain_agent_skills.execution.request import RunRequest, RunResult, ScriptRunner
 from langchain_agent_skills.execution.sandbox import SandboxRunner
@@ -18,7 +19,7 @@ from langchain_agent_skills.sources.git import GitSource
 from langchain_agent_skills.sources.mcp import MCPSource
 from langchain_agent_skills.sources.memory import InMemorySource
 from langchain_agent_skills.sources.store import StoreSource
-from langchain_agent_skills.tools.context import PendingRun
+from langchain_agent_skills.tools.permission_request import PermissionRequest
 from langchain_agent_skills.workspace.folder import Workspace
 
 __all__ = [
@@ -31,6 +32,7 @@ __all__ = [
     "InMemorySource",
     "MCPSource",
     "PendingRun",
+    "PermissionRequest",
     "RemoteRunner",
     "RunRequest",
     "RunResult",

@@ -19,7 +19,7 @@ from langchain_agent_skills.agent.middleware import ModelResult
 from langchain_agent_skills.agent.state import SkillState
 from langchain_agent_skills.agent.toolkit import SkillToolkit
 from langchain_agent_skills.sources.base import current_runtime
-from langchain_agent_skills.tools.offer import RUNNING_TOOLS
+from langchain_agent_skills.tools.spec import SkillTool
 from langchain_agent_skills.tools.state import latest_calls, messages_of
 
 Tools = Sequence[BaseTool | Callable[..., Any] | dict[str, Any]]
@@ -60,8 +60,11 @@ class SkillNodes:
         if not calls:
             return END
         waiting = (call for call in calls if call["id"] not in answered)
-        sends = [Send("script_runner" if call["name"] in RUNNING_TOOLS else "tools", [call]) for call in waiting]
-        return sends or "model"
+        return [Send(self._node_for(call["name"]), [call]) for call in waiting] or "model"
+
+    def _node_for(self, tool_name: str) -> str:
+        tool = self.tools.tools_by_name.get(tool_name)
+        return "script_runner" if isinstance(tool, SkillTool) and tool.runs_code else "tools"
 
     def route_after_tools(self, state: Any) -> str:
         """Back to the model, unless every tool that it called is `return_direct`."""

@@ -1,7 +1,6 @@
 """The middleware: a thin sync and async shell around each model call and tool call."""
 
-import contextlib
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 from langchain.agents.middleware.types import (
@@ -22,12 +21,9 @@ from langchain_agent_skills.agent.model_call import prepare
 from langchain_agent_skills.agent.state import MiddlewareState
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.sources.base import current_runtime
-from langchain_agent_skills.tools.context import (
-    ToolkitConfig,
-    anonymous_id,
-    current_thread_id,
-    parent_workspace,
-)
+from langchain_agent_skills.tools.config import ToolkitConfig
+from langchain_agent_skills.tools.context import call_context
+from langchain_agent_skills.tools.identity import share_workspace
 from langchain_agent_skills.tools.state import KEY, VERSION, load_in
 
 ModelResult = ModelResponse[Any] | ExtendedModelResponse[Any]
@@ -79,7 +75,7 @@ class SkillToolkitMiddleware(AgentMiddleware[MiddlewareState, Any, Any]):
 
     async def _route(self, request: ToolCallRequest) -> ToolCallRequest | ToolMessage:
         """Handle a name that the agent does not know. Skills' tools are never registered, so only this can run them."""
-        caller = await self._config.caller(current_runtime(), request.state)
+        caller = await call_context(self._config, current_runtime(), request.state)
         name = request.tool_call["name"]
         if tool := caller.unlocked_tools().get(name):
             return request.override(tool=tool)
@@ -97,13 +93,3 @@ def _remember(result: ToolResult) -> ToolResult:
     """Save a load at once, because a summariser may remove its message before the next model call."""
     load = load_in(result)
     return Command(update={"messages": [result], KEY: {"version": VERSION, "skills": [load]}}) if load else result
-
-
-@contextlib.contextmanager
-def share_workspace(state: Any) -> Iterator[None]:
-    """Let agents that run inside this block use the workspace of a run that has no thread id."""
-    token = parent_workspace.set(anonymous_id(state) if current_thread_id() is None else None)
-    try:
-        yield
-    finally:
-        parent_workspace.reset(token)

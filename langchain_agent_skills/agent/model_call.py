@@ -1,6 +1,5 @@
 """What is added to one model call, and what is remembered after it."""
 
-import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, cast
@@ -16,7 +15,9 @@ from langchain_agent_skills.agent.messages import add_to_system, append_text, mo
 from langchain_agent_skills.agent.restore import Restorer, RestoringModel
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.prompts.instructions import render_skill
-from langchain_agent_skills.tools.context import CallContext, ToolkitConfig, current_thread_id, parent_workspace
+from langchain_agent_skills.tools.config import ToolkitConfig
+from langchain_agent_skills.tools.context import CallContext, call_context
+from langchain_agent_skills.tools.identity import anonymous_id, current_thread_id
 from langchain_agent_skills.tools.offer import offered_actions, system_text
 from langchain_agent_skills.tools.state import KEY, VERSION, Load, LoadedSkillsState, memory_of
 
@@ -41,7 +42,7 @@ class ModelCall:
             update["in_context"] = in_context
         calls_tools = any(getattr(message, "tool_calls", None) for message in result)
         if calls_tools and "workspace" not in memory and current_thread_id() is None:
-            update["workspace"] = parent_workspace.get() or uuid.uuid4().hex
+            update["workspace"] = anonymous_id(self.caller.state)
         return (
             ExtendedModelResponse(response, Command(update={KEY: {"version": VERSION, **update}}))
             if update
@@ -50,7 +51,7 @@ class ModelCall:
 
 
 async def prepare(config: ToolkitConfig, own_tools: Mapping[str, BaseTool], request: ModelRequest[Any]) -> ModelCall:
-    caller = await config.caller(request.runtime, request.state)
+    caller = await call_context(config, request.runtime, request.state)
     messages = await _annotate(caller, without_second_answers(request.messages))
     messages = move_images(messages, can_see=(getattr(request.model, "profile", None) or {}).get("image_inputs", True))
     if request.system_message is not None:

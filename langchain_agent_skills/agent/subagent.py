@@ -11,8 +11,10 @@ from langchain_core.tools import BaseTool
 from pydantic import Field
 
 from langchain_agent_skills._util.bridge import has_sync_caller
-from langchain_agent_skills.agent.middleware import SkillToolkitMiddleware, share_workspace
-from langchain_agent_skills.tools.context import CallContext, ToolkitConfig
+from langchain_agent_skills.agent.middleware import SkillToolkitMiddleware
+from langchain_agent_skills.tools.config import ToolkitConfig
+from langchain_agent_skills.tools.context import CallContext
+from langchain_agent_skills.tools.order import take_turn
 from langchain_agent_skills.tools.spec import Parameters, Reply, ToolSpec
 
 _PROMPT = (
@@ -40,9 +42,12 @@ def subagent_tool(
     async def delegate(caller: CallContext, parameters: TaskParameters) -> Reply:
         skill = caller.skill(skill_name)
         task = {"messages": [{"role": "user", "content": parameters.task}]}
-        with share_workspace(caller.state):
-            # A sync parent may have a checkpointer that cannot be used from async code.
-            result = await (asyncio.to_thread(agent.invoke, task) if has_sync_caller() else agent.ainvoke(task))
+        await take_turn(caller, "shared")
+        if has_sync_caller():  # a sync parent may have a checkpointer that cannot be used from async code
+            result = await asyncio.to_thread(agent.invoke, task)
+        else:
+            result = await agent.ainvoke(task)
         return str(result["messages"][-1].text) or "(no answer)", {"skill": skill.name}
 
-    return ToolSpec(name, f"Give a task to a specialist. {description}", TaskParameters, delegate).as_tool(config)
+    about = f"Give a task to a specialist. {description}"
+    return ToolSpec(name, about, TaskParameters, delegate, workspace_use="shared").as_tool(config)

@@ -23,12 +23,13 @@ from langchain_agent_skills.prompts.catalog import DEFAULT_BUDGET, DEFAULT_TEMPL
 from langchain_agent_skills.search.engine import Search
 from langchain_agent_skills.skill.diagnostic import Diagnostic
 from langchain_agent_skills.skill.model import Skill
-from langchain_agent_skills.sources.archive import ArchiveSource, is_archive
 from langchain_agent_skills.sources.base import Combined, SkillFilter, SkillSource, current_runtime
-from langchain_agent_skills.sources.directory import DirectorySource
+from langchain_agent_skills.sources.locations import source_at
 from langchain_agent_skills.sources.memory import InMemorySource
-from langchain_agent_skills.tools.context import Approval, CallContext, ToolkitConfig, as_tool
+from langchain_agent_skills.tools.config import Approval, Tenant, ToolkitConfig, as_tool
+from langchain_agent_skills.tools.context import CallContext, call_context
 from langchain_agent_skills.tools.offer import all_actions, offered_actions, system_text
+from langchain_agent_skills.tools.permission_request import Permissions
 from langchain_agent_skills.workspace.folder import Workspace, list_workspaces
 
 SourceLike = str | os.PathLike[str] | Skill | SkillSource
@@ -57,6 +58,8 @@ class SkillToolkit(BaseToolkit):
         *sources: SourceLike | Sequence[SourceLike],
         runner: ScriptRunner | None = None,
         approval: Approval = False,
+        permissions: Permissions = "known",
+        tenant: Tenant = None,
         workspace_tools: bool = False,
         workspace_root: str | os.PathLike[str] = ".skill-workspaces",
         catalog_budget: int = DEFAULT_BUDGET,
@@ -74,6 +77,8 @@ class SkillToolkit(BaseToolkit):
             catalog=Catalog(catalog_budget, catalog_template, Search(embeddings)),
             runner=runner or SandboxRunner(),
             approval=approval,
+            permissions=permissions,
+            tenant=tenant,
             workspace_root=Path(workspace_root).expanduser().absolute(),
             workspace_tools=workspace_tools,
             preload=(preload,) if isinstance(preload, str) else tuple(preload),
@@ -181,7 +186,7 @@ class SkillToolkit(BaseToolkit):
         return view
 
     async def _caller(self, context: Any, store: BaseStore | None) -> CallContext:
-        return await self._config.caller(current_runtime(context, store))
+        return await call_context(self._config, current_runtime(context, store))
 
 
 def _as_source(given: SourceLike | Sequence[SourceLike | Sequence[SourceLike]]) -> SkillSource:
@@ -190,8 +195,7 @@ def _as_source(given: SourceLike | Sequence[SourceLike | Sequence[SourceLike]]) 
     if isinstance(given, Skill):
         return InMemorySource(given)
     if isinstance(given, str | os.PathLike):
-        location = os.fspath(given)
-        return ArchiveSource(location) if is_archive(location) else DirectorySource(location)
+        return source_at(os.fspath(given))
     if not isinstance(given, list | tuple):
         raise ConfigurationError(f"{given!r} is not a path, a Skill or a SkillSource.")
     if all(isinstance(item, Skill) for item in given):

@@ -9,12 +9,11 @@ from typing import Annotated, Any
 
 import typer
 
-from langchain_agent_skills import ArchiveSource, ConfigurationError, GitSource, SkillSource, SkillToolkit, SourceError
+from langchain_agent_skills import ConfigurationError, SkillSource, SkillToolkit, SourceError
 from langchain_agent_skills._util.names import find_name
 from langchain_agent_skills.skill.parsing import read_skill
-from langchain_agent_skills.sources.archive import is_archive
-from langchain_agent_skills.sources.directory import DirectorySource
-from langchain_agent_skills.sources.remote import public_url
+from langchain_agent_skills.sources.locations import source_at
+from langchain_agent_skills.sources.remote import RemoteSource, public_url
 
 SOURCES_HELP = "Folders, archives, or git URLs as URL#ref:folder. Default: the current folder."
 Sources = Annotated[list[str] | None, typer.Argument(help=SOURCES_HELP)]
@@ -31,17 +30,9 @@ Grants = Annotated[list[str] | None, typer.Option("--grant", "-g", help=f"{_GRAN
 
 def open_source(location: str) -> SkillSource:
     """A remote source is fetched now, since a command ends before a check in the background would."""
-    source: ArchiveSource | GitSource
-    is_url = "://" in location or bool(re.match(r"[\w.-]+@[\w.-]+:", location))
-    url, _, fragment = location.partition("#")
-    if is_archive(url.partition("?")[0] if is_url else location):
-        source = ArchiveSource(location)
-    elif is_url or url.rstrip("/").endswith(".git"):
-        ref, _, folder = fragment.partition(":")
-        source = GitSource(url, ref or None, folder)
-    else:
-        return DirectorySource(location)
-    source.refresh()
+    source = source_at(location)
+    if isinstance(source, RemoteSource):
+        source.refresh()
     return source
 
 

@@ -11,6 +11,7 @@ from typing import Any
 from langchain_agent_skills.skill.placeholders import SKILL_DIR_PLACEHOLDER
 
 Arguments = list[str] | dict[str, Any]
+_LONGEST_COMMAND_LINE = 20_000
 _INTERPRETER = re.compile(r"(?:python[\d.]*|node|bash|sh|pwsh|npx|tsx|bun|uv|run|-m|-u)")
 # A script never needs its own copy of these, and is often asked to write the user's.
 _ABOUT_THE_SKILL = re.compile(r"(?:\./)?(?:(?:README|LICENSE|CHANGELOG|SKILL)\.\w+|requirements\.txt|package\.json)")
@@ -49,7 +50,12 @@ def split_words(line: str) -> list[str]:
 
 def split_invocation(line: str) -> tuple[str, list[str]]:
     """Split a line such as `python scripts/x.py in.pdf` into the script and its arguments."""
-    words = split_words(line)
+    if len(line) > _LONGEST_COMMAND_LINE or " " not in line.strip():
+        return line, []
+    try:
+        words = split_words(line)
+    except ValueError:
+        return line, []
     is_module = False
     while len(words) > 1 and _INTERPRETER.fullmatch(words[0]):
         is_module = words.pop(0) == "-m"

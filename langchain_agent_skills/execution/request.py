@@ -1,6 +1,6 @@
 """The runner interface: a callable from a `RunRequest` to a `RunResult`."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -25,7 +25,23 @@ class RunRequest:
     skill_name: str | None = None
     skill_dir: Path | None = None
     grant: Grant = field(default_factory=Grant)
-    """For a `command` it never holds secrets or network."""
+    """For a `command` it never holds a real secret or the whole network."""
+    trusts_declared: bool = True
+    """Whether what the skill declares is installed too. If not, only the grant's packages are."""
+    home: Path | None = None
+    """The run's `HOME`, which exists and lasts. With None it gets one that is removed afterwards."""
+    tmp: Path | None = None
+    """The same for `/tmp`."""
+    is_project: bool = False
+    """Whether `workspace` is the user's own folder, in which secrets are hidden and git's hooks are read-only."""
+    shared: tuple[Path, ...] = ()
+    """More folders of skill content that it may read, such as the rest of its plugin."""
+    hidden: tuple[Path, ...] = ()
+    """Folders that it must not see, even inside one that it may read."""
+    variables: Mapping[str, str] = field(default_factory=dict)
+    """Environment variables that hold no secret, such as `CLAUDE_PLUGIN_ROOT`."""
+    max_disk_bytes: int | None = None
+    """The most that `workspace`, `home` and `tmp` may hold together."""
     on_output: Callable[[Stream, str], None] | None = None
     """Called on the event loop with text as it arrives, secrets already masked."""
 
@@ -42,6 +58,10 @@ class RunResult:
     backend: str = "custom"
     hint: str | None = None
     """Why the run probably failed, and the grant or option that would help."""
+    notes: tuple[str, ...] = ()
+    """What the runner did that the output does not show, such as ending a background process."""
+    refused_hosts: tuple[str, ...] = ()
+    """The hosts that the run tried to reach and may not."""
 
 
 ScriptRunner = Callable[[RunRequest], Awaitable[RunResult] | RunResult]

@@ -1,5 +1,6 @@
 """One `Skill` for both kinds: a folder with a `SKILL.md`, or an object in code."""
 
+import hashlib
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
@@ -48,6 +49,16 @@ class Skill:
     """Where a remote skill came from, shown to the model and to whoever approves its scripts."""
     needs_approval: bool = False
     """Whether its scripts pause for approval whatever the toolkit's `approval` says."""
+    is_foreign: bool = False
+    """Whether it came from a store or a server. What such a skill declares is only a request."""
+    tenant: str | None = None
+    """The tenant that it belongs to, if it is not the application's own."""
+    pin: str | None = None
+    """Names this version, for a source that holds a loaded skill as it was."""
+    shared_root: Path | None = None
+    """The plugin, archive or repository around it, whose other files it may read and run."""
+    plugin: str | None = None
+    """The name of its plugin, whose folder is then `shared_root`."""
     grant: Grant = field(default_factory=Grant)
     resources: dict[str, str | bytes | SkillFunction] = field(default_factory=dict)
     """The resources added in code. `list_files` gives those in the folder."""
@@ -122,7 +133,7 @@ class Skill:
         self.scripts[script.name] = script
         return function
 
-    # A source that fetches lazily overrides the next four.
+    # A source that fetches lazily overrides the methods below.
 
     async def read_instructions(self) -> str:
         """Return the instructions, as written."""
@@ -135,6 +146,16 @@ class Skill:
     def files_digest(self) -> str:
         """A value that changes whenever a file of the folder does. It blocks."""
         return folder_digest(self.path) if self.path else ""
+
+    def content_digest(self) -> str:
+        """A value that changes whenever the skill's text or files do. It blocks."""
+        fixed = {name: value for name, value in self.resources.items() if not isinstance(value, SkillFunction)}
+        parts = (self.files_digest() or (self.description, self.instructions), fixed, sorted(self.scripts))
+        return "sha256:" + hashlib.sha256(ascii(parts).encode()).hexdigest()
+
+    async def still_exists(self) -> bool:
+        """Ask the origin whether the skill is still there. It is called before each load, read and run."""
+        return True
 
     async def fetch(self, name: str | None = None) -> None:
         """Make sure that the file `name`, or else every file, is present under `path`."""

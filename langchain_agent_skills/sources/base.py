@@ -8,7 +8,6 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Hashable, Iterable, Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from langgraph.runtime import Runtime, get_runtime
@@ -18,7 +17,7 @@ from langchain_agent_skills._util.bridge import call_maybe_async
 from langchain_agent_skills._util.lru import LRU
 from langchain_agent_skills.errors import ConfigurationError, SourceError
 from langchain_agent_skills.skill.diagnostic import Diagnostic
-from langchain_agent_skills.skill.grant import Grant
+from langchain_agent_skills.skill.grant import Secrets, make_grant
 from langchain_agent_skills.skill.listing import Listing
 from langchain_agent_skills.skill.model import Skill
 
@@ -61,16 +60,17 @@ class SkillSource(ABC):
         name: str,
         *,
         packages: Iterable[str] = (),
+        npm: Iterable[str] = (),
+        network: bool | Iterable[str] = False,
+        secrets: Secrets | None = None,
         env: Mapping[str, str] | None = None,
-        network: bool = False,
         read: Iterable[str | os.PathLike[str]] = (),
+        home: bool = False,
     ) -> "SkillSource":
-        """Give the skill `name` packages, environment variables, the network, or more paths to read."""
-        packages = [packages] if isinstance(packages, str) else packages
-        paths = [read] if isinstance(read, str | os.PathLike) else read
-        if unset := [key for key, value in (env or {}).items() if not isinstance(value, str)]:
-            raise ConfigurationError(f"granted({name!r}) needs text as the value of {', '.join(unset)}. Is it set?")
-        grant = Grant(tuple(packages), dict(env or {}), network, tuple(Path(p).expanduser().absolute() for p in paths))
+        """Give the skill `name` packages, hosts, secrets, settings, more paths to read, or a lasting home."""
+        grant = make_grant(
+            name, packages=packages, npm=npm, network=network, secrets=secrets, env=env, read=read, home=home
+        )
 
         def widen(listing: Listing) -> Listing:
             if (chosen := listing.by_name.get(name)) is None:
@@ -88,6 +88,15 @@ class SkillSource(ABC):
         Callers differ when their context, user, store or thread does. `key(runtime)` replaces that rule.
         """
         return _Cached(self, ttl, key or _caller)
+
+
+def origins_in(source: SkillSource) -> list[SkillSource]:
+    """Return the sources that `source` is made of, without their decorators."""
+    if isinstance(source, Combined):
+        return [origin for part in source._sources for origin in origins_in(part)]
+    if isinstance(source, _Mapped | _Filtered | _Cached):
+        return origins_in(source._source)
+    return [source]
 
 
 def current_runtime(context: Any = None, store: BaseStore | None = None) -> Runtime[Any]:

@@ -1,86 +1,38 @@
 """Who is calling, and so which skills and which workspace are theirs."""
 
-import hashlib
 import html
 import re
-import uuid
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextvars import ContextVar
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
-from pathlib import Path
+from functools import cached_property
 from typing import Any
 
-from langchain_core.messages import AIMessage, AnyMessage, HumanMessage
-from langchain_core.runnables import ensure_config
+from langchain_core.messages import AnyMessage, HumanMessage
 from langchain_core.tools import BaseTool
-from langchain_core.tools import tool as make_tool
 from langgraph.runtime import Runtime
 
-from langchain_agent_skills._util.names import find_name
-from langchain_agent_skills.execution.request import ScriptRunner
-from langchain_agent_skills.prompts.catalog import Catalog
+from langchain_agent_skills._util.names import find_name, not_found
+from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.skill.listing import Listing
 from langchain_agent_skills.skill.model import Skill
-from langchain_agent_skills.sources.base import SkillSource, list_source
-from langchain_agent_skills.tools.state import Load, latest, load_in, memory_of, messages_of
-from langchain_agent_skills.workspace.folder import Workspace
-
-# Set around each tool call, so that a sub-agent of a run with no thread id still shares its files.
-parent_workspace: ContextVar[str | None] = ContextVar("parent_workspace", default=None)
-
-
-@dataclass(frozen=True)
-class PendingRun:
-    """A script or command about to run, as an `approval` predicate sees it."""
-
-    skill: Skill | None
-    script: str | None
-    """The script's full name within the skill, however the model spelt it. None for a command."""
-    args: Sequence[str]
-    """For a code script, every parameter as `--name value`, defaults included."""
-    command: str | None
-    runtime: Any
-    stdin: str | None = None
-    cwd: str = "workspace"
-
-
-Approval = bool | Callable[[PendingRun], bool | Awaitable[bool]]
-
-
-@dataclass(frozen=True)
-class ToolkitConfig:
-    """What the application chose. It is the same for every caller."""
-
-    source: SkillSource
-    catalog: Catalog
-    runner: ScriptRunner
-    approval: Approval
-    workspace_root: Path
-    workspace_tools: bool
-    preload: Sequence[str]
-    restore_budget: int
-    tools: Mapping[str, BaseTool]
-
-    def tools_of(self, skill: Skill) -> dict[str, BaseTool]:
-        """The tools that a skill names or carries. Front matter only picks among the application's."""
-        named = [] if skill.needs_approval else skill.included_tools + skill.allowed_tools
-        chosen = [self.tools[name] for name in named if name in self.tools]
-        return {tool.name: tool for tool in (*chosen, *map(as_tool, skill.tools))}
-
-    async def caller(self, runtime: Runtime[Any], state: Any = None, tool_runtime: Any = None) -> "CallContext":
-        return CallContext(self, await list_source(self.source, runtime), runtime, state, tool_runtime)
+from langchain_agent_skills.sources.asker import Asker, asking_as
+from langchain_agent_skills.sources.base import list_source
+from langchain_agent_skills.tools import compat
+from langchain_agent_skills.tools.config import ToolkitConfig
+from langchain_agent_skills.tools.state import Load, latest, load_in, load_of, memory_of, messages_of, recorded_loads
 
 
 @dataclass
 class CallContext:
-    """One model call or tool call."""
+    """One model call or tool call: who makes it, and which skills they have."""
 
     config: ToolkitConfig
     listing: Listing
     runtime: Runtime[Any]
     state: Any
     tool_runtime: Any
+    """LangGraph's `ToolRuntime`. None in a model call."""
+    tenant: str | None
 
     @cached_property
     def loads(self) -> list[Load]:
@@ -112,6 +64,19 @@ class CallContext:
         name = name if name in self.visible else html.unescape(name).removeprefix("/")
         return self.visible[find_name(name, self.visible, "skill")]
 
+    async def confirmed_skill(self, name: str) -> Skill:
+        """Like `skill`, for a load, read or run: the listing may be stale, so the skill's origin is asked."""
+        skill = self.skill(name)
+        if not await skill.still_exists():
+            raise SkillError(not_found(name, self.visible.keys() - {skill.name}, "skill"))
+        return skill
+
+    @property
+    def has_loaded_a_gated_skill(self) -> bool:
+        """Whether the model has read a skill that needs approval, even one that its server no longer lists."""
+        was_gated = any(load.get("needs_approval") for load in recorded_loads(self.state))
+        return was_gated or any(skill.needs_approval for skill in self.active.values())
+
     def slash_command(self, message: AnyMessage) -> Load | None:
         """The load that a user's `/name some text` asks for."""
         if not isinstance(message, HumanMessage) or not (found := re.match(r"\s*/(\S+)(.*)", message.text, re.DOTALL)):
@@ -122,44 +87,21 @@ class CallContext:
             spaced = (s for s in self.listing if " " in s.name and f"{typed} ".startswith(f"{s.name} "))
             skill = next(spaced, None)
         # An agent that runs inside a tool call gets its "user" message from another model.
-        info = self.runtime.execution_info
-        is_delegated = info is not None and re.search(r"(?:^|\|)tools:[^|]*\|", info.checkpoint_ns)
-        if skill is None or (skill.user_only and is_delegated):
+        if skill is None or (skill.user_only and compat.is_inside_tool_call(self.runtime)):
             return None
-        return Load(name=skill.name, id=message.id, arguments=found[0].strip()[1 + len(skill.name) :].strip())
+        return load_of(skill, message.id) | {"arguments": found[0].strip()[1 + len(skill.name) :].strip()}
 
     def unlocked_tools(self) -> dict[str, BaseTool]:
         loaded = sorted(self.active.values(), key=lambda skill: skill.name)
         return {name: tool for skill in loaded for name, tool in self.config.tools_of(skill).items()}
 
-    @cached_property
-    def workspace(self) -> Workspace:
-        if (thread_id := current_thread_id()) is not None:
-            return Workspace(self.config.workspace_root, thread_id)
-        return Workspace(self.config.workspace_root, anonymous_id(self.state), anonymous=True)
 
-
-def as_tool(given: BaseTool | Callable[..., Any]) -> BaseTool:
-    return given if isinstance(given, BaseTool) else _function_tool(given)
-
-
-@lru_cache(maxsize=1024)
-def _function_tool(function: Callable[..., Any]) -> BaseTool:
-    return make_tool(function)
-
-
-def current_thread_id() -> str | None:
-    thread_id = ensure_config()["configurable"].get("thread_id")
-    return None if thread_id in (None, "") else str(thread_id)
-
-
-def anonymous_id(state: Any) -> str:
-    """Name the workspace of a run with no thread id, so that its calls share one and no other run does."""
-    if known := memory_of(state).get("workspace") or parent_workspace.get():
-        return known
-    # A graph without our model node has only its messages to go by.
-    messages = messages_of(state)
-    first_call = next((m for m in messages if isinstance(m, AIMessage) and m.tool_calls), None)
-    if first_call is None or not messages[0].id:
-        return uuid.uuid4().hex
-    return hashlib.sha256(repr((messages[0].id, first_call.id, first_call.tool_calls)).encode()).hexdigest()[:32]
+async def call_context(
+    config: ToolkitConfig, runtime: Runtime[Any], state: Any = None, tool_runtime: Any = None
+) -> CallContext:
+    """Find out who is calling, and list their skills."""
+    tenant = await config.tenant_of(runtime)
+    pins = frozenset(load["pin"] for load in recorded_loads(state) if "pin" in load)
+    with asking_as(Asker(tenant, pins)):
+        listing = await list_source(config.source, runtime)
+    return CallContext(config, listing, runtime, state, tool_runtime, tenant)

@@ -3,13 +3,14 @@
 from typing import Any
 
 from langchain_agent_skills.prompts.instructions import render_skill
-from langchain_agent_skills.tools.context import CallContext, ToolkitConfig
-from langchain_agent_skills.tools.reading import LOAD, READ, SEARCH
+from langchain_agent_skills.tools.config import ToolkitConfig
+from langchain_agent_skills.tools.context import CallContext
+from langchain_agent_skills.tools.loading import LOAD
+from langchain_agent_skills.tools.resources import READ
 from langchain_agent_skills.tools.run import RUN_COMMAND, RUN_SCRIPT
+from langchain_agent_skills.tools.searching import SEARCH
 from langchain_agent_skills.tools.spec import ToolSpec
 from langchain_agent_skills.tools.workspace_files import EDIT_FILE, READ_FILE, WRITE_FILE
-
-RUNNING_TOOLS = (RUN_SCRIPT.name, RUN_COMMAND.name)
 
 
 def all_actions(config: ToolkitConfig) -> list[ToolSpec[Any]]:

@@ -1,54 +1,108 @@
-"""The tools that run something: resolve, check, approve, run."""
+"""The path of a run: resolve, authorise, approve, execute, report.
 
-from collections.abc import Awaitable, Callable
+Scripts, code scripts and commands all take it. Each step is a function over plain data, in a file of its own.
+"""
+
+from typing import Any
 
 from langchain_agent_skills.errors import SkillError
-from langchain_agent_skills.tools.approval import ask, run_once
+from langchain_agent_skills.execution.pending import Run
+from langchain_agent_skills.prompts import report
+from langchain_agent_skills.tools import compat
+from langchain_agent_skills.tools.approval import needs_approval, request_approval
+from langchain_agent_skills.tools.authorise import authorise
 from langchain_agent_skills.tools.context import CallContext
-from langchain_agent_skills.tools.jobs import CommandParameters, Job, ScriptParameters, command_job, script_job
-from langchain_agent_skills.tools.order import after_earlier_calls
-from langchain_agent_skills.tools.spec import P, Reply, ToolSpec
+from langchain_agent_skills.tools.events import announce
+from langchain_agent_skills.tools.execute import execute
+from langchain_agent_skills.tools.order import wait_for_earlier_calls
+from langchain_agent_skills.tools.resolve import CommandParameters, ScriptParameters, resolve
+from langchain_agent_skills.tools.run_record import RunRecord
+from langchain_agent_skills.tools.spec import Reply, ToolSpec
 
 
-def _run_action(
-    name: str, about: str, parameters: type[P], prepare: Callable[[CallContext, P], Awaitable[Job]]
-) -> ToolSpec[P]:
-    async def act(caller: CallContext, values: P) -> Reply:
-        job = await prepare(caller, values)
-        if job.uses_workspace:
-            await after_earlier_calls(caller)
-        answer = await ask(caller, job, name, values.model_dump(exclude_unset=True))
-        if answer is None:
-            return await job.run()
-        (decision, is_current), note = answer, ""
-        if decision["type"] == "respond":
-            return decision["message"], {"decision": "respond"}
-        if decision["type"] == "reject":
-            reason = decision.get("message") or "Do not try it again unless they ask."
-            raise SkillError(f"The user rejected this call, and nothing was run. {reason}")
-        if decision["type"] == "edit":
-            if decision["edited_action"]["name"] != name:
-                raise SkillError(f"The user's edit named another tool than {name}, so nothing was run.")
-            job = await prepare(caller, action.parse(decision["edited_action"]["args"]))
-            note = f"The user edited this call to: {job.description}\n"
-        content, artifact = await run_once(caller, job, is_current=is_current)
-        return f"{note}{content}", artifact | {"decision": decision["type"]}
-
-    action = ToolSpec(name, about, parameters, act)
-    return action
+async def _run_script(caller: CallContext, parameters: ScriptParameters) -> Reply:
+    return await _run(caller, RUN_SCRIPT, parameters)
 
 
-RUN_SCRIPT = _run_action(
+async def _run_command(caller: CallContext, parameters: CommandParameters) -> Reply:
+    return await _run(caller, RUN_COMMAND, parameters)
+
+
+async def _run(caller: CallContext, tool: ToolSpec[Any], parameters: ScriptParameters | CommandParameters) -> Reply:
+    run = await resolve(caller, parameters)
+    is_its_turn = await wait_for_earlier_calls(caller, "shared" if run.function else "exclusive")
+    run = await authorise(caller, run)
+    args = parameters.model_dump(exclude_unset=True)
+    if await needs_approval(caller, run, args):
+        # It asks even behind a paused call, so that a person sees the whole batch at once.
+        return await _run_if_approved(caller, tool, args, run, is_its_turn)
+    if not is_its_turn:
+        compat.wait_for_resume()
+    return await _execute_and_report(caller, run)
+
+
+async def _run_if_approved(
+    caller: CallContext, tool: ToolSpec[Any], args: dict[str, Any], run: Run, is_its_turn: bool
+) -> Reply:
+    record = RunRecord(caller, run)
+    if reply := await record.earlier_reply():
+        return reply
+
+    review = await request_approval(caller, run, tool.name, args, record.decision)
+    decision, preface = review.decision, ""
+    if decision != record.decision:
+        await announce(caller, "decided", run.pending.skill, decision["type"], script=run.pending.script)
+    if decision["type"] == "respond":
+        return decision["message"], {"decision": "respond"}
+    if decision["type"] == "reject":
+        raise SkillError(report.rejected(decision.get("message")))
+    if not review.is_current:
+        raise SkillError(report.CHANGED_WHILE_WAITING)
+    if decision["type"] == "edit":
+        if decision["edited_action"]["name"] != tool.name:
+            raise SkillError(report.edited_to_another_tool(tool.name))
+        run = await authorise(caller, await resolve(caller, tool.parse(decision["edited_action"]["args"])))
+        preface = report.edited(run.pending)
+
+    await record.keep_decision(decision, run)
+    if not is_its_turn:
+        compat.wait_for_resume()
+    async with record.running():
+        text, artifact = await _execute_and_report(caller, run)
+    reply = f"{preface}{text}", artifact | {"decision": decision["type"]}
+    await record.keep_reply(reply)
+    return reply
+
+
+async def _execute_and_report(caller: CallContext, run: Run) -> Reply:
+    skill, script = run.pending.skill, run.pending.script
+    try:
+        outcome = await execute(caller, run)
+    except (SkillError, OSError):
+        await announce(caller, "ran", skill, "error", script=script, exit_code=None)
+        raise
+    result = outcome.result
+    for host in result.refused_hosts:
+        await announce(caller, "host_refused", skill, "refused", script=script, host=host)
+    await announce(caller, "ran", skill, report.verdict(result), script=script, exit_code=result.exit_code)
+    return report.text_of(run.pending, outcome), report.artifact_of(run.pending, outcome)
+
+
+RUN_SCRIPT = ToolSpec(
     "run_skill_script",
     "Run a skill's script, with no shell, in the workspace: this conversation's folder, with the user's files. "
     "The skill's own folder is read-only.",
     ScriptParameters,
-    script_job,
+    _run_script,
+    workspace_use="exclusive",
+    runs_code=True,
 )
-RUN_COMMAND = _run_action(
+RUN_COMMAND = ToolSpec(
     "run_workspace_command",
     "Run a bash command in the workspace, such as a program you wrote. Each starts afresh there, "
     "and by default has no network and keeps no file outside it. Batched calls run in order.",
     CommandParameters,
-    command_job,
+    _run_command,
+    workspace_use="exclusive",
+    runs_code=True,
 )

@@ -1,11 +1,12 @@
 """What a thread remembers: names and ids as plain JSON, never the catalog or the bodies."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NotRequired, TypedDict
+from typing import Any, NotRequired, TypedDict, cast
 
 from langchain_core.messages import AIMessage, AnyMessage, ToolCall, ToolMessage
 
 from langchain_agent_skills.errors import ConfigurationError
+from langchain_agent_skills.skill.model import Skill
 
 KEY = "loaded_skills"
 VERSION = 1
@@ -17,6 +18,9 @@ class Load(TypedDict):
     """The tool call, or the user's message, that loaded it."""
     arguments: NotRequired[str]
     """What the user typed after `/name`."""
+    pin: NotRequired[str]
+    """The version that its source is to hold for this conversation."""
+    needs_approval: NotRequired[bool]
 
 
 class LoadedSkillsState(TypedDict, total=False):
@@ -59,8 +63,28 @@ def latest_calls(messages: Sequence[AnyMessage]) -> tuple[list[ToolCall], set[st
 def load_in(message: object) -> Load | None:
     """The load that a `load_skill` answer records."""
     if isinstance(message, ToolMessage) and message.name == "load_skill" and isinstance(message.artifact, dict):
-        return Load(name=message.artifact["skill"], id=message.tool_call_id) if message.artifact.get("loaded") else None
+        artifact = message.artifact
+        if artifact.get("loaded"):
+            held = {key: artifact[key] for key in ("pin", "needs_approval") if key in artifact}
+            return cast(Load, {"name": artifact["skill"], "id": message.tool_call_id, **held})
     return None
+
+
+def load_of(skill: Skill, load_id: str | None) -> Load:
+    """The record of loading `skill` by the call or message with that id."""
+    return cast(Load, {"name": skill.name, "id": load_id, **held_facts(skill)})
+
+
+def held_facts(skill: Skill) -> dict[str, Any]:
+    """What a conversation must remember of a skill that its server may change or stop listing."""
+    facts = {"pin": skill.pin, "needs_approval": skill.needs_approval}
+    return {key: value for key, value in facts.items() if value}
+
+
+def recorded_loads(state: Any) -> list[Load]:
+    """The loads in the state and in tool messages, whether or not their skills still exist."""
+    in_messages = filter(None, map(load_in, messages_of(state)))
+    return latest([*memory_of(state).get("skills", []), *in_messages])
 
 
 def latest(loads: Sequence[Load]) -> list[Load]:

@@ -11,8 +11,9 @@ from langchain_agent_skills._util.locks import Lock
 from langchain_agent_skills._util.names import not_found
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.tools.context import CallContext
-from langchain_agent_skills.tools.order import after_earlier_calls
+from langchain_agent_skills.tools.order import take_turn
 from langchain_agent_skills.tools.spec import Offset, P, Parameters, Reply, ToolSpec
+from langchain_agent_skills.tools.workspaces import workspace_of
 from langchain_agent_skills.workspace.folder import Workspace
 
 _LINE_END = r"(?>\r\n?|\n)"
@@ -80,10 +81,10 @@ def _bytes(workspace: Workspace, name: str) -> bytes:
 
 def _file_action(name: str, about: str, parameters: type[P], work: Callable[[Workspace, P], Content]) -> ToolSpec[P]:
     async def act(caller: CallContext, values: P) -> Reply:
-        await after_earlier_calls(caller)
-        return await asyncio.to_thread(work, caller.workspace, values), values.model_dump(include={"path"})
+        await take_turn(caller)
+        return await asyncio.to_thread(work, workspace_of(caller), values), values.model_dump(include={"path"})
 
-    return ToolSpec(name, about, parameters, act)
+    return ToolSpec(name, about, parameters, act, workspace_use="exclusive")
 
 
 READ_FILE = _file_action(

@@ -16,6 +16,7 @@ from typing import BinaryIO, Literal
 from langchain_agent_skills._util.locks import Lock
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.skill.files import WORKSPACE_SUFFIX
+from langchain_agent_skills.workspace.records import Records
 
 Snapshot = dict[str, tuple[int, int, int, bool]]
 _RECORDS = f".records{WORKSPACE_SUFFIX}"  # the suffix keeps it out of every skill
@@ -54,15 +55,19 @@ class Workspace:
             self.root.mkdir(parents=True, exist_ok=True)
             if not any(self.root.iterdir()):  # in a folder of the user's own, this would hide their files from git
                 (self.root / ".gitignore").write_text("*\n")
-            self.records.mkdir(parents=True, exist_ok=True)
+            self._records_folder.mkdir(parents=True, exist_ok=True)
             identity = {"version": 1, "thread_id": self.thread_id, "anonymous": self.anonymous}
-            (self.records / "workspace.json").write_text(json.dumps(identity))
+            (self._records_folder / "workspace.json").write_text(json.dumps(identity))
             folder.mkdir(exist_ok=True)
         return folder
 
     @property
-    def records(self) -> Path:
-        """Where facts about this workspace are kept, out of its scripts' reach."""
+    def records(self) -> Records:
+        """The facts that are kept about this workspace, out of its scripts' reach."""
+        return Records(self._records_folder, self.create)
+
+    @property
+    def _records_folder(self) -> Path:
         return self.root / _RECORDS / self._key
 
     def files(self) -> list[str]:
@@ -101,7 +106,7 @@ class Workspace:
                 if not inner.is_symlink():
                     inner.chmod(0o700)  # copies of a skill's read-only folders are read-only too
         shutil.rmtree(folder)
-        shutil.rmtree(self.records, ignore_errors=True)
+        shutil.rmtree(self._records_folder, ignore_errors=True)
 
     def resolve(self, name: str) -> Path:
         """The real path of `name`, which must lie inside."""

@@ -41,7 +41,15 @@ def converting():
 
 def test_the_public_names():
     assert set(langchain_agent_skills.__all__) == {
-        *("SkillToolkit", "create_skill_graph", "SkillNodes", "SkillState", "PendingRun", "Workspace"),
+        *(
+            "SkillToolkit",
+            "create_skill_graph",
+            "SkillNodes",
+            "SkillState",
+            "PendingRun",
+            "PermissionRequest",
+            "Workspace",
+        ),
         *("Skill", "Diagnostic", "BUNDLED_SKILLS", "SkillError", "SourceError", "ConfigurationError"),
         *("SkillSource", "DirectorySource", "InMemorySource", "ArchiveSource", "GitSource", "StoreSource", "MCPSource"),
         *("SandboxRunner", "SubprocessRunner", "RemoteRunner", "ScriptRunner", "RunRequest", "RunResult"),

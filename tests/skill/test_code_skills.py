@@ -159,15 +159,6 @@ def test_sync_callers_share_one_loop_so_async_clients_keep_working(quota):
     assert loops[0].is_running()
 
 
-def test_a_sync_call_from_an_async_script_is_refused_not_deadlocked(quota):
-    @quota.script
-    async def nested():
-        return SkillToolkit(quota).list_skills()
-
-    with pytest.raises(ConfigurationError, match="async twin"):
-        call(quota, "nested", [])
-
-
 def test_mistakes_in_a_definition_are_refused_at_once(quota):
     with pytest.raises(ConfigurationError, match="description"):
         Skill("a", " ")

@@ -6,7 +6,7 @@ import pytest
 from langchain.agents import create_agent
 from langgraph.checkpoint.memory import InMemorySaver
 
-from langchain_agent_skills import SkillToolkit, SourceError
+from langchain_agent_skills import DirectorySource, SkillToolkit, SourceError
 from langchain_agent_skills.testing import ScriptedModel
 from tests.support import Agent, load, names, use, write_skill
 
@@ -121,5 +121,5 @@ def test_edits_reach_a_running_thread(tmp_path, others, monkeypatch):
 @pytest.mark.parametrize("url", ["https://ann:hunter2@host.invalid/x", "https://host.invalid/x?sig=hunter2"])
 def test_a_url_given_as_a_folder_is_refused_without_its_credentials(url):
     with pytest.raises(SourceError) as refusal:
-        SkillToolkit(url)
+        DirectorySource(url)
     assert str(refusal.value) == "There is no skill folder at https://host.invalid/x."

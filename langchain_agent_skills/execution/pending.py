@@ -1,0 +1,68 @@
+"""A run as plain data, from the moment it is resolved until it is reported."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from langchain_agent_skills.execution.request import RunResult
+from langchain_agent_skills.skill.functions import SkillFunction
+from langchain_agent_skills.skill.grant import Grant
+from langchain_agent_skills.skill.model import Skill
+
+
+@dataclass(frozen=True)
+class PendingRun:
+    """A script or command about to run, as an `approval` predicate sees it.
+
+    Attributes:
+        skill: The script's skill, or the one that a command names. None for a command that names none.
+        script: The script's full name within the skill, however the model spelt it. None for a command.
+        args: The script's arguments. For a code script, every parameter as `--name value`, defaults included.
+        command: The text of a command. None for a script.
+        runtime: LangGraph's `ToolRuntime`, with the caller's `context`, `state` and `store`.
+        stdin: What the script will read.
+        cwd: Where it starts: `"workspace"`, a folder in it, `"skill"` or `"script"`.
+
+    Example:
+        ```python
+        SkillToolkit("skills", approval=lambda run: run.command is not None)
+        ```
+    """
+
+    skill: Skill | None
+    script: str | None
+    args: Sequence[str]
+    command: str | None
+    runtime: Any
+    stdin: str | None = None
+    cwd: str = "workspace"
+
+
+@dataclass(frozen=True)
+class Run:
+    """What is to run, and with which rights."""
+
+    pending: PendingRun
+    function: SkillFunction | None = None
+    """A code skill's script, which runs in this process."""
+    function_arguments: Mapping[str, Any] = field(default_factory=dict)
+    grant: Grant = field(default_factory=Grant)
+    """Empty until the run is authorised."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    """What came of a run."""
+
+    result: RunResult
+    seconds: float
+    workspace: Path | None = None
+    changes: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """The names that were `created`, `changed` and `deleted`, and the `removed_links`."""
+    overlapped: bool = False
+    """Whether another agent wrote to the workspace meanwhile."""
+    from_skill: Sequence[str] = ()
+    """The paths in arguments that the workspace lacked, and that were found in the skill."""
+    unseen: Sequence[str] = ()
+    """The paths in arguments that lie outside what a confined run can see, whether or not they exist."""

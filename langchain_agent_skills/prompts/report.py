@@ -1,0 +1,169 @@
+"""The last step of a run: what the model, the approver and the application are told."""
+
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from langchain_agent_skills._util.content import sendable
+from langchain_agent_skills.execution.pending import Outcome, PendingRun
+from langchain_agent_skills.execution.request import RunResult
+
+NO_CHECKPOINTER = (
+    "This run needs approval, which needs a checkpointer to pause with. "
+    "Pass `checkpointer=` when creating the agent, and a `thread_id` in its config."
+)
+ALREADY_STARTED = (
+    "This run was approved and had started when its worker stopped. It may have done some or all of its work, "
+    "so it was not started again. Check what it did, and call it again only if that is safe."
+)
+CHANGED_WHILE_WAITING = (
+    "The call or the skill's files changed while waiting for approval, so nothing was run. Call it again."
+)
+
+_NAMES_FOR_THE_MODEL = 40
+# An artifact is saved again with every later checkpoint.
+_NAMES_IN_THE_ARTIFACT = 500
+_INTERNALS = re.compile(r"((?:^|/)(?:\.git|node_modules|__pycache__|site-packages)/).*", re.DOTALL)
+_CHANGE_LABELS = {
+    "created": "Created in the workspace",
+    "changed": "Changed in the workspace",
+    "deleted": "Deleted from the workspace",
+    "removed_links": "Links removed, because they led out of the workspace",
+}
+
+
+def describe(pending: PendingRun) -> str:
+    """Return what the person who approves is shown. Nothing in it can move a cursor or hide other text."""
+    heading = f"Run the script {shlex.join([pending.script, *pending.args])}" if pending.script else "Run a command"
+    if pending.skill:
+        heading += f" with the skill {pending.skill.name!r}"
+        if pending.skill.origin:
+            heading += f" from {pending.skill.origin}"
+    lines = [heading]
+    if pending.command:
+        lines.append(pending.command)
+    if pending.cwd != "workspace":
+        lines.append(f"cwd: {pending.cwd}")
+    if pending.stdin:
+        lines.append(f"stdin: {pending.stdin}")
+    return visible("\n".join(lines), allowed="\n\t")
+
+
+def visible(text: str, allowed: str = "") -> str:
+    """Spell out the characters that do not print, as in `\\x1b`, except those in `allowed`."""
+    return "".join(each if each.isprintable() or each in allowed else ascii(each)[1:-1] for each in text)
+
+
+def rejected(reason: str | None) -> str:
+    """Return the error for a call that a person turned down."""
+    return f"The user rejected this call, and nothing was run. {reason or 'Do not try it again unless they ask.'}"
+
+
+def edited(pending: PendingRun) -> str:
+    """Return the line that precedes the result of a call that a person changed."""
+    return f"The user edited this call to: {describe(pending)}\n"
+
+
+def edited_to_another_tool(tool_name: str) -> str:
+    """Return the error for an edit that tried to change the tool."""
+    return f"The user's edit named another tool than {tool_name}, so nothing was run."
+
+
+def out_of_order(earlier_tool: str) -> str:
+    """Return the error for a call that could not wait for an earlier one."""
+    return f"This call was not run, because the {earlier_tool} call before it had not finished. Send it again."
+
+
+def verdict(result: RunResult) -> str:
+    """Return `succeeded`, `failed` or `timed_out`."""
+    if result.timed_out:
+        return "timed_out"
+    return "succeeded" if result.exit_code == 0 else "failed"
+
+
+def text_of(pending: PendingRun, outcome: Outcome) -> str:
+    """Return what the model reads about a run."""
+    lines = [*_output_lines(outcome.result), *_note_lines(pending, outcome), *_change_lines(outcome)]
+    return "\n".join(lines)
+
+
+def _output_lines(result: RunResult) -> list[str]:
+    lines = []
+    if result.stdout.strip():
+        lines.append(result.stdout.rstrip("\r\n"))
+    if result.stderr.strip():
+        lines.append(f"[stderr]\n{result.stderr.rstrip()}")
+    if result.timed_out:
+        lines.append("Error: timed out and was stopped. Any output above is partial.")
+    elif result.exit_code:
+        lines.append(f"Error: exit code {result.exit_code}")
+    return lines or ["(no output)"]
+
+
+def _note_lines(pending: PendingRun, outcome: Outcome) -> Iterator[str]:
+    result = outcome.result
+    for note in result.notes:
+        yield f"Note: {note}"
+    if result.refused_hosts:
+        yield f"Refused, because this run may not reach them: {_listed(result.refused_hosts)}"
+    if result.hint:
+        yield f"Hint: {result.hint}"
+    if result.exit_code != 0 and (outcome.from_skill or pending.cwd in ("skill", "script")):
+        yield "Hint: Relative paths led into the skill, which is read-only. Give an output as $WORKSPACE/name."
+
+
+def _change_lines(outcome: Outcome) -> Iterator[str]:
+    for kind, label in _CHANGE_LABELS.items():
+        if names := _without_internals(outcome.changes.get(kind, ())):
+            yield f"{label}: {_listed(names)}"
+    if outcome.overlapped and any(outcome.changes.values()):
+        yield "(Another agent worked here at the same time, so some of these files may be its work.)"
+
+
+def _without_internals(names: Sequence[str]) -> list[str]:
+    """Let one name stand for everything inside a folder such as `node_modules`."""
+    return list(dict.fromkeys(_INTERNALS.sub(r"\1…", name) for name in names))
+
+
+def _listed(names: Sequence[str]) -> str:
+    shown = ", ".join(visible(name) for name in names[:_NAMES_FOR_THE_MODEL])
+    rest = len(names) - _NAMES_FOR_THE_MODEL
+    return f"{shown} and {rest} more" if rest > 0 else shown
+
+
+def artifact_of(pending: PendingRun, outcome: Outcome) -> dict[str, Any]:
+    """Return what the application gets about a run, as plain data."""
+    result = outcome.result
+    artifact: dict[str, Any] = {
+        "skill": pending.skill and pending.skill.name,
+        "script": pending.script,
+        "args": list(pending.args),
+        "command": pending.command,
+        "stdout": result.stdout,
+        "stderr": result.stderr,
+        "exit_code": result.exit_code,
+        "timed_out": result.timed_out,
+        "backend": result.backend,
+        "hint": result.hint,
+        "notes": list(result.notes),
+        "refused_hosts": list(result.refused_hosts),
+        "duration": round(outcome.seconds, 4),
+        "unlisted": 0,
+    }
+    for kind in _CHANGE_LABELS:
+        names = outcome.changes.get(kind, ())
+        kept = _most_wanted(names)
+        artifact[kind] = [sendable(name) for name in kept]
+        artifact["unlisted"] += len(names) - len(kept)
+    if outcome.workspace:
+        artifact |= {"workspace": str(outcome.workspace), "overlapped": outcome.overlapped}
+    return artifact
+
+
+def _most_wanted(names: Sequence[str]) -> Sequence[str]:
+    """Return all of `names` if they are few. Otherwise leave out the internals first, then the deepest."""
+    if len(names) <= _NAMES_IN_THE_ARTIFACT:
+        return names
+    outputs = [name for name in names if not _INTERNALS.search(name)]
+    return sorted(sorted(outputs, key=lambda name: name.count("/"))[:_NAMES_IN_THE_ARTIFACT])

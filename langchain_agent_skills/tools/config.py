@@ -1,0 +1,68 @@
+"""What the application chose when it made the toolkit."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from langchain_core.tools import BaseTool
+from langchain_core.tools import tool as make_tool
+from langgraph.runtime import Runtime
+
+from langchain_agent_skills._util.bridge import call_maybe_async
+from langchain_agent_skills.errors import ConfigurationError
+from langchain_agent_skills.execution.pending import PendingRun
+from langchain_agent_skills.execution.request import ScriptRunner
+from langchain_agent_skills.prompts.catalog import Catalog
+from langchain_agent_skills.skill.model import Skill
+from langchain_agent_skills.sources.base import SkillSource, callback_error
+from langchain_agent_skills.tools.permission_request import Permissions
+
+Approval = bool | Callable[[PendingRun], bool | Awaitable[bool]]
+Tenant = str | Callable[[Runtime[Any]], Any] | None
+
+
+@dataclass(frozen=True)
+class ToolkitConfig:
+    """The toolkit's options, which are the same for every caller. `SkillToolkit` describes each."""
+
+    source: SkillSource
+    catalog: Catalog
+    runner: ScriptRunner
+    approval: Approval
+    permissions: Permissions
+    tenant: Tenant
+    workspace_root: Path
+    workspace_tools: bool
+    preload: Sequence[str]
+    restore_budget: int
+    tools: Mapping[str, BaseTool]
+
+    def tools_of(self, skill: Skill) -> dict[str, BaseTool]:
+        """Return the tools that a skill names or carries. Front matter only picks among the application's."""
+        named = [] if skill.needs_approval else skill.included_tools + skill.allowed_tools
+        chosen = [self.tools[name] for name in named if name in self.tools]
+        return {tool.name: tool for tool in (*chosen, *map(as_tool, skill.tools))}
+
+    async def tenant_of(self, runtime: Runtime[Any]) -> str | None:
+        """Return the caller's tenant, or None if the application has none."""
+        if not callable(self.tenant):
+            return self.tenant
+        try:
+            tenant = await call_maybe_async(self.tenant, runtime)
+        except Exception as error:
+            raise callback_error("`tenant`", error, runtime) from error
+        if tenant in (None, ""):  # a missing tenant must not become a shared one
+            raise ConfigurationError(f"`tenant` must name the caller's tenant, but returned {tenant!r}.")
+        return str(tenant)
+
+
+def as_tool(given: BaseTool | Callable[..., Any]) -> BaseTool:
+    """Return `given` as a LangChain tool, and the same one each time."""
+    return given if isinstance(given, BaseTool) else _function_tool(given)
+
+
+@lru_cache(maxsize=1024)
+def _function_tool(function: Callable[..., Any]) -> BaseTool:
+    return make_tool(function)

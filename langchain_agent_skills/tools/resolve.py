@@ -1,0 +1,112 @@
+"""The first step of a run: from what the model wrote to a script or command that exists."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field, PlainValidator, WithJsonSchema
+
+from langchain_agent_skills._util.names import find_file
+from langchain_agent_skills.errors import SkillError
+from langchain_agent_skills.execution.arguments import Arguments, parse_arguments, split_invocation, to_argv
+from langchain_agent_skills.execution.pending import PendingRun, Run
+from langchain_agent_skills.skill.files import is_script
+from langchain_agent_skills.skill.functions import spell_out
+from langchain_agent_skills.skill.model import Skill
+from langchain_agent_skills.tools.context import CallContext
+from langchain_agent_skills.tools.lookup import owner_of
+from langchain_agent_skills.tools.spec import Parameters
+
+
+class ScriptParameters(Parameters):
+    """The parameters of `run_skill_script`."""
+
+    skill_name: str
+    script_name: str
+    args: Annotated[
+        Arguments,
+        PlainValidator(parse_arguments),
+        WithJsonSchema({"type": "array", "items": {"type": "string"}}),
+        Field(description='One item per argument, as in ["in.txt", "--size", "2"]'),
+    ] = []  # noqa: RUF012
+    stdin: str | None = None
+    cwd: Annotated[
+        str,
+        BeforeValidator(lambda value: value or "workspace"),
+        Field(description='Where to start: "workspace" (default), a folder in it, "skill" or "script"'),
+    ] = "workspace"
+
+
+class CommandParameters(Parameters):
+    """The parameters of `run_workspace_command`."""
+
+    command: str = Field(min_length=1)
+    skill_name: str | None = Field(None, description="Gives it that skill's packages, modules and read-only $SKILL_DIR")
+
+
+@dataclass(frozen=True)
+class _FoundScript:
+    skill: Skill
+    name: str
+    typed_arguments: list[str]
+    """What the model wrote after the script's name, as if on a command line."""
+
+
+async def resolve(caller: CallContext, parameters: ScriptParameters | CommandParameters) -> Run:
+    """Return the run that a call asks for.
+
+    Raises:
+        SkillError: If the caller has no such skill or script, or the arguments do not fit.
+    """
+    if isinstance(parameters, CommandParameters):
+        return await _resolve_command(caller, parameters)
+    return await _resolve_script(caller, parameters)
+
+
+async def _resolve_command(caller: CallContext, parameters: CommandParameters) -> Run:
+    _refuse_nul([parameters.command])
+    skill = await caller.confirmed_skill(parameters.skill_name) if parameters.skill_name else None
+    return Run(PendingRun(skill, None, (), parameters.command, caller.tool_runtime))
+
+
+async def _resolve_script(caller: CallContext, parameters: ScriptParameters) -> Run:
+    found = await _find_script(caller, await caller.confirmed_skill(parameters.skill_name), parameters.script_name)
+    arguments, argv = parameters.args, to_argv(parameters.args)
+    if argv[: len(found.typed_arguments)] != found.typed_arguments:
+        arguments = argv = found.typed_arguments + argv
+
+    function = found.skill.scripts.get(found.name)
+    if function is None:
+        _refuse_nul([*argv, parameters.cwd])
+        return Run(
+            PendingRun(found.skill, found.name, argv, None, caller.tool_runtime, parameters.stdin, parameters.cwd)
+        )
+    if parameters.stdin:
+        raise SkillError(f"{found.name} reads no stdin. Usage: {function.usage}")
+    bound = function.bind(arguments)
+    pending = PendingRun(found.skill, found.name, spell_out(bound), None, caller.tool_runtime, None, parameters.cwd)
+    return Run(pending, function, bound)
+
+
+async def _find_script(caller: CallContext, skill: Skill, written: str) -> _FoundScript:
+    """Take `written` as a script's name, or else as a whole command line."""
+    try:
+        return _FoundScript(*await _script_named(caller, skill, written), [])
+    except SkillError:
+        script, typed_arguments = split_invocation(written)
+        if script == written:
+            raise
+    return _FoundScript(*await _script_named(caller, skill, script), typed_arguments)
+
+
+async def _script_named(caller: CallContext, skill: Skill, written: str) -> tuple[Skill, str]:
+    owner, name = await owner_of(caller, skill, written)
+    files = await owner.list_files()
+    if name in files:  # any bundled file may be run by its exact name, but only scripts are guessed at
+        return owner, name
+    return owner, find_file(name, [*owner.scripts, *filter(is_script, files)], f"script of {owner.name!r}")
+
+
+def _refuse_nul(words: Iterable[str]) -> None:
+    if any("\0" in word for word in words):
+        raise SkillError("An argument cannot hold a NUL character. Pass such data in a file.")
