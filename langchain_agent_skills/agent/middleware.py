@@ -24,7 +24,7 @@ from langchain_agent_skills.sources.base import current_runtime
 from langchain_agent_skills.tools.config import ToolkitConfig
 from langchain_agent_skills.tools.context import call_context
 from langchain_agent_skills.tools.identity import share_workspace
-from langchain_agent_skills.tools.state import KEY, VERSION, load_in
+from langchain_agent_skills.tools.state import KEY, VERSION, load_in, remember_in
 
 ModelResult = ModelResponse[Any] | ExtendedModelResponse[Any]
 ToolResult = ToolMessage | Command[Any]
@@ -91,5 +91,8 @@ class SkillToolkitMiddleware(AgentMiddleware[MiddlewareState, Any, Any]):
 
 def _remember(result: ToolResult) -> ToolResult:
     """Save a load at once, because a summariser may remove its message before the next model call."""
-    load = load_in(result)
-    return Command(update={"messages": [result], KEY: {"version": VERSION, "skills": [load]}}) if load else result
+    load, facts = load_in(result), remember_in(result)
+    if not load and not facts:
+        return result
+    update = {"version": VERSION, "skills": [load] if load else [], "remember": facts}
+    return Command(update={"messages": [result], KEY: update})

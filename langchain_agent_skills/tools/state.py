@@ -31,11 +31,31 @@ class LoadedSkillsState(TypedDict, total=False):
     """The skills whose instructions the model had at its latest call."""
     workspace: str
     """The workspace of a run that has no thread id."""
+    remember: dict[str, Any]
+    """What tools asked to keep, by key."""
 
 
 def merge(old: LoadedSkillsState, new: LoadedSkillsState) -> LoadedSkillsState:
     """Add up loads, so that parallel calls and parallel agents keep each other's."""
-    return {**old, **new, "skills": latest([*old.get("skills", []), *new.get("skills", [])])}
+    skills = latest([*old.get("skills", []), *new.get("skills", [])])
+    return {**old, **new, "skills": skills, "remember": old.get("remember", {}) | new.get("remember", {})}
+
+
+def remembered(state: Any) -> dict[str, Any]:
+    """What tools have asked this thread to keep, by `"remember": {key: json}` in their artifacts. The latest wins."""
+    facts = dict(memory_of(state).get("remember", {}))
+    for message in messages_of(state):
+        facts.update(remember_in(message))
+    return facts
+
+
+def remember_in(message: object) -> dict[str, Any]:
+    """What one tool's answer asks the thread to keep."""
+    if isinstance(message, ToolMessage) and isinstance(message.artifact, dict):
+        facts = message.artifact.get("remember")
+        if isinstance(facts, dict):
+            return facts
+    return {}
 
 
 def memory_of(state: Any) -> LoadedSkillsState:
