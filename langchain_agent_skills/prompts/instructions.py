@@ -1,6 +1,7 @@
 """What the model is told about one skill once it is loaded."""
 
 import html
+import json
 import re
 import weakref
 
@@ -11,6 +12,7 @@ from langchain_agent_skills.skill.files import is_script
 from langchain_agent_skills.skill.functions import SkillFunction
 from langchain_agent_skills.skill.model import Skill
 from langchain_agent_skills.skill.placeholders import SKILL_DIR_PLACEHOLDER
+from langchain_agent_skills.skill.usage import Usage
 
 WHOLE_BODY_CHARACTERS = 50_000
 LISTED_FILES = 100
@@ -53,6 +55,12 @@ async def render_skill(skill: Skill, arguments: str | None = None, *, fresh: boo
         f"Python packages provided, so do not install them: {', '.join(packages)}" if packages else "",
     ]
     return sendable("\n".join(filter(None, parts)))
+
+
+def script_call(skill_name: str, script_name: str, usage: Usage | None) -> str:
+    """The shortest call that the script accepts, ready to copy."""
+    arguments = {"skill_name": skill_name, "script_name": script_name, "args": usage.example if usage else []}
+    return json.dumps({"name": "run_skill_script", "arguments": arguments}, ensure_ascii=False)
 
 
 def file_list(title: str, names: list[str]) -> str:
