@@ -1,11 +1,12 @@
 """One `Skill` for both kinds: a folder with a `SKILL.md`, or an object in code."""
 
+import copy
 import hashlib
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar, overload
+from typing import Any, Self, TypeVar, overload
 
 from langchain_agent_skills._util.bridge import call_maybe_async
 from langchain_agent_skills.errors import ConfigurationError
@@ -14,7 +15,10 @@ from langchain_agent_skills.skill.functions import SkillFunction
 from langchain_agent_skills.skill.grant import Grant
 
 F = TypeVar("F", bound=Callable[..., Any])
-_TOOL_NAME = re.compile(r"[^\s,()\[\]'\"]+(?:\([^)]*\))?")
+_TOOL_NAME = re.compile(r"[^\s,()\[\]'\"]+(?:\([^)]{0,500}\))?")
+
+_FLAGS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
+_NO_GRANT = Grant()
 
 
 class _Instructions:
@@ -29,7 +33,28 @@ class _Instructions:
 
 @dataclass(eq=False, repr=False)
 class Skill:
-    """Instructions, resources and scripts, under a name and a description that says when to use them."""
+    """Instructions, resources and scripts, under a name and a description that says when to use them.
+
+    Sources make one for each `SKILL.md`. Make your own to define a skill in code.
+
+    Args:
+        name: What the model calls it.
+        description: What it does and when to use it. The model sees this before it loads the skill.
+        instructions: What the model is given when it loads the skill.
+        tools: LangChain tools that stay hidden until the skill is loaded.
+
+    Raises:
+        ConfigurationError: The name or the description is blank.
+
+    Example:
+        ```python
+        skill = Skill("greeter", "Greets people.", "Run `greet` with the person's name.")
+
+        @skill.script
+        def greet(name: str) -> str:
+            return f"Hello, {name}!"
+        ```
+    """
 
     name: str
     description: str
@@ -43,8 +68,12 @@ class Skill:
     """A file skill's folder."""
     has_files: bool = True
     """False when the folder is known to hold its `SKILL.md` alone."""
+    has_script_files: bool = True
+    """False when neither its folder nor the shared files of its `shared_root` hold a script."""
+    explicit_only: bool = False
+    """Whether Codex's `agents/openai.yaml` forbids a model to load it unasked."""
     nested: tuple[str, ...] = ()
-    """The folders inside that are skills of their own, and so no part of this one."""
+    """The folders inside that are skills of their own, even unusable ones, and so no part of this one."""
     origin: str | None = None
     """Where a remote skill came from, shown to the model and to whoever approves its scripts."""
     needs_approval: bool = False
@@ -57,9 +86,12 @@ class Skill:
     """Names this version, for a source that holds a loaded skill as it was."""
     shared_root: Path | None = None
     """The plugin, archive or repository around it, whose other files it may read and run."""
+    neighbours: tuple[Path, ...] = ()
+    """The folder of every skill in `shared_root`, this one's included, whether it is listed, shadowed or skipped."""
     plugin: str | None = None
     """The name of its plugin, whose folder is then `shared_root`."""
-    grant: Grant = field(default_factory=Grant)
+    grant: Grant = _NO_GRANT
+    """What the application allows its runs. Set by `SkillSource.granted`."""
     resources: dict[str, str | bytes | SkillFunction] = field(default_factory=dict)
     """The resources added in code. `list_files` gives those in the folder."""
     scripts: dict[str, SkillFunction] = field(default_factory=dict)
@@ -83,6 +115,22 @@ class Skill:
         return hash((self.name, self.description, vars(self)["instructions"]))
 
     @property
+    def when_to_use(self) -> str:
+        """The front matter's `when_to_use`, on one line. Empty if there is none."""
+        given = self.front_matter.get("when_to_use") or self.front_matter.get("when-to-use")
+        if given is None:
+            return ""
+        return " ".join("; ".join(_texts(given)).split())
+
+    @property
+    def summary(self) -> str:
+        """What a catalog says of the skill: its description, then its `when_to_use`."""
+        when = self.when_to_use
+        if when in self.description:
+            return self.description
+        return f"{self.description} {when}"
+
+    @property
     def metadata(self) -> Mapping[str, Any]:
         """The front matter's `metadata` mapping."""
         metadata = self.front_matter.get("metadata")
@@ -100,11 +148,37 @@ class Skill:
 
     @property
     def user_only(self) -> bool:
-        """Whether `disable-model-invocation` leaves this skill to the user's `/name`."""
-        return str(self.front_matter.get("disable-model-invocation")).strip().lower() in ("true", "yes", "on", "1")
+        """Whether it is left to the user's `/name`, by `disable-model-invocation` or by Codex's policy."""
+        flag = self.front_matter.get("disable-model-invocation")
+        return self.explicit_only or (flag is not None and as_flag(flag) is True)
+
+    @property
+    def user_invocable(self) -> bool:
+        """Whether a user's `/name` may load it. `user-invocable: false` forbids that."""
+        return as_flag(self.front_matter.get("user-invocable")) is not False
+
+    @property
+    def has_scripts(self) -> bool:
+        """Whether there is something to run: a script in its files or shared files, or one added in code."""
+        return bool(self.scripts) or (self.has_script_files and self.path is not None)
+
+    def with_changes(self, **fields: Any) -> Self:
+        """Return a copy with other values for `fields`.
+
+        Unlike `dataclasses.replace`, this leaves a large library's instructions on disk.
+        """
+        changed = copy.copy(self)
+        for name, value in fields.items():
+            setattr(changed, name, value)
+        return changed
 
     def add_resource(self, name: str, content: str | bytes) -> None:
-        """Add a resource whose content never changes."""
+        """Add a resource whose content never changes.
+
+        Args:
+            name: The name under which the model reads it.
+            content: Text, or the bytes of a file such as an image.
+        """
         self.resources[name] = content
 
     @overload
@@ -112,7 +186,19 @@ class Skill:
     @overload
     def resource(self, *, name: str | None = None, description: str | None = None) -> Callable[[F], F]: ...
     def resource(self, function: Any = None, *, name: str | None = None, description: str | None = None) -> Any:
-        """Add a function or bound method as a resource that is computed at each read."""
+        """Add a resource that is computed at each read. Use it as a decorator, or call it with a bound method.
+
+        Args:
+            function: A sync or async function. It may take the caller's `runtime`, and needs nothing else.
+            name: The resource's name. The default is the function's.
+            description: What the model is told of it. The default comes from the docstring.
+
+        Returns:
+            The function, unchanged.
+
+        Raises:
+            ConfigurationError: The function has another parameter with no default.
+        """
         if function is None:
             return lambda function: self.resource(function, name=name, description=description)
         resource = SkillFunction(function, name, description)
@@ -126,7 +212,17 @@ class Skill:
     @overload
     def script(self, *, name: str | None = None, description: str | None = None) -> Callable[[F], F]: ...
     def script(self, function: Any = None, *, name: str | None = None, description: str | None = None) -> Any:
-        """Add a typed function or bound method as a script. It runs in this process, unconfined."""
+        """Add a script that runs in this process, unconfined. Use it as a decorator, or call it with a bound method.
+
+        Args:
+            function: A sync or async function. The model's arguments are checked against its type annotations.
+                A parameter named `runtime` gets the caller's runtime.
+            name: The script's name. The default is the function's.
+            description: What the model is told of it. The default comes from the docstring.
+
+        Returns:
+            The function, unchanged.
+        """
         if function is None:
             return lambda function: self.script(function, name=name, description=description)
         script = SkillFunction(function, name, description)
@@ -144,13 +240,14 @@ class Skill:
         return await call_maybe_async(bundled_files, self.path, self.nested) if self.path else []
 
     def files_digest(self) -> str:
-        """A value that changes whenever a file of the folder does. It blocks."""
+        """Return a value that changes whenever a file of the folder does. It blocks."""
         return folder_digest(self.path) if self.path else ""
 
     def content_digest(self) -> str:
-        """A value that changes whenever the skill's text or files do. It blocks."""
+        """Return a value that changes whenever the skill's text or files do. It blocks."""
         fixed = {name: value for name, value in self.resources.items() if not isinstance(value, SkillFunction)}
-        parts = (self.files_digest() or (self.description, self.instructions), fixed, sorted(self.scripts))
+        text = self.files_digest() or (self.description, self.instructions)
+        parts = (text, fixed, sorted(self.scripts))
         return "sha256:" + hashlib.sha256(ascii(parts).encode()).hexdigest()
 
     async def still_exists(self) -> bool:
@@ -161,6 +258,18 @@ class Skill:
         """Make sure that the file `name`, or else every file, is present under `path`."""
 
 
-def _tool_names(value: Any) -> list[str]:
+def as_flag(value: Any) -> bool | None:
+    """Read a YAML value that was kept as text as true or false. Return None if it is neither."""
+    if not isinstance(value, str | int):
+        return None
+    return _FLAGS.get(str(value).strip().lower())
+
+
+def _texts(value: Any) -> list[str]:
+    """Return a value's text, or the distinct texts in its list, so that a repeated YAML alias adds nothing."""
     entries = value if isinstance(value, list | tuple) else [value]
-    return [name for entry in entries if isinstance(entry, str) for name in _TOOL_NAME.findall(entry)]
+    return list(dict.fromkeys(entry for entry in entries if isinstance(entry, str)))
+
+
+def _tool_names(value: Any) -> list[str]:
+    return list(dict.fromkeys(name for text in _texts(value) for name in _TOOL_NAME.findall(text)))

@@ -28,7 +28,7 @@ def stamp(path: str) -> Stamp:
 class Scan:
     """One pass over a folder, or over one `SKILL.md`. Files unchanged since `previous` are not read again."""
 
-    def __init__(self, root: Path, previous: "Scan | None" = None) -> None:
+    def __init__(self, root: Path, previous: "Scan | None" = None, *, shared: bool = False, keep: bool = False) -> None:
         self.stamps: dict[str, Stamp] = {str(root): stamp(str(root))}
         self.linked: list[str] = []
         """Where the links that were followed lead."""
