@@ -21,6 +21,7 @@ from langchain_agent_skills.tools.permission_request import Permissions
 
 Approval = bool | Callable[[PendingRun], bool | Awaitable[bool]]
 Tenant = str | Callable[[Runtime[Any]], Any] | None
+Project = Path | Callable[[Runtime[Any]], Any] | None
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class ToolkitConfig:
     permissions: Permissions
     tenant: Tenant
     workspace_root: Path
+    project: Project
     workspace_tools: bool
     preload: Sequence[str]
     restore_budget: int

@@ -5,6 +5,7 @@ import contextlib
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from langchain_agent_skills.execution.request import RunRequest
 from langchain_agent_skills.skill.grant import Grant
@@ -32,6 +33,9 @@ class WorkingCopy:
     changes: dict[str, list[str]] = field(default_factory=dict)
     """What the run did. It is filled in when the block ends, as is `overlapped`."""
     overlapped: bool = False
+    notes: list[str] = field(default_factory=list)
+    artifact: dict[str, Any] = field(default_factory=dict)
+    masked: tuple[str, ...] = ()
 
     def resolve(self, name: str) -> Path:
         """Return the real path of `name`, which must lie inside the working folder."""
@@ -50,3 +54,14 @@ async def working_copy(caller: CallContext, skill: Skill | None, grant: Grant) -
         finally:
             copy.changes = await asyncio.to_thread(workspace.changes_since, before)
             copy.overlapped = overlapped.is_set()
+
+
+@contextlib.asynccontextmanager
+async def shared_files(caller: CallContext) -> AsyncIterator[dict[str, Any]]:
+    """Let the agents inside this block work on the caller's files. Yields what to add to the call's artifact."""
+    yield {}
+
+
+async def files_news(caller: CallContext) -> tuple[str, dict[str, Any]] | None:
+    """Return what to tell the model of files that the application put in, and what the thread is to remember."""
+    return None
