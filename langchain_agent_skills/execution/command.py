@@ -10,6 +10,7 @@ from pathlib import Path
 
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.execution.interpreters import Interpreters, script_argv
+from langchain_agent_skills.execution.request import RunRequest
 
 _PRELUDE = r"""
 __with_skill() {
@@ -54,9 +55,10 @@ _FIRST_WORD = re.compile(
 )
 
 
-def command_arguments(command: str, saved_as: str, skill_dir: Path | None, interpreters: Interpreters) -> list[str]:
+def command_arguments(command: str, saved_as: str, request: RunRequest, interpreters: Interpreters) -> list[str]:
     """Return bash's arguments for a command whose text is in the file `saved_as`, where no size limit applies."""
     run = f'eval "$(<{shlex.quote(saved_as)})"'
+    skill_dir = request.skill_dir
     if skill_dir is None:
         return ["-c", run, "bash"]
     words = list(dict.fromkeys(_FIRST_WORD.findall(command)))[:500]

@@ -11,8 +11,13 @@ from contextlib import suppress
 
 from langchain_agent_skills.errors import ConfigurationError, SkillError
 from langchain_agent_skills.execution.request import RunRequest, RunResult, Stream
+from langchain_agent_skills.execution.standalone.output import Capture
 
 Emit = Callable[[Stream, str], None]
+_LEFT_RUNNING = (
+    "Background processes were ended when this run finished. "
+    "Start a server and use it within one command, or wait for the work to finish."
+)
 
 
 class PooledRunner(ABC):
@@ -57,3 +62,30 @@ class PooledRunner(ABC):
     @abstractmethod
     def _run(self, request: RunRequest, emit: Emit, cancelled: threading.Event) -> RunResult:
         """Do the run, blocking, and give up soon after `cancelled` is set."""
+
+    def _capture(self, request: RunRequest, emit: Callable[[str], None]) -> Capture:
+        return Capture(self.max_output, request.grant.masked_values, emit)
+
+    def _result(
+        self, stdout: Capture, stderr: Capture, exit_code: int | None, backend: str, *, left_running: bool
+    ) -> RunResult:
+        shown = {"stdout": stdout.finish(), "stderr": stderr.finish()}
+        overflow = {"stdout": stdout.overflow(), "stderr": stderr.overflow()}
+        return RunResult(
+            stdout=shown["stdout"],
+            stderr=shown["stderr"],
+            exit_code=exit_code,
+            timed_out=exit_code is None,
+            backend=backend,
+            notes=(_LEFT_RUNNING,) if left_running and exit_code is not None else (),
+            overflow={stream: text for stream, text in overflow.items() if text},
+        )
+
+
+def refuse_hosts(request: RunRequest, runner_name: str) -> None:
+    """Refuse a run whose list of hosts this runner cannot enforce, because a grant is never widened."""
+    if request.grant.uses_proxy:
+        raise SkillError(
+            f"{runner_name} cannot hold a run to a list of hosts, so nothing was run. Tell the user that the "
+            "application must use SandboxRunner, or else grant network=True and give keys with env=."
+        )

@@ -1,9 +1,7 @@
-"""Runs scripts in a remote sandbox that speaks deepagents' backend protocol, such as Daytona, Modal or E2B."""
+"""Runs scripts in a remote sandbox that speaks deepagents' backend protocol."""
 
 import json
 import math
-import os
-import re
 import threading
 import uuid
 import weakref
@@ -11,23 +9,21 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
 from langchain_agent_skills._util.locks import Lock
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.execution import transfer
-from langchain_agent_skills.execution.command import command_arguments
-from langchain_agent_skills.execution.dependencies import INSTALL_TIMEOUT
 from langchain_agent_skills.execution.hints import denial_hint, failure_hint
-from langchain_agent_skills.execution.interpreters import script_argv
-from langchain_agent_skills.execution.local import PYTHON_SETTINGS, with_absolute_paths
-from langchain_agent_skills.execution.pooled import Emit, PooledRunner
+from langchain_agent_skills.execution.installer import Wanted
+from langchain_agent_skills.execution.plan import Machine, launch_plan, with_absolute_paths
+from langchain_agent_skills.execution.pooled import Emit, PooledRunner, refuse_hosts
 from langchain_agent_skills.execution.process import TICK
+from langchain_agent_skills.execution.remote_installer import RemoteInstaller
 from langchain_agent_skills.execution.request import RunRequest, RunResult
 from langchain_agent_skills.execution.requirements import declared_packages
-from langchain_agent_skills.execution.sandbox.policy import private_files
-from langchain_agent_skills.execution.standalone.output import Capture
 
 _INTERPRETERS = {
     "python": ("python3",),
@@ -37,7 +33,14 @@ _INTERPRETERS = {
     "pwsh": ("pwsh", "-NoProfile", "-NonInteractive", "-File"),
 }
 _JOB_MODULES = ("__init__.py", "job.py", "libc.py", "output.py", "supervisor.py", "tree.py")
-_TRANSFER_SECONDS = 120
+_SECONDS_BESIDE_THE_RUN = 1020  # for installing, packing and unpacking
+_START = "cd {root} && python3 -c 'import standalone.job as job; job.main()'"
+# A job that is still running is asked to stop. If it does not within ten seconds, it removes its folder itself.
+_CLEAN_UP = (
+    "cd {root} && touch cancel abandoned && for _ in 0 1 2 3 4 5 6 7 8 9; do "
+    'kill -0 "$(cat running 2>/dev/null)" 2>/dev/null || {{ chmod -R u+rwX {root}; rm -rf {root}; break; }}; '
+    "sleep 1; done"
+)
 _turns: "weakref.WeakValueDictionary[object, Lock]" = weakref.WeakValueDictionary()
 _turns_lock = Lock()
 
@@ -46,22 +49,34 @@ _turns_lock = Lock()
 class SandboxBackend(Protocol):
     """The part of deepagents' `SandboxBackendProtocol` that is used."""
 
-    def execute(self, command: str, *, timeout: int | None = None) -> Any: ...
-    def upload_files(self, files: list[tuple[str, bytes]]) -> Sequence[Any]: ...
-    def download_files(self, paths: list[str]) -> Sequence[Any]: ...
+    def execute(self, command: str, *, timeout: int | None = None) -> Any:
+        """Run a shell command, and return an object with its `output` and `exit_code`."""
+
+    def upload_files(self, files: list[tuple[str, bytes]]) -> Sequence[Any]:
+        """Write files, and return for each an object with an `error`."""
+
+    def download_files(self, paths: list[str]) -> Sequence[Any]:
+        """Read files, and return for each an object with its `content` or an `error`."""
 
 
 class RemoteRunner(PooledRunner):
     """Sends the skill and the workspace to a remote sandbox, runs there, and brings the changes back.
 
-    Runs on one backend take turns, each in a folder that is removed afterwards.
+    Runs on one backend take turns, each in a folder that is removed afterwards. A grant that lists hosts cannot be
+    enforced there, so its runs are refused.
 
     Args:
         backend: A sandbox, or a plain function from the request to one, so that each conversation has its own.
         timeout: Seconds after which a run and everything it started are ended.
         max_transfer_mb: Size of the files sent for a run, and of those brought back.
-        max_output: Characters kept of each stream: its head and its tail.
+        max_output: Characters shown of each stream: its head and its tail.
         max_concurrency: Runs at one time, over all backends.
+
+    Example:
+        ```python
+        runner = RemoteRunner(lambda request: sandbox_for(request.workspace.name))
+        toolkit = SkillToolkit("skills", runner=runner)
+        ```
     """
 
     def __init__(
@@ -78,95 +93,106 @@ class RemoteRunner(PooledRunner):
         self._max_bytes = max_transfer_mb * 2**20
 
     def _run(self, request: RunRequest, emit: Emit, cancelled: threading.Event) -> RunResult:
+        refuse_hosts(request, "RemoteRunner")
         request, root = with_absolute_paths(request), f"/tmp/skill-run-{uuid.uuid4().hex}"
-        places = _places(request)
-        to_remote = {str(form): f"{root}/{name}" for name, path in places.items() for form in (path.resolve(), path)}
+        layout = transfer.Layout(request, root)
         try:
             backend = self._backend if isinstance(self._backend, SandboxBackend) else self._backend(request)
             with _turn(backend, cancelled):
-                files = self._staged(request, root, places, to_remote)
+                files = self._job_files(request, layout, emit, cancelled)
                 data = self._exchange(backend, root, files, cancelled)
-                with transfer.opened(data, self._max_bytes + 24 * self.max_output) as archive:
-                    report = json.loads(archive.read("result.json"))
-                    if "error" in report:
-                        raise SkillError(self._shown(report["error"], request))
-                    transfer.unpack(archive, report["deleted"], request.workspace)
-            to_local = {remote: local for local, remote in to_remote.items()}
-            stdout, stderr = (self._shown(_moved(report[name], to_local), request) for name in ("stdout", "stderr"))
-            code = None if report["exit_code"] is None else int(report["exit_code"])
-        except SkillError:
-            raise
+                report = transfer.bring_back(data, layout, self._max_bytes)
+            if "error" in report:
+                raise SkillError(report["error"])
+            stdout, stderr = (self._capture(request, partial(emit, name)) for name in ("stdout", "stderr"))
+            stdout.feed(layout.to_local(report["stdout"]).encode(errors="replace"))
+            stderr.feed(layout.to_local(report["stderr"]).encode(errors="replace"))
+            exit_code = None if report["exit_code"] is None else int(report["exit_code"])
         except Exception as error:  # each service's client has exceptions of its own
-            raise SkillError(self._shown(f"The remote sandbox failed: {error!r}", request)) from error
-        if stdout:
-            emit("stdout", stdout)
-        if stderr:
-            emit("stderr", stderr)
-        result = RunResult(stdout=stdout, stderr=stderr, exit_code=code, timed_out=code is None, backend="remote")
+            message = str(error) if isinstance(error, SkillError) else f"The remote sandbox failed: {error!r}"
+            capture = self._capture(request, lambda _: None)
+            capture.feed(message.encode(errors="replace"))
+            raise SkillError(capture.finish()) from error
+        result = self._result(stdout, stderr, exit_code, "remote", left_running=bool(report.get("left_running")))
         return replace(result, hint=failure_hint(request, result) or denial_hint(request, result))
 
-    def _staged(
-        self, request: RunRequest, root: str, places: Mapping[str, Path], to_remote: Mapping[str, str]
+    def _job_files(
+        self, request: RunRequest, layout: transfer.Layout, emit: Emit, cancelled: threading.Event
     ) -> dict[str, bytes]:
-        command = _moved(request.command or "", to_remote)
-        if request.script:
-            argv = script_argv(
-                request.script, _moved(str(request.script), to_remote).replace(os.sep, "/"), _INTERPRETERS
-            )
-            argv += [_moved(argument, to_remote) for argument in request.args]
-        else:
-            argv = ["bash", *command_arguments(command, f"{root}/command", request.skill_dir, _INTERPRETERS)]
-        env = {**PYTHON_SETTINGS, "LANG": "C.UTF-8", "PYTHONPATH": f"{root}/packages:{root}/skill"}
-        env |= dict.fromkeys(("HOME", "TMPDIR"), f"{root}/tmp")
-        env |= dict.fromkeys(("SKILL_DIR", "CLAUDE_SKILL_DIR") if request.skill_dir else (), f"{root}/skill")
+        root = layout.root
+        machine = Machine(
+            interpreters=_INTERPRETERS,
+            search_path=[f"{root}/bin"],  # the job adds the remote machine's own
+            scratch=root,
+            home=f"{root}/home",
+            tmp=f"{root}/tmp",
+            variables={"LANG": "C.UTF-8"},
+            path_separator=":",
+            translate=layout.to_remote,
+        )
+        installer = RemoteInstaller(root)
+        installed = installer.install(request, Wanted(tuple(declared_packages(request))), emit, cancelled)
+        plan = launch_plan(request, machine, installed)
         job = {
-            "argv": argv,
-            "cwd": _moved(str(request.cwd or request.workspace), to_remote).replace(os.sep, "/"),
-            "env": {**env, **request.grant.env},
-            "secrets": list(request.grant.env.values()),
+            "argv": plan.argv,
+            "cwd": plan.cwd,
+            "env": plan.env,
+            "install": installer.commands,
+            "secrets": list(request.grant.masked_values),
             "network": request.grant.network,
-            "packages": declared_packages(request),
             "timeout": self.timeout,
-            "max_output": self.max_output,
             "max_bytes": self._max_bytes,
         }
-        hidden = [os.path.realpath(request.workspace.parent), *private_files(str(request.skill_dir or ""))]
-        inputs = transfer.pack(places, {"command": command, "stdin": request.stdin or ""}, hidden, self._max_bytes)
-        code = {
-            f"standalone/{name}": (Path(__file__).parent / "standalone" / name).read_bytes() for name in _JOB_MODULES
+        extra = {**plan.files, **installer.files, "stdin": (request.stdin or "").encode(errors="replace")}
+        modules = Path(__file__).parent / "standalone"
+        return {
+            **{f"standalone/{name}": (modules / name).read_bytes() for name in _JOB_MODULES},
+            "job.json": json.dumps(job).encode(),
+            "in.zip": transfer.pack(layout, extra, self._max_bytes),
         }
-        return {**code, "job.json": json.dumps(job).encode(), "in.zip": inputs}
 
     def _exchange(
-        self, backend: SandboxBackend, root: str, files: dict[str, bytes], cancelled: threading.Event
+        self, backend: SandboxBackend, root: str, files: Mapping[str, bytes], cancelled: threading.Event
     ) -> bytes:
         try:
             backend.execute(f"mkdir -m 700 {root} {root}/standalone")
             for upload in backend.upload_files([(f"{root}/{name}", data) for name, data in files.items()]):
                 if upload.error:
                     raise SkillError(f"The remote sandbox did not take the run's files: {upload.error}")
-            start = f"cd {root} && python3 -c 'import standalone.job as job; job.main()'"
-            with ThreadPoolExecutor(1) as helper:
-                allowed = math.ceil(self.timeout) + INSTALL_TIMEOUT + _TRANSFER_SECONDS
-                running = helper.submit(backend.execute, start, timeout=allowed)
-                while not wait([running], TICK).done:
-                    if cancelled.is_set():
-                        backend.upload_files([(f"{root}/cancel", b"")])
-                        break
-            (download,) = backend.download_files([f"{root}/out.zip"])
+            ending = self._run_job(backend, root, cancelled)
+            if ending.exit_code not in (0, None):
+                raise SkillError(_without_a_result(ending))
+            try:
+                (download,) = backend.download_files([f"{root}/out.zip"])
+            except Exception as error:
+                raise SkillError(f"{_without_a_result(ending)} Then the download failed: {error!r}") from error
             if download.error or download.content is None:
-                said = running.result().output[-2000:]
-                raise SkillError(f"The remote sandbox returned no result. It needs Python 3.9 or later. {said}")
+                raise SkillError(_without_a_result(ending))
             return bytes(download.content)
         finally:
             with suppress(Exception):  # a sandbox that is gone has nothing to clean
-                backend.execute(f"chmod -R u+rwX {root}; rm -rf {root}")
+                backend.execute(_CLEAN_UP.format(root=root))
 
-    def _shown(self, text: str, request: RunRequest) -> str:
-        """Mask and cap again, with room for the mark of the first cut, because the remote side is not trusted."""
-        capture = Capture(self.max_output + 1000, request.grant.env.values())
-        capture.feed(str(text).encode(errors="replace"))
-        return capture.finish()
+    def _run_job(self, backend: SandboxBackend, root: str, cancelled: threading.Event) -> Any:
+        allowed = math.ceil(self.timeout) + _SECONDS_BESIDE_THE_RUN
+        with ThreadPoolExecutor(1) as helper:
+            running = helper.submit(backend.execute, _START.format(root=root), timeout=allowed)
+            while not wait([running], TICK).done:
+                if cancelled.is_set():
+                    backend.upload_files([(f"{root}/cancel", b"")])
+                    break
+        return running.result()
+
+
+def _without_a_result(ending: Any) -> str:
+    """Explain, in the backend's own words, why the job left no result."""
+    said = str(ending.output or "").strip()[-2000:]
+    if ending.exit_code == 127 or ("standalone" in said and "SyntaxError" in said):
+        return f"The remote sandbox needs Python 3.9 or later as python3. It said: {said}"
+    return (
+        f"The remote sandbox gave no result, so the run may have done part of its work. "
+        f"Its exit code was {ending.exit_code}, and it said: {said or '(nothing)'}"
+    )
 
 
 @contextmanager
@@ -181,18 +207,3 @@ def _turn(backend: SandboxBackend, cancelled: threading.Event) -> Iterator[None]
         yield
     finally:
         turn.release()
-
-
-def _places(request: RunRequest) -> dict[str, Path]:
-    """Return what is sent, by its name in the remote folder."""
-    places = {f"read/{number}/{path.name}": path.absolute() for number, path in enumerate(request.grant.read)}
-    if request.skill_dir:
-        places["skill"] = request.skill_dir
-    elif request.script:
-        places[f"skill/{request.script.name}"] = request.script
-    return {**places, "workspace": request.workspace}
-
-
-def _moved(text: str, places: Mapping[str, str]) -> str:
-    paths = "|".join(map(re.escape, sorted(places, key=len, reverse=True)))
-    return re.sub(rf"(?<![\w.-])(?:{paths})(?![\w-]|\.\w)", lambda found: places[found[0]], text)

@@ -62,6 +62,8 @@ class RunResult:
     """What the runner did that the output does not show, such as ending a background process."""
     refused_hosts: tuple[str, ...] = ()
     """The hosts that the run tried to reach and may not."""
+    overflow: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """The longer text of `"stdout"` or `"stderr"`, where that was cut. It is saved for the model to page."""
 
 
 ScriptRunner = Callable[[RunRequest], Awaitable[RunResult] | RunResult]

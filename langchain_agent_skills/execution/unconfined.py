@@ -1,11 +1,12 @@
 """The explicit choice to run scripts with no sandbox."""
 
+import threading
 from dataclasses import replace
-from pathlib import Path
 
-from langchain_agent_skills.execution.local import LocalRunner
+from langchain_agent_skills.execution.local import LocalRunner, Surroundings
+from langchain_agent_skills.execution.pooled import Emit, refuse_hosts
 from langchain_agent_skills.execution.process import Launch, supervised
-from langchain_agent_skills.execution.request import RunRequest
+from langchain_agent_skills.execution.request import RunRequest, RunResult
 
 
 class SubprocessRunner(LocalRunner):
@@ -20,5 +21,9 @@ class SubprocessRunner(LocalRunner):
     def _backend_name(self) -> str:
         return "subprocess"
 
-    def _wrap(self, launch: Launch, request: RunRequest, scratch: Path, packages: Path | None) -> Launch:
+    def _run(self, request: RunRequest, emit: Emit, cancelled: threading.Event) -> RunResult:
+        refuse_hosts(request, "SubprocessRunner")
+        return super()._run(request, emit, cancelled)
+
+    def _wrap(self, launch: Launch, request: RunRequest, surroundings: Surroundings) -> Launch:
         return replace(launch, argv=supervised(launch.argv))

@@ -115,7 +115,7 @@ async def test_commands_as_skills_spell_them(runner, bench, command, expected):
 
 def test_python_gets_both_names_when_the_host_has_one(tmp_path, monkeypatch):
     (only := tmp_path / "python3.99").symlink_to(shutil.which("echo"))
-    monkeypatch.setattr(sys, "executable", str(only))
+    monkeypatch.setattr(local, "find_interpreters", lambda: {"python": (str(only),)})
     assert subprocess.check_output([local._python_folder(tmp_path) / "python", "a b"]) == b"a b\n"
 
 

@@ -7,12 +7,14 @@ from collections.abc import Callable, Iterable
 from typing import IO
 
 MASK = "[secret]"
-SHORTEST_SECRET = 4  # masking a setting such as "1" would garble every number
+SHORTEST_SECRET = 4  # masking a value such as "1" would garble every number
 STREAM_LIMIT = 1_000_000
+KEPT_CHARACTERS = 4_000_000
+"""How much of a stream is kept for paging when it is too long to show."""
 
 
 class Capture:
-    """Keeps the head and tail of a stream, `limit` characters in all."""
+    """Keeps the head and tail of a stream, `limit` characters in all, and more of its start for paging."""
 
     def __init__(self, limit: int, secrets: Iterable[str] = (), emit: Callable[[str], None] = lambda _: None) -> None:
         self._emit = emit
@@ -22,6 +24,7 @@ class Capture:
         self._secrets = sorted(forms, key=len, reverse=True)
         self._pattern = re.compile("|".join(map(re.escape, self._secrets)))
         self._held = self._head = self._tail = ""
+        self._kept: list[str] = []
         self._total = 0
 
     def drain(self, pipe: IO[bytes]) -> None:
@@ -36,6 +39,8 @@ class Capture:
         if text and self._total <= STREAM_LIMIT:
             room = STREAM_LIMIT - self._total
             self._emit(text if len(text) <= room else text[:room] + "\n[... the rest is not streamed ...]\n")
+        if self._total < KEPT_CHARACTERS:
+            self._kept.append(text[: KEPT_CHARACTERS - self._total])
         self._total += len(text)
         room = self._limit // 2 - len(self._head)
         self._head += text[:room]
@@ -46,6 +51,14 @@ class Capture:
         self.feed(b"", final=True)
         cut = self._total - len(self._head) - len(self._tail)
         return self._head + (f"\n[... {cut:,} characters cut ...]\n" if cut else "") + self._tail
+
+    def overflow(self) -> str:
+        """After `finish`, return the stream up to `KEPT_CHARACTERS` if it was cut, and otherwise nothing."""
+        if self._total <= self._limit:
+            return ""
+        lost = self._total - KEPT_CHARACTERS
+        ending = [f"\n[... {lost:,} more characters were not kept ...]\n"] if lost > 0 else []
+        return "".join(self._kept + ending)
 
     def _mask(self, text: str, final: bool) -> str:
         if not self._secrets:
