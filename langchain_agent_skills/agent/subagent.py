@@ -16,6 +16,7 @@ from langchain_agent_skills.tools.config import ToolkitConfig
 from langchain_agent_skills.tools.context import CallContext
 from langchain_agent_skills.tools.order import take_turn
 from langchain_agent_skills.tools.spec import Parameters, Reply, ToolSpec
+from langchain_agent_skills.tools.workspaces import shared_files
 
 _PROMPT = (
     "Another agent has given you a task. Do it with your skill. That agent sees only your last message, "
@@ -43,11 +44,12 @@ def subagent_tool(
         skill = caller.skill(skill_name)
         task = {"messages": [{"role": "user", "content": parameters.task}]}
         await take_turn(caller, "shared")
-        if has_sync_caller():  # a sync parent may have a checkpointer that cannot be used from async code
-            result = await asyncio.to_thread(agent.invoke, task)
-        else:
-            result = await agent.ainvoke(task)
-        return str(result["messages"][-1].text) or "(no answer)", {"skill": skill.name}
+        async with shared_files(caller) as files:
+            if has_sync_caller():  # a sync parent may have a checkpointer that cannot be used from async code
+                result = await asyncio.to_thread(agent.invoke, task)
+            else:
+                result = await agent.ainvoke(task)
+        return str(result["messages"][-1].text) or "(no answer)", {"skill": skill.name} | files
 
     about = f"Give a task to a specialist. {description}"
     return ToolSpec(name, about, TaskParameters, delegate, workspace_use="shared").as_tool(config)

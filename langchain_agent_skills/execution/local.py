@@ -17,6 +17,7 @@ from langchain_agent_skills.execution.dependencies import installed as install_p
 from langchain_agent_skills.execution.hints import failure_hint
 from langchain_agent_skills.execution.installer import Installed
 from langchain_agent_skills.execution.interpreters import find_interpreters
+from langchain_agent_skills.execution.plan import PYTHON_SETTINGS as PYTHON_SETTINGS
 from langchain_agent_skills.execution.plan import Machine, Plan, launch_plan, with_absolute_paths
 from langchain_agent_skills.execution.pooled import Emit, PooledRunner
 from langchain_agent_skills.execution.process import Launch, run_process
@@ -24,8 +25,6 @@ from langchain_agent_skills.execution.request import RunRequest, RunResult
 from langchain_agent_skills.execution.requirements import declared_packages
 from langchain_agent_skills.execution.scratch import scratch_folder
 
-LEFT_RUNNING = ".left-running"
-"""A file that the supervisor makes in the scratch folder when it had to end processes that outlived the script."""
 _WINDOWS_NEEDS = (
     "SYSTEMROOT",
     "SYSTEMDRIVE",
@@ -69,14 +68,6 @@ class LocalRunner(PooledRunner):
         """Return the folders of the host's `PATH` that a run can use."""
         return [folder for folder in os.get_exec_path() if os.path.isabs(folder)]
 
-    def _python_path(self) -> tuple[str, ...]:
-        """Return the host's package folders that a run is to import from, beyond those that Python finds itself."""
-        return host_packages()
-
-    def _broken_limit(self, pid: int, request: RunRequest, surroundings: Surroundings) -> str | None:
-        """Say which limit the run has passed. It is asked at each tick, and an answer stops the run."""
-        return None
-
     def _hint(self, request: RunRequest, result: RunResult) -> str | None:
         return failure_hint(request, result)
 
@@ -105,14 +96,21 @@ class LocalRunner(PooledRunner):
 
         def should_stop(pid: int) -> bool:
             nonlocal broken_limit
-            broken_limit = self._broken_limit(pid, request, surroundings)
+            broken_limit = launch.broken_limit(pid) if launch.broken_limit else None
             return cancelled.is_set() or broken_limit is not None
 
-        launch = self._wrap(launch, request, surroundings)
-        code = run_process(launch, stdout, stderr, stdin=request.stdin, timeout=self.timeout, should_stop=should_stop)
-        left_running = not broken_limit and os.path.lexists(surroundings.scratch / LEFT_RUNNING)
-        result = self._result(stdout, stderr, code, self._backend_name(), left_running=left_running)
-        return replace(result, hint=broken_limit)
+        wrap: Any = self._wrap
+        if wrap.__code__.co_argcount == 5:  # until SandboxRunner takes the surroundings
+            launch = wrap(launch, request, surroundings.scratch, next(iter(surroundings.readable), None))
+            launch = replace(launch, broken_limit=getattr(self, "_broken_limit", None))
+        else:
+            launch = self._wrap(launch, request, surroundings)
+        try:
+            timeout = request.timeout or self.timeout
+            code = run_process(launch, stdout, stderr, stdin=request.stdin, timeout=timeout, should_stop=should_stop)
+        finally:
+            notes = tuple(launch.finish()) if launch.finish else ()
+        return replace(self._result(stdout, stderr, code, self._backend_name()), hint=broken_limit, notes=notes)
 
     def _machine(self, surroundings: Surroundings) -> Machine:
         search_path = self._search_path()
@@ -124,7 +122,7 @@ class LocalRunner(PooledRunner):
             home=str(surroundings.home),
             tmp=str(surroundings.tmp),
             variables=_host_variables(surroundings),
-            python_path=self._python_path(),
+            python_path=host_packages(),
             node_path=[str(node_modules() or "")],
         )
 
@@ -140,7 +138,9 @@ def _host_variables(surroundings: Surroundings) -> dict[str, str]:
     for name, value in os.environ.items():
         is_locale = name == "LANG" or name.startswith("LC_")
         # Output is read as UTF-8, so a locale in another encoding would garble it.
-        if name in ("TZ", "LANGUAGE") or (is_locale and value.lower().replace("-", "").endswith("utf8")):
+        if name in ("TZ", "LANGUAGE", "USER", "LOGNAME") or (
+            is_locale and value.lower().replace("-", "").endswith("utf8")
+        ):
             variables[name] = value
     if sys.platform == "win32":
         variables |= {name: os.environ[name] for name in _WINDOWS_NEEDS if name in os.environ}

@@ -49,6 +49,9 @@ class Run:
     function_arguments: Mapping[str, Any] = field(default_factory=dict)
     grant: Grant = field(default_factory=Grant)
     """Empty until the run is authorised."""
+    timeout: float | None = None
+    """Replaces the runner's own time limit, as `max_output` does its limit on output."""
+    max_output: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,6 +65,10 @@ class Outcome:
     """The names that were `created`, `changed` and `deleted`, and the `removed_links`."""
     overlapped: bool = False
     """Whether another agent wrote to the workspace meanwhile."""
+    notes: Sequence[str] = ()
+    """What happened to the workspace, for the model."""
+    artifact: Mapping[str, Any] = field(default_factory=dict)
+    """The same, for the application and the thread's state."""
     from_skill: Sequence[str] = ()
     """The paths in arguments that the workspace lacked, and that were found in the skill."""
     unseen: Sequence[str] = ()

@@ -14,10 +14,6 @@ from langchain_agent_skills.execution.request import RunRequest, RunResult, Stre
 from langchain_agent_skills.execution.standalone.output import Capture
 
 Emit = Callable[[Stream, str], None]
-_LEFT_RUNNING = (
-    "Background processes were ended when this run finished. "
-    "Start a server and use it within one command, or wait for the work to finish."
-)
 
 
 class PooledRunner(ABC):
@@ -64,11 +60,9 @@ class PooledRunner(ABC):
         """Do the run, blocking, and give up soon after `cancelled` is set."""
 
     def _capture(self, request: RunRequest, emit: Callable[[str], None]) -> Capture:
-        return Capture(self.max_output, request.grant.masked_values, emit)
+        return Capture(request.max_output or self.max_output, (*request.grant.masked_values, *request.masked), emit)
 
-    def _result(
-        self, stdout: Capture, stderr: Capture, exit_code: int | None, backend: str, *, left_running: bool
-    ) -> RunResult:
+    def _result(self, stdout: Capture, stderr: Capture, exit_code: int | None, backend: str) -> RunResult:
         shown = {"stdout": stdout.finish(), "stderr": stderr.finish()}
         overflow = {"stdout": stdout.overflow(), "stderr": stderr.overflow()}
         return RunResult(
@@ -77,7 +71,6 @@ class PooledRunner(ABC):
             exit_code=exit_code,
             timed_out=exit_code is None,
             backend=backend,
-            notes=(_LEFT_RUNNING,) if left_running and exit_code is not None else (),
             overflow={stream: text for stream, text in overflow.items() if text},
         )
 

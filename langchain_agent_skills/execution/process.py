@@ -29,6 +29,12 @@ class Launch:
     env: Mapping[str, str] = field(repr=False)
     cwd: Path
     fds: tuple[int, ...] = ()
+    broken_limit: Callable[[int], str | None] | None = None
+    """Asked at each tick, with the process id. An answer stops the run, and becomes its hint."""
+    finish: Callable[[], Sequence[str]] | None = None
+    """Called once the run has ended, however it did. It returns notes for the model."""
+    sees: Callable[[str], bool] | None = None
+    """Tells from an absolute path alone whether it lies among the host's files that the run can see."""
 
 
 def supervised(argv: Sequence[str], jail: str = "") -> list[str]:

@@ -100,7 +100,7 @@ class RemoteRunner(PooledRunner):
             backend = self._backend if isinstance(self._backend, SandboxBackend) else self._backend(request)
             with _turn(backend, cancelled):
                 files = self._job_files(request, layout, emit, cancelled)
-                data = self._exchange(backend, root, files, cancelled)
+                data = self._exchange(backend, root, files, request.timeout or self.timeout, cancelled)
                 report = transfer.bring_back(data, layout, self._max_bytes)
             if "error" in report:
                 raise SkillError(report["error"])
@@ -113,7 +113,7 @@ class RemoteRunner(PooledRunner):
             capture = self._capture(request, lambda _: None)
             capture.feed(message.encode(errors="replace"))
             raise SkillError(capture.finish()) from error
-        result = self._result(stdout, stderr, exit_code, "remote", left_running=bool(report.get("left_running")))
+        result = self._result(stdout, stderr, exit_code, "remote")
         return replace(result, hint=failure_hint(request, result) or denial_hint(request, result))
 
     def _job_files(
@@ -140,7 +140,7 @@ class RemoteRunner(PooledRunner):
             "install": installer.commands,
             "secrets": list(request.grant.masked_values),
             "network": request.grant.network,
-            "timeout": self.timeout,
+            "timeout": request.timeout or self.timeout,
             "max_bytes": self._max_bytes,
         }
         extra = {**plan.files, **installer.files, "stdin": (request.stdin or "").encode(errors="replace")}
@@ -152,14 +152,14 @@ class RemoteRunner(PooledRunner):
         }
 
     def _exchange(
-        self, backend: SandboxBackend, root: str, files: Mapping[str, bytes], cancelled: threading.Event
+        self, backend: SandboxBackend, root: str, files: Mapping[str, bytes], timeout: float, cancelled: threading.Event
     ) -> bytes:
         try:
             backend.execute(f"mkdir -m 700 {root} {root}/standalone")
             for upload in backend.upload_files([(f"{root}/{name}", data) for name, data in files.items()]):
                 if upload.error:
                     raise SkillError(f"The remote sandbox did not take the run's files: {upload.error}")
-            ending = self._run_job(backend, root, cancelled)
+            ending = self._run_job(backend, root, timeout, cancelled)
             if ending.exit_code not in (0, None):
                 raise SkillError(_without_a_result(ending))
             try:
@@ -173,8 +173,8 @@ class RemoteRunner(PooledRunner):
             with suppress(Exception):  # a sandbox that is gone has nothing to clean
                 backend.execute(_CLEAN_UP.format(root=root))
 
-    def _run_job(self, backend: SandboxBackend, root: str, cancelled: threading.Event) -> Any:
-        allowed = math.ceil(self.timeout) + _SECONDS_BESIDE_THE_RUN
+    def _run_job(self, backend: SandboxBackend, root: str, timeout: float, cancelled: threading.Event) -> Any:
+        allowed = math.ceil(timeout) + _SECONDS_BESIDE_THE_RUN
         with ThreadPoolExecutor(1) as helper:
             running = helper.submit(backend.execute, _START.format(root=root), timeout=allowed)
             while not wait([running], TICK).done:

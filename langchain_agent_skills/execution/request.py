@@ -42,6 +42,11 @@ class RunRequest:
     """Environment variables that hold no secret, such as `CLAUDE_PLUGIN_ROOT`."""
     max_disk_bytes: int | None = None
     """The most that `workspace`, `home` and `tmp` may hold together."""
+    masked: tuple[str, ...] = field(default=(), repr=False)
+    """Other skills' credentials, which a file in the workspace may hold. They are masked in output too."""
+    timeout: float | None = None
+    """Replaces the runner's own time limit, as `max_output` does its limit on output."""
+    max_output: int | None = None
     on_output: Callable[[Stream, str], None] | None = None
     """Called on the event loop with text as it arrives, secrets already masked."""
 

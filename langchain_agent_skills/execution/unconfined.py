@@ -1,7 +1,10 @@
 """The explicit choice to run scripts with no sandbox."""
 
+import os
+import sys
 import threading
 from dataclasses import replace
+from importlib.machinery import PathFinder
 
 from langchain_agent_skills.execution.local import LocalRunner, Surroundings
 from langchain_agent_skills.execution.pooled import Emit, refuse_hosts
@@ -17,6 +20,11 @@ class SubprocessRunner(LocalRunner):
         max_output: Characters kept of each stream: its head and its tail.
         max_concurrency: Runs at one time. The rest wait. By default twice the cores, from 8 to 32.
     """
+
+    def has_module(self, name: str) -> bool:
+        """Tell whether the host has installed that module, which an unconfined run then sees too."""
+        folders = [path for path in sys.path if os.path.basename(path) in ("site-packages", "dist-packages")]
+        return PathFinder.find_spec(name, folders) is not None
 
     def _backend_name(self) -> str:
         return "subprocess"

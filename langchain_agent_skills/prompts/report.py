@@ -103,7 +103,7 @@ def _output_lines(result: RunResult) -> list[str]:
 
 def _note_lines(pending: PendingRun, outcome: Outcome) -> Iterator[str]:
     result = outcome.result
-    for note in result.notes:
+    for note in (*result.notes, *outcome.notes):
         yield f"Note: {note}"
     if result.refused_hosts:
         yield f"Refused, because this run may not reach them: {_listed(result.refused_hosts)}"
@@ -146,7 +146,7 @@ def artifact_of(pending: PendingRun, outcome: Outcome) -> dict[str, Any]:
         "timed_out": result.timed_out,
         "backend": result.backend,
         "hint": result.hint,
-        "notes": list(result.notes),
+        "notes": [*result.notes, *outcome.notes],
         "refused_hosts": list(result.refused_hosts),
         "duration": round(outcome.seconds, 4),
         "unlisted": 0,
@@ -158,7 +158,7 @@ def artifact_of(pending: PendingRun, outcome: Outcome) -> dict[str, Any]:
         artifact["unlisted"] += len(names) - len(kept)
     if outcome.workspace:
         artifact |= {"workspace": str(outcome.workspace), "overlapped": outcome.overlapped}
-    return artifact
+    return artifact | dict(outcome.artifact)
 
 
 def _most_wanted(names: Sequence[str]) -> Sequence[str]:

@@ -4,16 +4,23 @@ import contextlib
 import hashlib
 import os
 import re
+import time
 from collections.abc import Collection
 from pathlib import Path, PurePosixPath
 
+from langchain_agent_skills._util.lru import LRU
+
 WORKSPACE_SUFFIX = ".skill-workspace"
 _NOT_SEARCHED = {".git", ".hg", ".svn", "node_modules", "__pycache__", "__MACOSX", ".skill-workspaces"}
-_SCRIPT_SUFFIXES = {".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".bash", ".ps1", ".rb", ".pl"}
-_PRIVATE = re.compile(
-    r"(?!.*(?:example|sample|template))(?:.*\.env|\.env\..*)|id_(?:rsa|dsa|ecdsa|ed25519)"
-    r"|\.(?:envrc|netrc|npmrc|pypirc|git-credentials|ssh|aws|DS_Store)"
+_SCRIPT_SUFFIXES = {".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".cts", ".sh", ".bash", ".ps1", ".rb", ".pl"}
+_SECRET = re.compile(
+    r"(?!.*(?:example|sample|template))(?:.*\.env|\.env\..*|.*\.(?:tfstate|p12|pfx))"
+    r"|id_(?:rsa|dsa|ecdsa|ed25519)|credentials\.json|secrets\.(?:toml|json|ya?ml)"
+    r"|\.(?:envrc|netrc|npmrc|pypirc|git-credentials|pgpass|htpasswd|ssh|aws|gnupg|kube|docker)",
+    re.IGNORECASE,
 )
+_digests: LRU[bytes] = LRU(20_000)
+_SETTLED_NANOSECONDS = 2 * 10**9
 
 
 def is_searched(folder_name: str) -> bool:
@@ -39,9 +46,14 @@ def is_script(name: str) -> bool:
     return path.suffix.lower() in _SCRIPT_SUFFIXES or (not path.suffix and path.parts[0] in ("scripts", "bin"))
 
 
+def is_secret(file_name: str) -> bool:
+    """Whether a file or folder is named like one that holds credentials."""
+    return _SECRET.fullmatch(file_name) is not None
+
+
 def is_private(file_name: str) -> bool:
     """Whether a file or folder is the author's own and no part of the skill: secrets, or a desktop's litter."""
-    return _PRIVATE.fullmatch(file_name) is not None
+    return is_secret(file_name) or file_name == ".DS_Store"
 
 
 def bundled_files(folder: Path, without: Collection[str] = (), also: Collection[str] = ()) -> list[str]:
@@ -83,6 +95,17 @@ def folder_digest(folder: Path) -> str:
     """Hash the names and contents of a folder's bundled files, and of the packages that Node would load."""
     digest = hashlib.sha256()
     for name in bundled_files(folder, also=["node_modules"]):
-        with (folder / name).open("rb") as file:
-            digest.update(os.fsencode(name) + b"\0" + hashlib.file_digest(file, "sha256").digest())
+        digest.update(os.fsencode(name) + b"\0" + _file_digest(folder / name))
     return digest.hexdigest()
+
+
+def _file_digest(path: Path) -> bytes:
+    """Hash a file, or recall its hash if nothing can have changed it. Every audit event asks for these."""
+    with path.open("rb") as file:
+        status = os.fstat(file.fileno())
+        version = (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        digest = _digests.get(version) or hashlib.file_digest(file, "sha256").digest()
+    # A second edit within one tick of the file system's clock would leave the same times.
+    if time.time_ns() - status.st_ctime_ns > _SETTLED_NANOSECONDS:
+        _digests.put(version, digest)
+    return digest

@@ -43,7 +43,7 @@ async def needs_approval(caller: CallContext, run: Run, args: dict[str, Any]) ->
     if isinstance(approval, bool):
         return approval
     # A resumed call starts from the top, and a predicate that has changed its mind must not undo a rejection.
-    if _question_in(await _saved_pause(caller, args)):
+    if await was_asked(caller, args):
         return True
     return bool(await call_maybe_async(approval, run.pending))
 
@@ -74,6 +74,18 @@ async def request_approval(
     description = describe(run.pending)
     if run.pending.skill:
         description += f"\nCode version: {await asyncio.to_thread(_code_version, run)}"
+    return await ask_person(caller, tool_name, args, description, earlier)
+
+
+async def was_asked(caller: CallContext, args: dict[str, Any]) -> bool:
+    """Tell whether this call has already put a question, before it was resumed."""
+    return _question_in(await _saved_pause(caller, args)) is not None
+
+
+async def ask_person(
+    caller: CallContext, tool_name: str, args: dict[str, Any], description: str, earlier: Decision | None = None
+) -> Review:
+    """Pause with a question about this call, or return its answer if the graph has been resumed."""
     pause = await _saved_pause(caller, args)
     asked = _question_in(pause)
     question = asked or _question(tool_name, args, description)

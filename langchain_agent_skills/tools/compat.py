@@ -83,6 +83,15 @@ async def saved_pauses(runtime: Runtime[Any]) -> AsyncIterator[SavedPause]:
         saved, has_same_tasks = await _read_checkpoint(saver, saved.parent_config), False
 
 
+async def is_saved(runtime: Runtime[Any], checkpoint_id: str) -> bool:
+    """Tell whether the checkpointer holds that checkpoint of this thread's outermost graph."""
+    info, saver = runtime.execution_info, checkpointer()
+    if info is None or saver is None:
+        return False
+    place = {"thread_id": str(info.thread_id), "checkpoint_ns": "", "checkpoint_id": checkpoint_id}
+    return await _read_checkpoint(saver, RunnableConfig(configurable=place)) is not None
+
+
 async def _read_checkpoint(saver: BaseCheckpointSaver[Any], config: RunnableConfig) -> CheckpointTuple | None:
     if has_sync_caller():  # a sync application's checkpointer may have no async methods
         return await asyncio.to_thread(saver.get_tuple, config)

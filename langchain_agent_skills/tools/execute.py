@@ -41,7 +41,8 @@ async def _start_process(caller: CallContext, run: Run) -> Outcome:
         await skill.fetch()
     async with working_copy(caller, skill, run.grant) as copy:
         request = await asyncio.to_thread(_request, pending, copy)
-        request = replace(request, on_output=partial(_stream_output, caller, pending))
+        request = replace(request, on_output=partial(_stream_output, caller, pending), masked=copy.masked)
+        request = replace(request, timeout=run.timeout, max_output=run.max_output)
         started = time.monotonic()
         result: RunResult = await call_maybe_async(caller.config.runner, request)
         seconds = time.monotonic() - started
@@ -52,6 +53,8 @@ async def _start_process(caller: CallContext, run: Run) -> Outcome:
         workspace=request.workspace,
         changes=copy.changes,
         overlapped=copy.overlapped,
+        notes=copy.notes,
+        artifact=copy.artifact,
         from_skill=moved,
     )
 
