@@ -92,10 +92,13 @@ def _stand_in(messages: list[BaseMessage]) -> str | ToolCall | list[ToolCall]:
         return tool_call("load_skill", skill_name=_NAME)
     in_files = _TABLE in loaded
     read = "\n".join(message.text for message in messages[asked:] if message.name == "read_skill_resource")
-    if not read:
-        names = [_TABLE] if in_files else ["conversion-table", "rounding-policy"]
-        return [tool_call("read_skill_resource", skill_name=_NAME, resource_name=name) for name in names]
-    if not (row := re.search(rf"\|\s*{source}\s*\|\s*{target}\s*\|\s*([^\s|]+)", read)):
+    # Loading shows a small table whole. What it only lists has to be read.
+    needed = [_TABLE] if in_files else ["conversion-table", "rounding-policy"]
+    unread = [name for name in needed if f"\n- {name}" in loaded]
+    if unread and not read:
+        return [tool_call("read_skill_resource", skill_name=_NAME, resource_name=name) for name in unread]
+    row = re.search(rf"\|\s*{source}\s*\|\s*{target}\s*\|\s*([^\s|]+)", loaded + read)
+    if row is None:
         raise SkillError(f"The table has no factor from {source} to {target}.")
     if last.name != "run_skill_script":
         args = ["--value", str(value), "--factor", row[1]]

@@ -1,76 +1,112 @@
-"""What the model is told about one skill once it is loaded."""
+"""What the model is told about one skill once it is loaded.
+
+The text depends on the skill's content alone, so every worker gives the same.
+"""
 
 import html
-import json
 import re
-import weakref
 
 from langchain_agent_skills._util.bridge import call_maybe_async
 from langchain_agent_skills._util.content import page, sendable
-from langchain_agent_skills.prompts.catalog import escape
-from langchain_agent_skills.skill.files import is_script
-from langchain_agent_skills.skill.functions import SkillFunction
+from langchain_agent_skills.prompts.contents import describe_contents
+from langchain_agent_skills.prompts.usage import one_line, script_call
+from langchain_agent_skills.skill.extensions import has_inline_commands
 from langchain_agent_skills.skill.model import Skill
-from langchain_agent_skills.skill.placeholders import SKILL_DIR_PLACEHOLDER
-from langchain_agent_skills.skill.usage import Usage
+from langchain_agent_skills.skill.placeholders import Filled, fill
+
+__all__ = ["command_again", "filled_instructions", "render_skill", "script_call"]
 
 WHOLE_BODY_CHARACTERS = 50_000
-LISTED_FILES = 100
-_PLACEHOLDER = re.compile(
-    rf"(?i:{SKILL_DIR_PLACEHOLDER.pattern})|(\$ARGUMENTS\b(?:\[(\d{{1,3}})\])?|\$\{{ARGUMENTS\}})"
+_REPEATED_CHARACTERS = 2_000
+_TAG = re.compile(r"<(?=/?\s{0,20}skill_instructions)", re.IGNORECASE)
+_COMMANDS_NOT_RUN = (
+    "The commands marked with ! above were not run. Where you need one's output, run it yourself if you have a tool "
+    "for that. Otherwise tell the user, and do not make the output up."
 )
-_TAG = re.compile(r"<(?=/?\s*skill_instructions)", re.IGNORECASE)
-
-# A skill's files are listed once, so that text which is sent with every model call stays the same.
-_files: weakref.WeakKeyDictionary[Skill, list[str]] = weakref.WeakKeyDictionary()
+_HOOKS_NOT_RUN = "This skill's hooks do not run here, so nothing that they would check or do happens by itself."
 
 
-async def filled_instructions(skill: Skill, arguments: str | None = None) -> str:
-    """The instructions with their placeholders filled. Nothing in them, or in `arguments`, is ever executed."""
+async def filled_instructions(skill: Skill, arguments: str | None = None, *, thread_id: str | None = None) -> str:
+    """Return the instructions with their placeholders filled. Nothing in them, or in `arguments`, is ever executed.
 
-    def fill(match: re.Match[str]) -> str:
-        if not match[1]:
-            return str(skill.path or ".")
-        if arguments is None:
-            return "(the details in the user's request)"
-        return "".join(arguments.split()[int(match[2]) :][:1]) if match[2] else arguments
+    Args:
+        skill: The skill.
+        arguments: What the user typed after `/name`. With None, the text holds no command's arguments.
+        thread_id: The value of `${CLAUDE_SESSION_ID}`, if it is known.
+    """
+    filled = await _filled(skill, arguments, thread_id)
+    if filled.holds_all_arguments:
+        return _inert(filled.text)
+    return _inert(f"{filled.text}\n\nARGUMENTS: {arguments}")
 
-    return _TAG.sub("&lt;", _PLACEHOLDER.sub(fill, await call_maybe_async(skill.read_instructions)))
 
-
-async def render_skill(skill: Skill, arguments: str | None = None, *, fresh: bool = False) -> str:
-    """The instructions, then the resources and scripts that go with them."""
-    if fresh or skill not in _files:
-        _files[skill] = [name for name in await call_maybe_async(skill.list_files) if name.lower() != "skill.md"]
-    files, packages = _files[skill], skill.grant.packages
-    how = 'Call read_skill_resource for "SKILL.md"'
-    body = page(await filled_instructions(skill, arguments), size=WHOLE_BODY_CHARACTERS, how=how)
+async def render_skill(
+    skill: Skill, arguments: str | None = None, *, thread_id: str | None = None, fresh: bool = True
+) -> str:
+    """Return the instructions, then the resources and scripts that go with them. See `filled_instructions`."""
+    written = await skill.read_instructions()
+    text = await filled_instructions(skill, arguments, thread_id=thread_id)
+    body = page(text, size=WHOLE_BODY_CHARACTERS, how='Call read_skill_resource for "SKILL.md"')
     origin = f' origin="{html.escape(skill.origin)}"' if skill.origin else ""
-    resources = [_described(name, value) for name, value in skill.resources.items()]
-    scripts = [_described(script.usage, script) for script in skill.scripts.values()]
+    shown = written[:WHOLE_BODY_CHARACTERS]
+    contents = await call_maybe_async(describe_contents, skill, await skill.list_files(), shown)
     parts = [
         f'<skill_instructions name="{html.escape(skill.name)}"{origin}>\n{body}\n</skill_instructions>',
-        file_list("Resources, for read_skill_resource:", resources + [name for name in files if not is_script(name)]),
-        file_list("Scripts, for run_skill_script:", scripts + [name for name in files if is_script(name)]),
-        f"Python packages provided, so do not install them: {', '.join(packages)}" if packages else "",
+        *map(_inert, [*_notes(skill, shown), *contents]),
     ]
-    return sendable("\n".join(filter(None, parts)))
+    return sendable("\n".join(parts))
 
 
-def script_call(skill_name: str, script_name: str, usage: Usage | None) -> str:
-    """The shortest call that the script accepts, ready to copy."""
-    arguments = {"skill_name": skill_name, "script_name": script_name, "args": usage.example if usage else []}
-    return json.dumps({"name": "run_skill_script", "arguments": arguments}, ensure_ascii=False)
+async def command_again(skill: Skill, arguments: str, *, thread_id: str | None = None) -> str:
+    """Return what a later `/name` adds while the model still has the instructions: only what its arguments change."""
+    filled = await _filled(skill, arguments, thread_id)
+    parts = [f"The instructions of the skill {one_line(skill.name)} are above. Follow them for this request."]
+    parts.append(f"Earlier arguments no longer apply. ARGUMENTS: {arguments or '(none)'}")
+    changed = "\n".join(dict.fromkeys(_line_at(filled.text, position) for position in filled.argument_positions[:50]))
+    if changed and len(changed) <= _REPEATED_CHARACTERS:
+        parts += ["The lines that use them now read:", changed]
+    return sendable(_inert("\n".join(parts)))
 
 
-def file_list(title: str, names: list[str]) -> str:
-    """A capped list, with the cut marked."""
-    lines = ["- " + _TAG.sub("&lt;", name if name.isprintable() else escape(name)) for name in names[:LISTED_FILES]]
-    if rest := names[LISTED_FILES:]:
-        folders = list(dict.fromkeys(escape(name.rpartition("/")[0] or ".") + "/" for name in rest))
-        lines.append(f"[{len(rest)} more, under {', '.join(folders[:20])}. Read a folder to list it.]")
-    return "\n".join([title, *lines]) if lines else ""
+async def _filled(skill: Skill, arguments: str | None, thread_id: str | None) -> Filled:
+    folder = str(skill.path or ".")
+    root = str(skill.shared_root or folder)
+    # Runs start in the workspace, whose own path differs between workers.
+    places = {"SKILL_DIR": folder, "CLAUDE_PLUGIN_ROOT": root, "CLAUDE_PROJECT_DIR": "."}
+    if skill.plugin:
+        places["PLUGIN_ROOT"] = root
+    if thread_id:
+        places["CLAUDE_SESSION_ID"] = thread_id
+    filled: Filled = await call_maybe_async(
+        fill, await skill.read_instructions(), places, arguments, skill.front_matter
+    )
+    return filled
 
 
-def _described(label: str, value: object) -> str:
-    return f"{label}: {value.description}" if isinstance(value, SkillFunction) and value.description else label
+def _notes(skill: Skill, instructions: str) -> list[str]:
+    notes = []
+    compatibility = skill.front_matter.get("compatibility")
+    if compatibility:
+        notes.append(f"Compatibility: {one_line(_as_text(compatibility), 500)}")
+    if has_inline_commands(instructions.encode()):
+        notes.append(_COMMANDS_NOT_RUN)
+    if skill.front_matter.get("hooks"):
+        notes.append(_HOOKS_NOT_RUN)
+    if skill.grant.packages:
+        notes.append(f"Python packages provided, so do not install them: {', '.join(skill.grant.packages)}")
+    return notes
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, dict):
+        return "; ".join(f"{key}: {_as_text(item)}" for key, item in value.items())
+    return ", ".join(map(_as_text, value)) if isinstance(value, list) else str(value)
+
+
+def _line_at(text: str, position: int) -> str:
+    return text[text.rfind("\n", 0, position) + 1 :].partition("\n")[0]
+
+
+def _inert(text: str) -> str:
+    """Keep a skill's or a user's text from opening or closing our tag."""
+    return _TAG.sub("&lt;", text)

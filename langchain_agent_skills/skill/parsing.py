@@ -11,7 +11,12 @@ import yaml
 from frontmatter.default_handlers import YAMLHandler
 
 from langchain_agent_skills.skill.diagnostic import Diagnostic
+from langchain_agent_skills.skill.extensions import IGNORED, has_inline_commands, ignored_fields
 from langchain_agent_skills.skill.model import Skill
+from langchain_agent_skills.skill.samples import fenced_blocks
+
+PARSER_VERSION = 2
+"""Part of the key under which parsed skills are kept on disk. Raise it whenever a file would parse differently."""
 
 MAX_SKILL_FILE_BYTES = 10_000_000
 MAX_FRONT_MATTER_BYTES = 100_000
@@ -20,6 +25,9 @@ MAX_DESCRIPTION_CHARACTERS = 1024
 
 _BATCH = 32
 _MAX_DEPTH = 50
+_MAX_DIAGNOSTICS = 20
+_MAX_ALIAS_GROWTH = 4
+_OPENING_BYTES = 20_000
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _FENCE: Any = re.compile(rb"^-{3,}[ \t]*$", re.MULTILINE)
 _HANDLER: Any = YAMLHandler(_FENCE)
@@ -28,6 +36,10 @@ _ENTRY = re.compile(r"^([\w.-]+)[ \t]*:(?!//)(.*(?:\n(?![\w.-]+[ \t]*:(?!//)).*)
 _UNQUOTED_WITH_HASH = re.compile(r"^description[ \t]*:\s+[^\s\"'>|#][^\n]*?(?:\n[ \t][^\n]*?)*?[ \t]#", re.MULTILINE)
 _TAGGED = re.compile(r"\ndescription: +[&!]")
 _PASTED_SPACES = str.maketrans({"\t": "  ", "\xa0": " "})
+_KNOWN_KEY = re.compile(rb"^(?:name|description|disable-model-invocation)[ \t]*:", re.MULTILINE)
+_NOT_PROSE = re.compile(
+    r"<!--.*?(?:-->|\Z)|^ {0,3}#{1,6} [^\n]*|^[^\n]+\n===+$|^[-*_ ]{3,}$|^\[?!\[[^\n]*", re.S | re.M
+)
 _VALID_NAME = re.compile(r"[^\W_]+(?:-[^\W_]+)*")
 
 Parsed = tuple[Skill | None, list[Diagnostic]]
@@ -68,7 +80,8 @@ def parse_skill(data: bytes, file: str | Path, folder: Path | None = None) -> Pa
     folder = folder or Path(file).parent
 
     def warn(key: str, message: str, fix: str) -> None:
-        diagnostics.append(Diagnostic("warning", message, fix, Path(file), _line_of(key, data)))
+        if len(diagnostics) < _MAX_DIAGNOSTICS:
+            diagnostics.append(Diagnostic("warning", message, fix, Path(file), _line_of(key, data)))
 
     try:
         data.decode()  # only to check it: the body stays bytes, which is how a skill holds it
@@ -77,27 +90,34 @@ def parse_skill(data: bytes, file: str | Path, folder: Path | None = None) -> Pa
             data = b"\n".join(data.splitlines())
         header, body = _split(data)
         fields = _fields(header, warn)
-        description = _description(fields, warn)
+        description = _description(fields, body, warn)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         return None, [Diagnostic("error", "Skipped: the file is not UTF-8.", "Save it as UTF-8.", Path(file), line)]
     except _UnusableError as error:
         return None, [Diagnostic("error", f"Skipped: {error.args[0]}.", error.args[1], Path(file), 1)]
     name = _name(fields, folder.name, warn)
+    _report_ignored(fields, body, warn)
     return Skill(name, description, body.strip(), front_matter=fields, path=folder), diagnostics
 
 
 def _line_of(key: str, data: bytes) -> int:
-    found = re.search(rb"^%b[ \t]*:" % re.escape(key.encode()), data, re.MULTILINE)
+    found = re.search(rb"^%b[ \t]*:" % re.escape(key.encode()), data[: 2 * MAX_FRONT_MATTER_BYTES], re.MULTILINE)
     return data.count(b"\n", 0, found.start()) + 1 if found else 1
 
 
 def _split(data: bytes) -> tuple[str, bytes]:
+    """Return the front matter, which may be empty, and the instructions."""
     preamble = _PREAMBLE.match(data)
-    rest = data[preamble.end() if preamble else 0 :]
-    if not _HANDLER.detect(rest):
-        cause = "there is no front matter" if data.strip() else "the file is empty"
+    start = preamble.end() if preamble else 0
+    rest = data[start:]
+    is_fenced = _HANDLER.detect(rest)
+    if not is_fenced and (not data.strip() or _has_stray_fields(data)):
+        cause = "the front matter is not at the top, between `---` lines" if data.strip() else "the file is empty"
         raise _UnusableError(cause, "Start it with `name:` and `description:` between two `---` lines.")
+    is_rule_under_title = is_fenced and start > 0 and b"#" in data[:start] and not _KNOWN_KEY.search(rest)
+    if not is_fenced or is_rule_under_title:
+        return "", data
     try:
         header, body = _HANDLER.split(rest)
     except ValueError:
@@ -108,8 +128,14 @@ def _split(data: bytes) -> tuple[str, bytes]:
     return header.decode(), body
 
 
+def _has_stray_fields(data: bytes) -> bool:
+    """Whether the first lines were meant as front matter. Loading without it could drop a rule such as who may load."""
+    opening = data[:_OPENING_BYTES].strip().split(b"\n", 10)[:10]
+    return _KNOWN_KEY.search(b"\n".join(opening)) is not None
+
+
 def _fields(header: str, warn: Warn) -> dict[str, Any]:
-    fields = _load(header)
+    fields = _load(header) if header else {}
     if fields is None:
         # Read entry by entry, so that one broken value costs no other.
         fields = {}
@@ -144,6 +170,7 @@ def _load(text: str) -> dict[str, Any] | None:
     items: list[Any] = []
     outer: list[list[Any]] = []
     anchors: dict[str | None, Any] = {}
+    room_for_aliases = _MAX_ALIAS_GROWTH * len(text)
     try:
         for event in iter(_LOADER(text).get_event, None):
             if type(event) is yaml.ScalarEvent:
@@ -159,8 +186,9 @@ def _load(text: str) -> dict[str, Any] | None:
                 )
                 items = outer.pop()
                 items.append(value)
-            elif isinstance(event, yaml.AliasEvent) and event.anchor in anchors:
+            elif isinstance(event, yaml.AliasEvent) and event.anchor in anchors and room_for_aliases > 0:
                 items.append(anchors[event.anchor])
+                room_for_aliases -= len(items[-1])
             elif isinstance(event, yaml.NodeEvent):  # nesting or aliases that could grow without bound
                 return None
     except (yaml.YAMLError, TypeError):
@@ -183,14 +211,40 @@ def _one_line(value: Any) -> str:
     return text if text.isprintable() and "  " not in text else " ".join(text.split())
 
 
-def _description(fields: dict[str, Any], warn: Warn) -> str:
+def _first_paragraph(body: bytes) -> str:
+    """The first paragraph of prose, or else the first heading, within a description's length."""
+    opening = body[:_OPENING_BYTES].decode(errors="ignore")
+    for block in reversed(list(fenced_blocks(opening))):
+        opening = f"{opening[: block.start]}\n{opening[block.end :]}"
+    paragraphs = [part.strip() for part in re.split(r"\n[ \t]*\n", _NOT_PROSE.sub("\n", opening))]
+    paragraphs = [part for part in paragraphs if part and not part.startswith("|")]
+    paragraphs += re.findall(r"^#+ (.*)", opening, re.MULTILINE)
+    text = _one_line(re.sub(r"(?m)^> ?", "", paragraphs[0])) if paragraphs else ""
+    return text if len(text) <= MAX_DESCRIPTION_CHARACTERS else text[: MAX_DESCRIPTION_CHARACTERS - 1] + "…"
+
+
+def _description(fields: dict[str, Any], body: bytes, warn: Warn) -> str:
     description = _one_line(fields.get("description"))
     if not description:
-        raise _UnusableError("there is no description", "Add `description:` with what it does and when to use it.")
+        fix = "Add `description:` with what it does and when to use it."
+        description = _first_paragraph(body)
+        if not description:
+            raise _UnusableError("there is no description, and no text to stand in for one", fix)
+        warn("description", "There is no description, so the first paragraph stands in.", fix)
     if len(description) > MAX_DESCRIPTION_CHARACTERS:
         message = f"The description has {len(description):,} characters."
         warn("description", message, f"Shorten it to {MAX_DESCRIPTION_CHARACTERS:,}.")
     return description
+
+
+def _report_ignored(fields: dict[str, Any], body: bytes, warn: Warn) -> None:
+    keys = ignored_fields(fields)
+    ignored = [f"`{key}`" for key in keys]
+    if has_inline_commands(body):
+        ignored.append("commands written as !`command`")
+    if ignored:
+        fix = "Have the instructions say what must be done, so that the model does it."
+        warn(keys[0] if keys else "name", f"{IGNORED} {', '.join(ignored)}.", fix)
 
 
 def _name(fields: dict[str, Any], folder_name: str, warn: Warn) -> str:

@@ -8,6 +8,7 @@ from pathlib import Path
 import yaml
 
 from langchain_agent_skills.skill.diagnostic import Diagnostic
+from langchain_agent_skills.skill.extensions import IGNORED
 from langchain_agent_skills.skill.parsing import MAX_DESCRIPTION_CHARACTERS, read_skill
 
 _FIELDS = ("name", "description", "license", "compatibility", "metadata", "allowed-tools")
@@ -18,14 +19,16 @@ Breach = tuple[int, str, str]
 
 
 def check_specification(file: Path) -> list[Diagnostic]:
-    skill, repairs = read_skill(file)
-    errors = [replace(repair, level="error") for repair in repairs]
+    """Return an error for each way in which `file` breaks the specification, and a warning for what is not acted on."""
+    skill, found = read_skill(file)
+    warnings = [diagnostic for diagnostic in found if diagnostic.message.startswith(IGNORED)]
+    errors = [replace(repair, level="error") for repair in found if repair not in warnings]
     if skill:
         reported = {error.line for error in errors if error.line != 1}
         errors += [
             Diagnostic("error", why, fix, file, line) for line, why, fix in _breaches(file) if line not in reported
         ]
-    return sorted(errors, key=lambda error: error.line or 0)
+    return sorted(errors + warnings, key=lambda error: error.line or 0)
 
 
 def _breaches(file: Path) -> Iterator[Breach]:
@@ -46,7 +49,7 @@ def _breaches(file: Path) -> Iterator[Breach]:
         return
     seen = set()
     for key, value in fields.value if isinstance(fields, yaml.MappingNode) else ():
-        line, name = key.start_mark.line + 1, str(key.value)
+        line, name = key.start_mark.line + 1, _name_of(key)
         if name in seen:
             yield line, f"`{name}` is given twice.", "Keep one."
         elif name not in _FIELDS:
@@ -60,10 +63,15 @@ def _breaches(file: Path) -> Iterator[Breach]:
         seen.add(name)
 
 
+def _name_of(key: yaml.Node) -> str:
+    """A key that is a list is not spelt out, since aliases can make it endless."""
+    return str(key.value) if isinstance(key, yaml.ScalarNode) else "[...]"
+
+
 def _metadata_breaches(metadata: yaml.Node, line: int) -> Iterator[Breach]:
     if not isinstance(metadata, yaml.MappingNode):
         yield line, "`metadata` is not a mapping.", "Put indented `key: value` lines under it, or remove it."
         return
     for key, value in metadata.value:
         if not isinstance(value, yaml.ScalarNode):
-            yield key.start_mark.line + 1, f"`metadata.{key.value}` is a list or a mapping.", "Write it as text."
+            yield key.start_mark.line + 1, f"`metadata.{_name_of(key)}` is a list or a mapping.", "Write it as text."

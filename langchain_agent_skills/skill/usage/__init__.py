@@ -3,17 +3,18 @@
 import ast
 import hashlib
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from langchain_agent_skills._util.lru import LRU
 from langchain_agent_skills.skill.usage.argument_parser import argparse_usage
 from langchain_agent_skills.skill.usage.decorated import READERS
-from langchain_agent_skills.skill.usage.lines import usage_from_lines
+from langchain_agent_skills.skill.usage.lines import usage_from_lines, usage_from_mention
 from langchain_agent_skills.skill.usage.model import Parameter, Usage
-from langchain_agent_skills.skill.usage.syntax import last_name, parse
+from langchain_agent_skills.skill.usage.syntax import Function, last_name, parse
 
-__all__ = ["Parameter", "Script", "Usage", "read_script", "usage_of"]
+__all__ = ["Parameter", "Script", "Usage", "read_script", "usage_from_mention", "usage_of"]
 
 MAX_SCRIPT_BYTES = 200_000
 """How much of a script is read. Past it, only the usage lines in that much are found."""
@@ -21,7 +22,12 @@ MAX_SCRIPT_BYTES = 200_000
 _NODE_SUFFIXES = (".js", ".mjs", ".cjs", ".ts")
 _EXPORTS = re.compile(r"^(?:export |module\.exports|exports\.)", re.MULTILINE)
 _STARTS_ITSELF = re.compile(r"\A#!|\.argv\b|Deno\.args|require\.main|import\.meta\.main|^(?:await )?main\(", re.M)
-_SETTING_UP = ("insert", "append", "filterwarnings", "simplefilter", "basicConfig", "load_dotenv", "setLevel", "use")
+_STARTING = ("print", "main", "run", "exit", "Fire", "app", "cli", "write", "dump", "parse_args")
+_TAKES_ARGUMENTS = re.compile(
+    r"argv|parse_|[cC]lick|[tT]yper|[fF]ire|docopt|\.args\b|yargs|commander|\$\{?[1-9@*#]|getopts"
+)
+_DECLARATIONS = (ast.Assign, ast.AnnAssign, ast.Import, ast.ImportFrom)
+_SIMPLE_SUFFIXES = (".py", ".sh", ".bash", *_NODE_SUFFIXES)
 
 
 @dataclass(frozen=True)
@@ -61,36 +67,42 @@ def _read(script: Path, data: bytes) -> Script:
     is_python = suffix == ".py" or re.match(r"#!.*\b(?:python|uv )", source[:200])
     tree = parse(source) if is_python and len(data) < MAX_SCRIPT_BYTES else None
     if tree is not None:
-        return _read_python(tree, source, script.name)
+        with suppress(ValueError, TypeError, RecursionError):  # too long to follow, or no sense as a program
+            return _read_python(tree, source, script.name)
     is_library = suffix in _NODE_SUFFIXES and bool(_EXPORTS.search(source)) and not _STARTS_ITSELF.search(source)
-    return Script(usage_from_lines(source, script.name), is_library)
+    usage = usage_from_lines(source, script.name)
+    is_whole = len(data) < MAX_SCRIPT_BYTES
+    if usage is None and is_whole and suffix in _SIMPLE_SUFFIXES and not _TAKES_ARGUMENTS.search(source):
+        usage = Usage()
+    return Script(usage, is_library)
 
 
 def _read_python(tree: ast.Module, source: str, file_name: str) -> Script:
-    if not any(map(_does_work, tree.body)):
+    defined = {node.name for node in tree.body if isinstance(node, Function | ast.ClassDef)}
+    is_only_values = bool(tree.body) and all(isinstance(node, _DECLARATIONS) for node in tree.body[1:] or tree.body)
+    if (defined or is_only_values) and not any(_does_work(node, defined) for node in tree.body):
         return Script(is_library=True)
     readers = [reader for name, reader in READERS.items() if re.search(rf"(?:import|from) (?:rich_)?{name}\b", source)]
-    try:
-        usage = next(filter(None, (reader(tree) for reader in [*readers, argparse_usage])), None)
-        if usage is not None:
-            _ = usage.options  # a cycle among subcommands must fail here, and not in the caller
-    except (ValueError, TypeError, RecursionError):
-        usage = None
+    readers += [argparse_usage] if "ArgumentParser" in source else []
+    usage = next(filter(None, (reader(tree) for reader in readers)), None)
     usage = usage or usage_from_lines(source, file_name)
+    # A `main` that comes from another module may read arguments that this one does not show.
+    if usage is None and not _TAKES_ARGUMENTS.search(source) and ("main" in defined or "main(" not in source):
+        usage = Usage()
     if usage is not None:
         usage.summary = usage.summary or ast.get_docstring(tree) or ""
     return Script(usage)
 
 
-def _does_work(statement: ast.stmt) -> bool:
-    """Whether a statement at the top of a module is more than a definition or an import."""
+def _does_work(statement: ast.stmt, defined: set[str]) -> bool:
+    """Whether a statement at the top of a module starts a job, and does not just set the module up."""
     match statement:
         case ast.Expr(value=ast.Call() as call):
-            return last_name(call) not in _SETTING_UP
-        case ast.If(test=test) if "__main__" in [getattr(node, "value", None) for node in ast.walk(test)]:
-            return not all(
-                isinstance(inner, ast.Raise) and "SystemExit" not in ast.dump(inner) for inner in statement.body
-            )
-        case ast.If(body=body) | ast.Try(body=body):
-            return any(map(_does_work, body))
-    return isinstance(statement, ast.For | ast.While | ast.With | ast.Raise)
+            return last_name(call) in _STARTING or last_name(call) in defined or "argv" in ast.dump(call)
+        case ast.Assign(value=ast.Call() as call):
+            return last_name(call) in _STARTING
+        case ast.If(test=test, body=body) if "__main__" in ast.dump(test):
+            return "RuntimeError" not in ast.dump(body[0])  # some modules refuse to be run
+        case ast.If(body=body) | ast.Try(body=body) | ast.For(body=body):
+            return any(_does_work(inner, defined) for inner in body)
+    return isinstance(statement, ast.While | ast.With | ast.Raise)

@@ -4,12 +4,11 @@ import ast
 from dataclasses import dataclass
 from typing import Any
 
-from langchain_agent_skills.skill.usage.model import Parameter, Usage, stand_in
+from langchain_agent_skills.skill.usage.model import MOST_LEVELS, Parameter, Usage, stand_in
 from langchain_agent_skills.skill.usage.syntax import keywords, last_name, literal, option_name, strings, text
 
 _FLAGS = ("store_true", "store_false", "store_const", "append_const", "count", "BooleanOptionalAction")
-_MOST_STEPS = 50_000
-_MOST_LEVELS = 3
+_MOST_STEPS = 300_000
 
 
 @dataclass
@@ -43,7 +42,9 @@ class _Reader:
 
     def read(self, node: ast.AST) -> Any:
         """Take in what `node` adds to any parser, and return its value if that is known."""
-        self._steps += 1
+        # Loops and helpers are read many times, so what counts is the size of all that has been read.
+        is_leaf = isinstance(node, ast.Expr | ast.Assign | ast.AnnAssign | ast.For | ast.expr)
+        self._steps += sum(1 for _ in ast.walk(node)) if is_leaf else 1
         if self._steps > _MOST_STEPS:
             raise ValueError("The script takes too long to read.")
         match node:
@@ -79,6 +80,7 @@ class _Reader:
         if not builds_parser:
             return
         for item in items if isinstance(items, list) else [None]:
+            self.read(loop.target)  # only to count it
             self._assign(loop.target, item)
             for statement in loop.body:
                 self.read(statement)
@@ -98,7 +100,7 @@ class _Reader:
             _add_argument(receiver, names, call, keywords(call, self._names))
         elif name == "add_parser":
             command = self._new_usage(call)
-            if names and receiver.level < _MOST_LEVELS:
+            if names and receiver.level < MOST_LEVELS:
                 receiver.usage.commands[names[0]] = command
             return _Parser(command, receiver.level + 1)
         elif name == "add_mutually_exclusive_group":
@@ -109,6 +111,7 @@ class _Reader:
         parameters = [parameter.arg for parameter in helper.args.args if parameter.arg != "self"]
         given = dict(zip(parameters, map(self.read, call.args), strict=False)) | keywords(call, self._names)
         outer = self._names
+        self._steps += len(outer) // 10
         self._names = outer | dict.fromkeys(parameters) | given
         result = None
         for statement in helper.body:

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Callable
 from typing import Any
 
-from langchain_agent_skills.skill.usage.model import Parameter, Usage, stand_in
+from langchain_agent_skills.skill.usage.model import MOST_LEVELS, Parameter, Usage, stand_in
 from langchain_agent_skills.skill.usage.syntax import (
     Function,
     keywords,
@@ -41,7 +41,16 @@ def click_usage(tree: ast.Module) -> Usage | None:
     for call in _calls(tree, "add_command"):
         if (added := last_name(call.args[0])) in by_function:
             place(added, _receiver(call), _given_name(call) or names[added])
-    return next((usage for name, usage in by_function.items() if name not in placed), None)
+    return _shallow(next((usage for name, usage in by_function.items() if name not in placed), None))
+
+
+def _shallow(usage: Usage | None, levels: int = MOST_LEVELS) -> Usage | None:
+    """Drop the subcommands that lie deeper than any real program's."""
+    if usage is not None and levels == 0:
+        usage.commands = {}
+    for command in usage.commands.values() if usage else ():
+        _shallow(command, levels - 1)
+    return usage
 
 
 def _click_name(function_name: str) -> str:
@@ -88,7 +97,7 @@ def typer_usage(tree: ast.Module) -> Usage | None:
     root = next(iter(apps.values()), None)
     if root and len(root.commands) == 1 and not has_callback and not nested:
         return next(iter(root.commands.values()))  # typer takes no name for an only command
-    return root
+    return _shallow(root)
 
 
 def _typer_parameters(function: Function) -> list[Parameter]:

@@ -12,13 +12,14 @@ _OWN_NAME = (
     r"|\$(?i:prog|script_?name)\w*|%s"
 )
 _WORD = re.compile(r"\[(?:[^\[\]]|\[[^\[\]]*\])*\]\.*|<[^<>]*>\S*|\{[^{}]*\}|\"[^\"]*\"|'[^']*'|\S+")
-_END_OF_CALL = re.compile(r"\\n|\s#|\s{3,}|\s[|>]\s|\s>&|\s&&|\s[-—–]\s|\s\(|`")
+_END_OF_CALL = re.compile(r"\\n|\s#|\s{3,}|(?:^|\s)[|<>]\s|\s>&|\s&&|\s[-—–]\s|\s\(|`")
 _LEAST_COUNT = re.compile(r"len\(sys\.argv\) *(?:!=|<) *(?P<with_name>\d)|\$#\"? +-(?:ne|lt) +(?P<count>\d)")
 _NAME = r"^[ \t]*(?:(?:const|let|var|local|readonly|export) +)?(?P<name>\w+) *= *"
+_CONVERSIONS = r"(?:(?:[\w.]+\.)?(?:int|float|str|Path|Decimal|abspath|resolve|Number|parseInt|parseFloat|loads)\()*"
 _NUMBERED = {
     # Each language's way to give a variable one argument, and the number of the first argument.
-    re.compile(_NAME + r"(?:[\w.]+\()*sys\.argv\[(?P<number>\d)\](?P<rest>.*)"): 1,
-    re.compile(_NAME + r"(?:[\w.]+\()*process\.argv\[(?P<number>\d)\](?P<rest>.*)"): 2,
+    re.compile(_NAME + _CONVERSIONS + r"sys\.argv\[(?P<number>\d)\](?P<rest>.*)"): 1,
+    re.compile(_NAME + _CONVERSIONS + r"process\.argv\[(?P<number>\d)\](?P<rest>.*)"): 2,
     re.compile(r"^(?:readonly |export )?(?P<name>\w+)=\"?\$\{?(?P<number>[1-9])(?P<rest>.*)"): 1,
 }
 _UNPACKED = re.compile(
@@ -40,10 +41,17 @@ def usage_from_lines(source: str, file_name: str) -> Usage | None:
     return usage
 
 
+def usage_from_mention(instructions: str, file_name: str) -> Usage | None:
+    """Return the usage in the first call, with arguments, that a skill's instructions show for the script."""
+    start = r"(?:`[^`\s]{0,200}|\b(?:python3?|node|bash|run) \S{0,200})"
+    found = re.search(rf"{start}(?<![\w-]){re.escape(file_name)}( [^`\n]{{1,{_LONGEST_LINE}}})", instructions)
+    return _from_calls([_words(found[1], before="")]) if found else None
+
+
 def _documented_calls(lines: list[str], file_name: str) -> list[list[str]]:
     """The words after the script's name, for each call shown under the first heading that has any."""
     stem, _, suffix = file_name.rpartition(".")
-    own_name = rf"(?<![\w-]){re.escape(stem or suffix)}(?:\.{re.escape(suffix)})?"
+    own_name = rf"(?<![\w-]){re.escape(file_name)}|(?:^\W*|-m [\w.]*){re.escape(stem or suffix)}"
     call = re.compile(rf"(?:{own_name}|{_OWN_NAME})\"?(?P<words>[ \t].*|['\"`);]*$)")
     headings = [number for number, line in enumerate(lines) if _HEADING.search(line)]
     for start in headings[:10]:
@@ -51,7 +59,7 @@ def _documented_calls(lines: list[str], file_name: str) -> list[list[str]]:
         section = "\n".join(lines[start : start + _LINES_AFTER_HEADING])
         for line in re.sub(r" *\\+\n[\s#*]*", " ", section).split("\n"):
             if found := call.search(_HEADING.split(line)[-1]):
-                calls.append(_words(found["words"], before=line[: line.find(found[0])]))
+                calls.append(_words(found["words"], before=line[: line.rfind(found["words"])]))
             elif calls and re.search(r"(?i)\b(?:examples?|options|arguments|exit)\b|\"\"\"|\*/", line):
                 break
             if calls and re.search(r"(?i)\bexamples?:", line):
@@ -116,6 +124,7 @@ def _value(word: str) -> str:
 
 def _from_variables(lines: list[str]) -> Usage | None:
     numbered: dict[int, Parameter] = {}
+    unnamed: set[int] = set()
     for line in lines:
         if "argv" not in line and "$" not in line:
             continue
@@ -126,10 +135,14 @@ def _from_variables(lines: list[str]) -> Usage | None:
             if (found := pattern.match(line)) and int(found["number"]) >= first:
                 name, is_required = found["name"].lower(), not _HAS_FALLBACK.search(found["rest"].replace(":?", ""))
                 numbered.setdefault(int(found["number"]) - first, Parameter(name, (stand_in(name),), is_required))
-    if not numbered:
+        for number in re.findall(r"sys\.argv\[([1-9])\](?!.* if )", line):
+            unnamed.add(int(number) - 1)
+    if not numbered and not unnamed:
         return None
-    unnamed = Parameter("argument", (stand_in("argument"),), is_required=True)
-    return Usage(parameters=[numbered.get(position, unnamed) for position in range(max(numbered) + 1)])
+    for position in range(max([*numbered, *unnamed]) + 1):
+        name = f"argument{position + 1}"
+        numbered.setdefault(position, Parameter(name, (stand_in(name),), is_required=True))
+    return Usage(parameters=[numbered[position] for position in sorted(numbered)])
 
 
 def _unpacked(target: str) -> Parameter:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 MOST_CHOICES = 12
+MOST_LEVELS = 3
 
 
 @dataclass
@@ -80,6 +81,10 @@ class Usage:
 
 def stand_in(name: str, choices: object = None) -> str:
     """Return what stands for a value in a call: its choices if they are few and known, or else its name."""
-    if isinstance(choices, list) and 0 < len(choices) <= MOST_CHOICES and None not in choices:
-        return "<" + "|".join(map(str, choices)) + ">"
-    return "<" + name.lstrip("-").strip("<>") + ">"
+    if isinstance(choices, list) and 0 < len(choices) <= MOST_CHOICES and all(map(_is_plain, choices)):
+        return "<" + "|".join(str(choice)[:60] for choice in choices) + ">"
+    return "<" + name.lstrip("-").strip("<>")[:100] + ">"
+
+
+def _is_plain(choice: object) -> bool:
+    return isinstance(choice, str | int | float)
