@@ -17,6 +17,7 @@ INLINED_BYTES = 3_000
 LISTED_FILES = 100
 LISTED_OF_A_KIND = 12
 READ_SCRIPTS = 40
+READ_SCRIPT_BYTES = 600_000
 USAGE_CHARACTERS = 6_000
 
 _DOCUMENTS = (".md", ".mdx", ".txt", ".rst")
@@ -76,8 +77,10 @@ def _pointed_to(names: list[str], instructions: str) -> set[str]:
 def _entry_scripts(folder: Path | None, names: list[str], instructions: str) -> dict[str, Usage | None]:
     """The usage of each script that is no library: from its source, or else as the instructions call it."""
     scripts: dict[str, Usage | None] = dict.fromkeys(names)
+    left = READ_SCRIPT_BYTES
     for name in names[:READ_SCRIPTS]:
-        script = read_script(folder / name) if folder else Script()
+        script = read_script(folder / name) if folder and left > 0 else Script()
+        left -= script.size
         scripts[name] = script.usage or usage_from_mention(instructions, posixpath.basename(name))
         if script.is_library:
             del scripts[name]

@@ -28,6 +28,7 @@ _MAX_DEPTH = 50
 _MAX_DIAGNOSTICS = 20
 _MAX_ALIAS_GROWTH = 4
 _OPENING_BYTES = 20_000
+_ADD_FRONT_MATTER = "Start it with `name:` and `description:` between two `---` lines."
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _FENCE: Any = re.compile(rb"^-{3,}[ \t]*$", re.MULTILINE)
 _HANDLER: Any = YAMLHandler(_FENCE)
@@ -97,6 +98,10 @@ def parse_skill(data: bytes, file: str | Path, folder: Path | None = None) -> Pa
     except _UnusableError as error:
         return None, [Diagnostic("error", f"Skipped: {error.args[0]}.", error.args[1], Path(file), 1)]
     name = _name(fields, folder.name, warn)
+    if not header:
+        diagnostics.clear()
+        message = "There is no front matter, so the folder's name and the first paragraph stand in."
+        warn("name", message, _ADD_FRONT_MATTER)
     _report_ignored(fields, body, warn)
     return Skill(name, description, body.strip(), front_matter=fields, path=folder), diagnostics
 
@@ -114,7 +119,7 @@ def _split(data: bytes) -> tuple[str, bytes]:
     is_fenced = _HANDLER.detect(rest)
     if not is_fenced and (not data.strip() or _has_stray_fields(data)):
         cause = "the front matter is not at the top, between `---` lines" if data.strip() else "the file is empty"
-        raise _UnusableError(cause, "Start it with `name:` and `description:` between two `---` lines.")
+        raise _UnusableError(cause, _ADD_FRONT_MATTER)
     is_rule_under_title = is_fenced and start > 0 and b"#" in data[:start] and not _KNOWN_KEY.search(rest)
     if not is_fenced or is_rule_under_title:
         return "", data

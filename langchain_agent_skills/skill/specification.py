@@ -25,17 +25,17 @@ def check_specification(file: Path) -> list[Diagnostic]:
     errors = [replace(repair, level="error") for repair in found if repair not in warnings]
     if skill:
         reported = {error.line for error in errors if error.line != 1}
-        errors += [
-            Diagnostic("error", why, fix, file, line) for line, why, fix in _breaches(file) if line not in reported
-        ]
+        breaches = _breaches(file, has_fields=bool(skill.front_matter))
+        errors += [Diagnostic("error", why, fix, file, line) for line, why, fix in breaches if line not in reported]
     return sorted(errors + warnings, key=lambda error: error.line or 0)
 
 
-def _breaches(file: Path) -> Iterator[Breach]:
+def _breaches(file: Path, has_fields: bool) -> Iterator[Breach]:
     if file.name != "SKILL.md":
         yield 1, f"The file is named {file.name}.", "Rename it to SKILL.md."
     if not (header := _FRONT_MATTER.match(file.read_text("utf-8-sig"))):
-        yield 1, "The file does not start with front matter between `---` lines.", "Make `---` the first line."
+        if has_fields:  # otherwise the loader has said that there is none
+            yield 1, "The file does not start with front matter between `---` lines.", "Make `---` the first line."
         return
     try:
         fields = yaml.compose(header[1], yaml.BaseLoader)

@@ -36,7 +36,9 @@ def test_one_edit_to_the_table_changes_both_answers(cli, converter):
     assert results(cli("demo")) == ["42.1647", "150.0"] * 2
 
 
-@pytest.mark.parametrize(("old", "new", "cause"), [("miles", "yards", "no factor"), ("1.60934", "many", "no result")])
+@pytest.mark.parametrize(
+    ("old", "new", "cause"), [("miles", "yards", "no factor"), ("1.60934", "many", "invalid float")]
+)
 def test_a_broken_table_gives_no_answer(cli, converter, old, new, cause):
     edit_table(converter, old, new)
     assert cause in cli("demo").error

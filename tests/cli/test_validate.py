@@ -28,6 +28,7 @@ def test_the_bundled_skills_are_clean(cli):
         (HEAD.replace("one", "two") + "---\n", 2, "differs from the folder"),
         (HEAD.replace("Does", "Use when:") + "---\n", 3, "not valid YAML"),
         (HEAD.replace("Does", "x" * 1024) + "---\n", 3, "1,033 characters"),
+        ("---\nname: one\n---\nText.", 1, "no description"),
         (HEAD + "version: 1\n---\n", 4, "not a field"),
         (HEAD + "license: a\nlicense: b\n---\n", 5, "given twice"),
         (HEAD + "compatibility:\n---\n", 4, "0 characters"),
@@ -44,6 +45,19 @@ def test_each_rule_gives_one_error_at_its_line(cli, tmp_path, saved, text, line,
     *errors, summary = outcome.out.splitlines()
     assert (outcome.code, summary) == ((1, "0 of 1 valid.") if cause else (0, "1 of 1 valid."))
     assert [(e.startswith(f"one/SKILL.md:{line}: error: "), cause in e) for e in errors] == [(True, True)] * bool(cause)
+
+
+def test_what_is_not_acted_on_is_a_warning_and_hides_no_error(cli, tmp_path):
+    write_skill(tmp_path / "a/one", body="Status: !`git status`")
+    write_skill(tmp_path / "b/one", extra="model: large\n")
+    assert [cli("validate", *args).code for args in (["a"], ["a", "--strict"])] == [0, 1]
+    assert [found["level"] for found in cli("validate", "b", "--json").json[0]["findings"]] == ["error", "warning"]
+
+
+def test_aliases_in_a_key_are_not_spelt_out(cli, tmp_path):
+    levels = "".join(f"  k{n + 1}: &k{n + 1} [{f'*k{n}, ' * 9}]\n" for n in range(20))
+    write_skill(tmp_path / "one", extra=f"metadata:\n  k0: &k0 [x]\n{levels}? *k20\n: x\n")
+    assert "`[...]` is not a field" in cli("validate").out
 
 
 def test_copies_misnamed_files_and_broken_links_are_all_reported(cli, tmp_path):

@@ -123,7 +123,7 @@ def test_allowed_tools(value):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("# Just text", "no front matter"),
+        ("```yaml\nname: a\ndescription: b\n```\nText.", "not at the top"),
         ("---\nname: a\ndescription: b\n", "never closed"),
         ("---\nname: a\n---\n", "no description"),
         ('---\nname: a\ndescription: ""\n---\n', "no description"),
@@ -184,6 +184,49 @@ def test_any_nested_value_comes_back(value):
 def test_values_that_could_grow_without_bound_stay_text(value):
     skill, _ = with_header(f"name: tidy\ndescription: x\nextra: {value}")
     assert skill.front_matter["extra"] == value
+
+
+def test_aliases_work_until_they_would_multiply_the_file():
+    skill, diagnostics = with_header("name: &n tidy\ndescription: x\ntitle: *n")
+    assert (skill.front_matter["title"], diagnostics) == ("tidy", [])
+    header = f"name: tidy\ndescription: x\na: &a {'x ' * 4000}\nallowed-tools: [{'*a,' * 4000}]"
+    skill, [diagnostic] = with_header(header)
+    assert len(str(skill.front_matter)) < 2 * len(header)
+    assert "allowed-tools" in diagnostic.message
+
+
+def test_a_file_of_broken_entries_gets_few_diagnostics():
+    skill, diagnostics = with_header("name: tidy\ndescription: x\n" + "".join(f"k{n}: [\n" for n in range(500)))
+    assert (len(skill.front_matter), len(diagnostics)) == (502, 20)
+
+
+@pytest.mark.parametrize(
+    "opening",
+    [
+        "",
+        "# Tidy\n",
+        "# Tidy\n\n---\n\n",
+        "Tidy\n====\n\n<!-- a\n\nnote -->\n![badge](x.svg)\n\n```sh\nls\n\npwd\n```\n| a | b |\n\n> ",
+        "---\nname: tidy\n---\n## Use\n\n",
+        '---\nname: tidy\ndescription: ""\n---\n',
+    ],
+)
+def test_the_first_paragraph_stands_in_for_a_description(opening):
+    skill, [diagnostic] = parse(opening + "Tidies\ntables.\n\n---\n\nThen more.")
+    assert (skill.name, skill.description, diagnostic.level) == ("tidy", "Tidies tables.", "warning")
+    assert "first paragraph" in diagnostic.message
+    assert skill.instructions.endswith("Tidies\ntables.\n\n---\n\nThen more.")
+
+
+def test_a_lone_title_or_a_long_paragraph_stands_in():
+    assert parse("# Tidy tables")[0].description == "Tidy tables"
+    assert len(parse("word " * 1000)[0].description) == 1024
+
+
+def test_what_is_not_acted_on_gets_one_diagnostic():
+    _, [diagnostic] = parse("---\nname: tidy\ndescription: x\ncontext: fork\nhooks: {Stop: x}\n---\n!`ls`\n- !`pwd`")
+    assert all(part in diagnostic.message for part in ("`hooks`", "`context`", "!`command`"))
+    assert parse(CLEAN + "Use `info!`, `warn!` or `!` and say `Done!` twice.")[1] == []
 
 
 @given(st.binary(max_size=60) | st.text(max_size=60).map(str.encode))

@@ -4,7 +4,7 @@ import ast
 import hashlib
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from langchain_agent_skills._util.lru import LRU
@@ -37,10 +37,12 @@ class Script:
     Attributes:
         usage: Its arguments, or None if the source does not show them.
         is_library: Whether it only defines things for other scripts to import.
+        size: How many bytes of it were read.
     """
 
     usage: Usage | None = None
     is_library: bool = False
+    size: int = 0
 
 
 _known: LRU[Script] = LRU(512)
@@ -58,7 +60,8 @@ def read_script(script: Path) -> Script:
             data = file.read(MAX_SCRIPT_BYTES)
     except (OSError, ValueError):
         return Script()
-    return _known.get_or_make((script.name, hashlib.sha256(data).digest()), lambda: _read(script, data))
+    key = (script.name, hashlib.sha256(data).digest())
+    return _known.get_or_make(key, lambda: replace(_read(script, data), size=len(data)))
 
 
 def _read(script: Path, data: bytes) -> Script:

@@ -8,7 +8,8 @@ from langchain_agent_skills.skill.usage.model import MOST_LEVELS, Parameter, Usa
 from langchain_agent_skills.skill.usage.syntax import keywords, last_name, literal, option_name, strings, text
 
 _FLAGS = ("store_true", "store_false", "store_const", "append_const", "count", "BooleanOptionalAction")
-_MOST_STEPS = 300_000
+_MOST_READINGS = 10
+"""How many times over a script may be read, in all, through its loops and helpers."""
 
 
 @dataclass
@@ -36,16 +37,16 @@ class _Reader:
         self.parsers: list[Usage] = []
         self.parents: list[Usage] = []
         self._names: dict[str, Any] = {}
-        self._steps = 0
-        self._helpers = {node.name: node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)}
-        self._helpers = {name: function for name, function in self._helpers.items() if _adds_to_its_argument(function)}
+        nodes = list(ast.walk(tree))
+        self._steps_left = 2_000 + _MOST_READINGS * len(nodes)
+        functions = [node for node in nodes if isinstance(node, ast.FunctionDef)]
+        self._helpers = {function.name: function for function in functions if _adds_to_its_argument(function)}
 
     def read(self, node: ast.AST) -> Any:
         """Take in what `node` adds to any parser, and return its value if that is known."""
-        # Loops and helpers are read many times, so what counts is the size of all that has been read.
-        is_leaf = isinstance(node, ast.Expr | ast.Assign | ast.AnnAssign | ast.For | ast.expr)
-        self._steps += sum(1 for _ in ast.walk(node)) if is_leaf else 1
-        if self._steps > _MOST_STEPS:
+        is_read_whole = isinstance(node, ast.For | ast.expr)
+        self._steps_left -= len(list(ast.walk(node))) if is_read_whole else 1
+        if self._steps_left < 0:
             raise ValueError("The script takes too long to read.")
         match node:
             case ast.FunctionDef(name=name) if self._helpers.get(name) is node:
@@ -111,7 +112,7 @@ class _Reader:
         parameters = [parameter.arg for parameter in helper.args.args if parameter.arg != "self"]
         given = dict(zip(parameters, map(self.read, call.args), strict=False)) | keywords(call, self._names)
         outer = self._names
-        self._steps += len(outer) // 10
+        self._steps_left -= len(outer) // 10
         self._names = outer | dict.fromkeys(parameters) | given
         result = None
         for statement in helper.body:
