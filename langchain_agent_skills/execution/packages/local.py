@@ -1,0 +1,66 @@
+"""The installer for runs on this machine."""
+
+import json
+import os
+import shlex
+import sys
+import threading
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from langchain_agent_skills.execution.installer import Installed, Wanted
+from langchain_agent_skills.execution.packages import stand_in
+from langchain_agent_skills.execution.packages.cache import Install, InstallError
+from langchain_agent_skills.execution.packages.node import RESOLVER, node_folder
+from langchain_agent_skills.execution.packages.python import python_folder
+from langchain_agent_skills.execution.pooled import Emit
+from langchain_agent_skills.execution.request import RunRequest
+
+
+class LocalInstaller:
+    """Installs on the host, into cached folders that runs can only read, and stands in for `pip` and `npm`."""
+
+    def install(self, request: RunRequest, wanted: Wanted, emit: Emit, cancelled: threading.Event) -> Installed:
+        """Install what is not yet in the cache, and say how the run finds it. This blocks.
+
+        Raises:
+            InstallError: If a package cannot be installed.
+        """
+        python_path: list[Path] = []
+        with suppress(InstallError):  # a run can do without them when the cache is read-only
+            python_path.append(Install("pip", emit, cancelled).folder(_stand_in_files(), _write_stand_ins))
+        if wanted.python:
+            python_path.append(python_folder(wanted.python, emit, cancelled))
+        programs = [folder / "bin" for folder in python_path]
+        node_folders = []
+        if wanted.npm:
+            node_folders.append(node_folder(wanted.npm, emit, cancelled))
+            programs.append(node_folders[0] / "node_modules/.bin")
+        present = [line.partition(" --hash")[0] for line in wanted.python]
+        return Installed(
+            bin=tuple(map(str, programs)),
+            python_path=tuple(map(str, python_path)),
+            node_path=tuple(str(folder / "node_modules") for folder in node_folders),
+            node_options=tuple(
+                f"--require={json.dumps(str(folder / RESOLVER), ensure_ascii=False)}" for folder in node_folders
+            ),
+            variables={stand_in.PRESENT: json.dumps({"python": present, "npm": wanted.npm})},
+            readable=(*python_path, *node_folders),
+        )
+
+
+@cache
+def _stand_in_files() -> dict[str, str]:
+    files = {"pip/__init__.py": "", "pip/__main__.py": Path(stand_in.__file__).read_text("utf-8")}
+    python = shlex.quote(Path(os.path.abspath(sys.executable)).as_posix())
+    for name in (*stand_in.PROGRAMS, f"pip3.{sys.version_info.minor}"):
+        files[f"bin/{name}"] = f'#!/bin/sh\nexec {python} -P "${{0%/*}}/../pip/__main__.py" --as={name} "$@"\n'
+    return files
+
+
+def _write_stand_ins(target: Path) -> None:
+    for name, text in _stand_in_files().items():
+        (target / name).parent.mkdir(exist_ok=True)
+        (target / name).write_bytes(text.encode(errors="surrogateescape"))
+        (target / name).chmod(0o755)
