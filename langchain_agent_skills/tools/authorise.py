@@ -3,15 +3,17 @@
 from dataclasses import replace
 
 from langchain_agent_skills.execution.pending import Run
+from langchain_agent_skills.skill.grant import Grant
+from langchain_agent_skills.tools.answers import answers_for
 from langchain_agent_skills.tools.context import CallContext
 
 
 async def authorise(caller: CallContext, run: Run) -> Run:
-    """Return `run` with the rights that it has for this caller."""
+    """Return `run` with the rights that it has for this caller: the skill's grant, and the hosts allowed since."""
     skill = run.pending.skill
-    if skill is None:
-        return run
-    grant = await skill.grant.for_caller(caller.runtime)
+    grant = await skill.grant.for_caller(caller.runtime) if skill else Grant()
     if run.pending.command is not None:
         grant = grant.for_commands()
+    if hosts := (await answers_for(caller, skill)).hosts:
+        grant = grant.with_allowed_hosts(hosts)
     return replace(run, grant=grant)

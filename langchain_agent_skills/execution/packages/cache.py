@@ -58,7 +58,9 @@ class Install:
             raise self.failure(f"{error.strerror or error}. {advice}") from error
         return folder
 
-    def run(self, argv: Sequence[str], env: Mapping[str, str], cwd: Path, watched: Callable[[], Iterable[Path]]) -> None:
+    def run(
+        self, argv: Sequence[str], env: Mapping[str, str], cwd: Path, watched: Callable[[], Iterable[Path]]
+    ) -> None:
         """Run an installer, and stop it if the `watched` folders outgrow the limit."""
         limit, next_look, is_too_large = _limit_mb(), 0.0, False
 

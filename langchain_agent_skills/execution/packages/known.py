@@ -7,7 +7,7 @@ from pathlib import Path
 
 from langchain_agent_skills.execution.packages.package import Package, Registry
 
-_REGISTRIES: tuple[Registry, ...] = ("python", "npm")
+REGISTRIES: tuple[Registry, ...] = ("python", "npm")
 
 
 @dataclass(frozen=True)
@@ -17,9 +17,9 @@ class _Lists:
     by_command: dict[str, Package]
 
 
-def is_known(package: Package) -> bool:
-    """Tell whether a package is on the lists, whatever its version."""
-    return package.key in _lists().by_key
+def as_listed(package: Package) -> Package | None:
+    """Return the well-known package of the same name, whatever the version, or None if there is none."""
+    return _lists().by_key.get(package.key)
 
 
 def for_module(registry: Registry, module: str) -> Package | None:
@@ -47,7 +47,7 @@ def keys_like(package: Package) -> set[str]:
 @cache
 def _lists() -> _Lists:
     lists = _Lists({}, defaultdict(list), {})
-    for registry in _REGISTRIES:
+    for registry in REGISTRIES:
         for line in Path(__file__).with_name(f"{registry}.txt").read_text("utf-8").splitlines():
             if not line or line.startswith("#"):
                 continue

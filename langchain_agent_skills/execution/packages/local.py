@@ -53,6 +53,8 @@ class LocalInstaller:
 @cache
 def _stand_in_files() -> dict[str, str]:
     files = {"pip/__init__.py": "", "pip/__main__.py": Path(stand_in.__file__).read_text("utf-8")}
+    # The `pip` command of a virtual environment imports this.
+    files["pip/_internal/cli/main.py"] = "import runpy\ndef main(): runpy.run_module('pip', run_name='__main__')\n"
     python = shlex.quote(Path(os.path.abspath(sys.executable)).as_posix())
     for name in (*stand_in.PROGRAMS, f"pip3.{sys.version_info.minor}"):
         files[f"bin/{name}"] = f'#!/bin/sh\nexec {python} -P "${{0%/*}}/../pip/__main__.py" --as={name} "$@"\n'
@@ -61,6 +63,6 @@ def _stand_in_files() -> dict[str, str]:
 
 def _write_stand_ins(target: Path) -> None:
     for name, text in _stand_in_files().items():
-        (target / name).parent.mkdir(exist_ok=True)
+        (target / name).parent.mkdir(parents=True, exist_ok=True)
         (target / name).write_bytes(text.encode(errors="surrogateescape"))
         (target / name).chmod(0o755)

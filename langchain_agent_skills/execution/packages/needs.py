@@ -66,6 +66,7 @@ class _Reader:
         self.files = Files.of_skill(request) if request.grant.exceeds_commands else Files.of_run(request)
         self._pending: deque[tuple[str, str, Path]] = deque()
         self._seen: set[str] = set()
+        self._changes_its_path = False
         self._import_roots = [request.skill_dir] if request.skill_dir else []
 
     def read_all(self) -> Needs:
@@ -112,6 +113,7 @@ class _Reader:
             self._import_roots.insert(0, folder)
         if self.request.script and self.request.script.parent not in self._import_roots:
             self._import_roots.insert(0, self.request.script.parent)
+        self._changes_its_path |= "sys.path" in code
         for module in _python_imports(code):
             name = module.lstrip(".")
             if name != module:
@@ -123,12 +125,14 @@ class _Reader:
         if any(self._add_module(module, root) for root in self._import_roots):
             return
         top = module.partition(".")[0]
-        if package := known.for_module("python", module):
+        package = known.for_module("python", module)
+        if package is None or self._changes_its_path:
+            roots = [root for root in self._folders_with.get(top, ()) if not os.path.exists(root / "__init__.py")]
+            if any(self._add_module(module, root) for root in roots):
+                return
+        if package:
             self.needs.imported.append((module, package))
-        elif top in self._folders_with:  # the script puts one of them on `sys.path`
-            for root in self._folders_with[top]:
-                self._add_module(module, root)
-        elif top.isidentifier() and top != "pip":
+        elif top.isidentifier() and top != "pip" and top not in self._folders_with:
             self.needs.unknown.append(("python", top))
 
     def _add_module(self, module: str, root: Path) -> bool:
@@ -220,6 +224,9 @@ class _Reader:
         requirements = install.requirements
         if requirements == install.then_run[:1] and known.for_command(requirements[0]):  # as in `npx tsc`
             requirements = []
+        if install.registry == "python" and {"-U", "-qU", "--upgrade"} & set(step.words):
+            # A version limit takes the place of the one that an earlier install set.
+            requirements = [text if re.search("[<>=;]", text) else f"{text}>=0" for text in requirements]
         self.needs.typed += valid_packages(install.registry, requirements)
         for name in install.files:
             file = next(filter(self.files.holds, self._places(name, folder)), None)

@@ -37,6 +37,11 @@ class Package:
         """What two requirements for one package have in common, such as `npm:docx`."""
         return f"{self.registry}:{self.name}"
 
+    @property
+    def has_versions(self) -> bool:
+        """Whether it limits the version."""
+        return re.search("[<>=@]", self.requirement[1:]) is not None
+
 
 @lru_cache(maxsize=4096)
 def parse_package(registry: Registry, text: str) -> Package | None:

@@ -18,7 +18,16 @@ PRESENT = "SKILL_PACKAGES"
 MISSING = "Not installed for this run:"
 _OWN_SOURCE = ("-i", "--index-url", "-f", "--find-links", "--no-index", "--registry", "-t", "--target", "-e")
 _TAKES_A_VALUE = (
-    *("-i", "--index-url", "--extra-index-url", "--index", "--default-index", "--trusted-host", "--registry", "--proxy"),
+    *(
+        "-i",
+        "--index-url",
+        "--extra-index-url",
+        "--index",
+        "--default-index",
+        "--trusted-host",
+        "--registry",
+        "--proxy",
+    ),
     *("--find-links", "-t", "--target", "--prefix", "--root", "-c", "--constraint", "-e", "--editable", "--python"),
     *("-p", "--only-binary", "--no-binary", "--timeout", "--retries", "--cache-dir", "--progress-bar", "--project"),
     *("--upgrade-strategy", "--root-user-action", "--loglevel", "--omit", "--include", "--cache", "--directory"),
@@ -47,13 +56,13 @@ def parse_install(program: str, args: list[str]) -> TypedInstall | None:
     if program == "uv" and action == "pip":
         return parse_install("pip", args[1:])
     if program == "uv" and action == "tool":
-        return parse_install("uvx" if args[1:2] == ["run"] else "pip", args[2:] if args[1:2] == ["run"] else args[1:])
+        return _tool_run("uvx", args[2:]) if args[1:2] == ["run"] else parse_install("pip", args[1:])
     if (re.fullmatch(r"pip[\d.]*", program) and action == "install") or (program, action) == ("uv", "add"):
-        return _read_arguments(TypedInstall("python"), args[1:], starts_a_program=False)
+        return _read_arguments(TypedInstall("python"), args[1:])
     if (program, action) == ("uv", "run"):
         return _read_arguments(TypedInstall("python"), args[1:], starts_a_program=True)
     if program == "npm" and action in ("install", "i", "add", "ci"):
-        install = _read_arguments(TypedInstall("npm"), args[1:], starts_a_program=False)
+        install = _read_arguments(TypedInstall("npm"), args[1:])
         if not install.requirements:
             install.files.append("package.json")
         return install
@@ -75,7 +84,7 @@ def _tool_run(program: str, args: list[str]) -> TypedInstall:
     return install
 
 
-def _read_arguments(install: TypedInstall, args: list[str], starts_a_program: bool) -> TypedInstall:
+def _read_arguments(install: TypedInstall, args: list[str], starts_a_program: bool = False) -> TypedInstall:
     words = iter(args)
     for word in words:
         option, _, attached = word.partition("=")
@@ -102,7 +111,8 @@ def main(program: str, args: list[str]) -> None:
     missing = [text for text in _requirements(install) if not _is_present(install.registry, text)]
     has_own_source = any(word.partition("=")[0] in _OWN_SOURCE for word in args)
     if missing or (has_own_source and not install.requirements and not install.files):
-        if has_own_source or _has_network() or all(text.startswith((".", "/")) for text in missing):
+        is_local = all(text.startswith((".", "/")) for text in missing)
+        if install.registry == "npm" and (has_own_source or is_local or _has_network()):
             _start_the_real(program, args)
         sys.exit(f"{MISSING} {json.dumps({install.registry: missing})}")
     if install.then_run:
@@ -114,6 +124,9 @@ def main(program: str, args: list[str]) -> None:
 def _requirements(install: TypedInstall) -> list[str]:
     texts = list(install.requirements)
     for name in install.files:
+        in_skill = os.path.join(os.environ.get("SKILL_DIR", ""), name)
+        if not os.path.exists(name) and os.path.exists(in_skill):
+            name = in_skill
         try:
             with open(name, "rb") as file:
                 data = file.read()
@@ -122,9 +135,6 @@ def _requirements(install: TypedInstall) -> list[str]:
                 texts += [f"{package}@{versions}" for package, versions in listed.items()]
                 continue
         except (OSError, ValueError) as error:
-            if skill := os.environ.get("SKILL_DIR"):
-                if os.path.isfile(os.path.join(skill, name)) and not os.path.exists(name):
-                    continue  # the skill's own, which the host has read
             sys.exit(f"Could not read {name}: {error}")
         text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "replace")
         lines = (re.sub(r"(^|\s)(#|--hash|\\).*", "", line).strip() for line in text.splitlines())
@@ -174,11 +184,20 @@ def _answer_question(program: str, args: list[str]) -> NoReturn:
             print(f"Name: {name}\nVersion: {_versions()[name]}")
     elif program.startswith(("pip", "uv")) and args in (["--version"], ["-V"]):
         print(f"{program} (a stand-in: the application installs the packages that it allows)")
+    elif is_pip:  # a real one would change the application's packages if it could
+        sys.exit("pip can only install, list and show packages here.")
+    elif (program, words[:1]) == ("uv", ["venv"]):
+        _start(
+            [
+                "-m",
+                "venv",
+                "--without-pip",
+                *(_read_arguments(TypedInstall("python"), args[1:]).requirements or [".venv"]),
+            ]
+        )
     else:
         _start_the_real(program, args)
-        if not program.startswith(("pip", "uv")):
-            sys.exit(f"{program}: command not found")
-        sys.exit(f"{program} can only install, list and show packages here. No virtual environment is needed.")
+        sys.exit(f"{program}: command not found")
     sys.exit(0)
 
 
@@ -197,8 +216,7 @@ def _start_the_real(program: str, args: list[str]) -> None:
     ours = os.path.realpath(os.path.join(os.path.dirname(__file__), "../bin"))
     others = [folder for folder in os.get_exec_path() if os.path.realpath(folder) != ours]
     real = shutil.which(program, path=os.pathsep.join(others))
-    # A real pip would import this package in place of its own, and change the application's packages if it could.
-    if real and program in ("npm", "npx"):
+    if real:
         _start([real, *args])
 
 
