@@ -25,7 +25,8 @@ _NETWORK = re.compile(
     re.IGNORECASE,
 )
 _HOST = re.compile(
-    r"(?:host='|resolve host:? '?|resolve '|EAI_AGAIN |ENOTFOUND |ECONNREFUSED |connect to (?:host )?)([\w-]+\.[\w.-]+|localhost)"
+    r"(?:host='|resolve host:? '?|resolve '|EAI_AGAIN |ENOTFOUND |ECONNREFUSED |connect to (?:host )?)"
+    r"([\w-]+\.[\w.-]+|localhost)"
 )
 _DENIED = re.compile(r"permission denied|not permitted|no such file|read-only file system", re.IGNORECASE)
 _PATH = re.compile(r"(?<=['‘])/[^'’]+|(?<=\")/[^\"]+|(?<!\S)/[^\s:,]+")
@@ -183,8 +184,8 @@ def _network_advice(request: RunRequest, hosts: Sequence[str], can_ask: bool) ->
     listed = _quoted(list(hosts[:20]))
     if can_ask and not request.grant.holds_credential:
         return _request(request.skill_name, f"hosts={listed}")
-    call = granted(request.skill_name, f"network={listed}")
-    return f"If it is needed, stop and tell the user that the application can allow it with {call}{_if_named(request.skill_name)}."
+    call = granted(request.skill_name, f"network={listed}") + _if_named(request.skill_name)
+    return f"If it is needed, stop and tell the user that the application can allow it with {call}."
 
 
 def _unset_variable(request: RunRequest, text: str) -> str | None:

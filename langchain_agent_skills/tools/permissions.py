@@ -86,9 +86,9 @@ async def _request_permission(caller: CallContext, parameters: PermissionParamet
         if any(lists.values()):
             await announce(caller, "permission", skill, outcome, **lists)
     text = words.outcome(skill, allowed, refused, decision.message)
-    if skill and any(isinstance(wish, str) and answer != "refused" for wish, answer in decision.new.items()):
-        if (await skill.grant.for_caller(caller.runtime)).holds_credential:
-            text += "\n" + words.holds_a_credential(skill.name)
+    has_new_hosts = any(host in decision.new for host in allowed["hosts"])
+    if skill and has_new_hosts and (await skill.grant.for_caller(caller.runtime)).holds_credential:
+        text += "\n" + words.holds_a_credential(skill.name)
     return text, {"skill": skill and skill.name, "allowed": allowed, "refused": refused, "remember": facts}
 
 

@@ -21,7 +21,7 @@ _NODE_OWN = """
 
 
 def python_imports(code: str) -> Iterator[str]:
-    """Yield dotted names, with leading dots for relative ones. `from a import b` gives `a.b`, as `b` may be a module."""
+    """Yield dotted names, with leading dots if relative. `from a import b` gives `a.b`, as `b` may be a module."""
     for found in _PYTHON_IMPORT.finditer(_PYTHON_NOISE.sub(" ", code)):
         package = found[1] or ""
         if package and not package.endswith("."):

@@ -250,9 +250,10 @@ class _Reader:
         package = known.for_command(program)
         if package is None:
             self.needs.programs.append(program)
-        elif not shutil.which(program, path=SYSTEM_PATH):
-            if not self.files.holds(self.cwd / "node_modules/.bin" / program):
-                self.needs.imported.append((program, package))
+            return
+        is_local = self.files.holds(self.cwd / "node_modules/.bin" / program)
+        if not is_local and not shutil.which(program, path=SYSTEM_PATH):
+            self.needs.imported.append((program, package))
 
     def _places(self, name: str, folder: Path) -> list[Path]:
         """Return where on the host the file may be that shell code in `folder` calls `name`."""
