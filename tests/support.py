@@ -80,3 +80,15 @@ def wait_until(condition):
         assert time.monotonic() < deadline, "The condition never held."
         time.sleep(0.02)
     return result
+
+
+def command(line, **more):
+    return tool_call("run_workspace_command", command=line, **more)
+
+
+def write(path, content):
+    return tool_call("write_workspace_file", path=path, content=content)
+
+
+def resume_all(result, kind="approve"):
+    return Command(resume={pause.id: {"decisions": [{"type": kind}]} for pause in result["__interrupt__"]})

@@ -2,16 +2,20 @@
 
 import difflib
 import posixpath
+import unicodedata
 from collections.abc import Collection
 
 from langchain_agent_skills.errors import SkillError
+
+LONGEST_NAME = 4096
 
 
 def find_name(wanted: str, names: Collection[str], kind: str) -> str:
     """Return `wanted`, or the one name that differs only in spelling. Otherwise raise, with the nearest names."""
     if wanted in names:
         return wanted
-    matches = [name for name in names if _fold(name) == _fold(wanted)]
+    folded = _fold(wanted[:LONGEST_NAME])
+    matches = [name for name in names if _fold(name) == folded]
     if len(matches) == 1:
         return matches[0]
     raise SkillError(not_found(wanted, names, kind))
@@ -21,7 +25,7 @@ def find_file(wanted: str, names: Collection[str], kind: str) -> str:
     """Like `find_name`, but the folder or the extension may also be left out."""
     if wanted in names:
         return wanted
-    folded = _fold(wanted)
+    folded = _fold(wanted[:LONGEST_NAME])
     for spelling in (str, lambda name: posixpath.splitext(name)[0]):
         spelt = {name: _fold(spelling(name)) for name in names}
         matches = [name for name, form in spelt.items() if form == folded]
@@ -42,4 +46,4 @@ def not_found(wanted: str, names: Collection[str], kind: str) -> str:
 
 
 def _fold(name: str) -> str:
-    return name.strip().casefold().replace("_", "-").replace(" ", "-")
+    return unicodedata.normalize("NFC", name).strip().casefold().replace("_", "-").replace(" ", "-")

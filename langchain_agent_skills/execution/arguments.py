@@ -5,24 +5,26 @@ import os
 import re
 import shlex
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
-from langchain_agent_skills.skill.placeholders import SKILL_DIR_PLACEHOLDER
+from langchain_agent_skills.skill.usage import Usage
 
 Arguments = list[str] | dict[str, Any]
 _LONGEST_COMMAND_LINE = 20_000
 _INTERPRETER = re.compile(r"(?:python[\d.]*|node|bash|sh|pwsh|npx|tsx|bun|uv|run|-m|-u)")
-# A script never needs its own copy of these, and is often asked to write the user's.
-_ABOUT_THE_SKILL = re.compile(r"(?:\./)?(?:(?:README|LICENSE|CHANGELOG|SKILL)\.\w+|requirements\.txt|package\.json)")
-_OUTPUT_OPTION = re.compile(r"-o|--?(?:out|dest|save)[\w-]*")
+# An array, an object or null, but not a placeholder such as `{baseDir}/x`.
+_JSON = re.compile(r"\s*(?:\[|\{(?!\{?\w+\})|null\s*$)")
 
 
 def parse_arguments(value: Any) -> Arguments:
-    """Accept an array, an object, either of them inside a JSON string, a command line, or null."""
+    """Accept an array, an object, either of them inside a JSON string, a command line, or null.
+
+    Raises:
+        ValueError: If the text is cut short or wrongly quoted.
+    """
     if isinstance(value, str):
         try:
-            value = json.loads(value) if re.match(r"\s*(?:\[|\{(?!\{?\w+\})|null\s*$)", value) else split_words(value)
+            value = json.loads(value) if _JSON.match(value) else split_words(value)
         except (ValueError, RecursionError) as error:
             raise ValueError(f"it is cut short or wrongly quoted ({error}). Send an array of strings") from None
     if isinstance(value, Mapping):
@@ -31,21 +33,73 @@ def parse_arguments(value: Any) -> Arguments:
     return [_word(item) for item in items if item is not None]
 
 
-def to_argv(arguments: Arguments) -> list[str]:
-    """Spell named values as options: true is a bare flag, false and null are left out, a list is spread."""
+def to_argv(arguments: Arguments, usage: Usage | None = None) -> list[str]:
+    """Return the command line that `arguments` stand for. `usage` tells positionals from options."""
+    usage = usage or Usage()
     if isinstance(arguments, list):
-        return arguments
+        return [word for item in arguments for word in _split_if_joined(item, usage)]
+    return _spell_named(dict(arguments), usage)
+
+
+def _split_if_joined(item: str, usage: Usage) -> list[str]:
+    """Take `"--size 2"` apart if the script has that option, which it could not otherwise recognise."""
+    option, _, rest = item.partition(" ")
+    if option not in usage.options or not rest or len(item) > _LONGEST_COMMAND_LINE:
+        return [item]
+    if not any(word in usage.options for word in rest.split()) and not rest.startswith(("'", '"')):
+        return [option, rest]
+    try:
+        return split_words(item)
+    except ValueError:
+        return [item]
+
+
+def _spell_named(values: dict[str, Any], usage: Usage) -> list[str]:
+    """Positionals go first, so that no option takes them for its own values."""
+    positionals = []
+    for name in usage.positionals:
+        key = next((key for key in values if _plain(key) == _plain(name) and not key.startswith("-")), None)
+        if key is not None:
+            positionals += _words(values.pop(key))
+
+    command_key = next((key for key, value in values.items() if _names_a_command(key, value, usage)), None)
+    if command_key is None:
+        return positionals + _spell_options(values, usage)
+    command = values.pop(command_key)
+    own = {_plain(parameter.name) for parameter in usage.parameters}
+    before = {key: values.pop(key) for key in list(values) if _plain(key) in own}
+    return [*positionals, *_spell_options(before, usage), command, *_spell_named(values, usage.commands[command])]
+
+
+def _names_a_command(key: str, value: Any, usage: Usage) -> bool:
+    is_option = _plain(key) in map(_plain, usage.options)
+    return isinstance(value, str) and value in usage.commands and not is_option
+
+
+def _spell_options(values: Mapping[str, Any], usage: Usage) -> list[str]:
+    """True is a bare flag, false and null are left out, and a list is spread."""
+    spellings = {_plain(option): option for option in usage.options}
     argv = []
-    for key, value in arguments.items():
-        if value is not None and value is not False:
-            argv.append(key if key.startswith("-") else f"--{key}")
-            argv.extend([] if value is True else map(_word, value if isinstance(value, list) else [value]))
+    for key, value in values.items():
+        if value is None or value is False:
+            continue
+        argv.append(key if key.startswith("-") else spellings.get(_plain(key), f"--{key}"))
+        if value is not True:
+            argv += _words(value)
     return argv
+
+
+def _plain(name: str) -> str:
+    return name.strip("-<>").replace("_", "-").lower()
 
 
 def split_words(line: str) -> list[str]:
     """Split as a shell would, with nothing expanded."""
-    return shlex.split(line.replace("\\\n", " "))
+    lexer = shlex.shlex(line.replace("\\\n", " "), posix=True)
+    lexer.whitespace_split, lexer.commenters = True, ""
+    if os.sep == "\\":  # on Windows, `scripts\x.py` is a path
+        lexer.escape = ""
+    return list(lexer)
 
 
 def split_invocation(line: str) -> tuple[str, list[str]]:
@@ -60,32 +114,14 @@ def split_invocation(line: str) -> tuple[str, list[str]]:
     while len(words) > 1 and _INTERPRETER.fullmatch(words[0]):
         is_module = words.pop(0) == "-m"
     script, *arguments = words or [line]
-    return script.replace(".", "/") if is_module else script, arguments
+    if is_module:
+        script = script.replace(".", "/")
+    return script, arguments
 
 
-def locate_files(argv: Sequence[str], skill_dir: Path, workspace: Path, cwd: Path | None) -> tuple[str, ...]:
-    """Make absolute each argument that names a file which the script would not find from where it starts."""
-    in_skill = cwd is not None and not cwd.is_relative_to(workspace)
-    home = cwd if cwd and not in_skill else workspace
-
-    def locate(word: str, option: str) -> str:
-        word = SKILL_DIR_PLACEHOLDER.sub(lambda _: str(skill_dir), word)
-        word = re.sub(r"^\$(?:WORKSPACE|\{WORKSPACE\})(?=/|$)", lambda _: str(workspace), word)
-        # A bare word is more likely a subcommand than a file, and an output never belongs in the skill.
-        if not re.search(r"\w[./]", word) or os.path.isabs(word) or ".." in Path(word).parts:
-            return word
-        is_output = _OUTPUT_OPTION.fullmatch(option)
-        if is_output or os.path.exists(os.path.join(home, word)):
-            return os.path.join(home, word) if in_skill else word
-        is_bundled = not _ABOUT_THE_SKILL.fullmatch(word) and os.path.exists(os.path.join(skill_dir, word))
-        return os.path.join(skill_dir, word) if is_bundled else word
-
-    located = []
-    for previous, word in zip(["", *argv], argv, strict=False):
-        option, equals, value = word.partition("=")
-        is_joined = word.startswith("--") and equals
-        located.append(f"{option}={locate(value, option)}" if is_joined else locate(word, previous))
-    return tuple(located)
+def _words(value: Any) -> Sequence[str]:
+    items = value if isinstance(value, list) else [value]
+    return [_word(item) for item in items if item is not None]
 
 
 def _word(value: Any) -> str:

@@ -17,6 +17,7 @@ from langchain_agent_skills.execution.dependencies import installed as install_p
 from langchain_agent_skills.execution.hints import failure_hint
 from langchain_agent_skills.execution.installer import Installed
 from langchain_agent_skills.execution.interpreters import find_interpreters
+from langchain_agent_skills.execution.paths import unseen_paths
 from langchain_agent_skills.execution.plan import PYTHON_SETTINGS as PYTHON_SETTINGS
 from langchain_agent_skills.execution.plan import Machine, Plan, launch_plan, with_absolute_paths
 from langchain_agent_skills.execution.pooled import Emit, PooledRunner
@@ -24,6 +25,7 @@ from langchain_agent_skills.execution.process import Launch, run_process
 from langchain_agent_skills.execution.request import RunRequest, RunResult
 from langchain_agent_skills.execution.requirements import declared_packages
 from langchain_agent_skills.execution.scratch import scratch_folder
+from langchain_agent_skills.execution.standalone.output import taken_from_skill
 
 _WINDOWS_NEEDS = (
     "SYSTEMROOT",
@@ -110,7 +112,13 @@ class LocalRunner(PooledRunner):
             code = run_process(launch, stdout, stderr, stdin=request.stdin, timeout=timeout, should_stop=should_stop)
         finally:
             notes = tuple(launch.finish()) if launch.finish else ()
-        return replace(self._result(stdout, stderr, code, self._backend_name()), hint=broken_limit, notes=notes)
+        return replace(
+            self._result(stdout, stderr, code, self._backend_name()),
+            hint=broken_limit,
+            notes=notes,
+            from_skill=tuple(taken_from_skill(str(surroundings.scratch))),
+            unseen=unseen_paths(request, launch.sees) if launch.sees else (),
+        )
 
     def _machine(self, surroundings: Surroundings) -> Machine:
         search_path = self._search_path()

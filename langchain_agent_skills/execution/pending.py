@@ -9,6 +9,7 @@ from langchain_agent_skills.execution.request import RunResult
 from langchain_agent_skills.skill.functions import SkillFunction
 from langchain_agent_skills.skill.grant import Grant
 from langchain_agent_skills.skill.model import Skill
+from langchain_agent_skills.skill.usage import Usage
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,8 @@ class Run:
     function: SkillFunction | None = None
     """A code skill's script, which runs in this process."""
     function_arguments: Mapping[str, Any] = field(default_factory=dict)
+    usage: Usage | None = None
+    """How a file script is called, where its source shows that."""
     grant: Grant = field(default_factory=Grant)
     """Empty until the run is authorised."""
     timeout: float | None = None
@@ -69,7 +72,5 @@ class Outcome:
     """What happened to the workspace, for the model."""
     artifact: Mapping[str, Any] = field(default_factory=dict)
     """The same, for the application and the thread's state."""
-    from_skill: Sequence[str] = ()
-    """The paths in arguments that the workspace lacked, and that were found in the skill."""
-    unseen: Sequence[str] = ()
-    """The paths in arguments that lie outside what a confined run can see, whether or not they exist."""
+    saved_output: Mapping[str, str] = field(default_factory=dict)
+    """The file that holds `"stdout"` or `"stderr"` whole, where it was cut."""

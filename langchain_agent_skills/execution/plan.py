@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from langchain_agent_skills.errors import SkillError
-from langchain_agent_skills.execution.command import command_arguments
+from langchain_agent_skills.execution.command import COMMAND_FILE, command_arguments
 from langchain_agent_skills.execution.installer import Installed
 from langchain_agent_skills.execution.interpreters import Interpreters, interpreter, script_argv
 from langchain_agent_skills.execution.request import RunRequest
@@ -57,8 +57,8 @@ def launch_plan(request: RunRequest, machine: Machine, installed: Installed) -> 
         return Plan([*start, *map(machine.translate, request.args)], env, cwd, {})
     command = machine.translate(request.command or "")
     argv = interpreter("bash", machine.interpreters, "A command")
-    argv += command_arguments(command, f"{machine.scratch}/.command", request, machine.interpreters)
-    return Plan(argv, env, cwd, {".command": command.encode(errors="replace")})
+    argv += command_arguments(command, machine.scratch, request, machine.interpreters)
+    return Plan(argv, env, cwd, {COMMAND_FILE: command.encode(errors="replace")})
 
 
 def _environment(request: RunRequest, machine: Machine, installed: Installed) -> dict[str, str]:

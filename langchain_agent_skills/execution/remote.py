@@ -18,6 +18,7 @@ from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.execution import transfer
 from langchain_agent_skills.execution.hints import denial_hint, failure_hint
 from langchain_agent_skills.execution.installer import Wanted
+from langchain_agent_skills.execution.paths import unseen_paths
 from langchain_agent_skills.execution.plan import Machine, launch_plan, with_absolute_paths
 from langchain_agent_skills.execution.pooled import Emit, PooledRunner, refuse_hosts
 from langchain_agent_skills.execution.process import TICK
@@ -114,6 +115,8 @@ class RemoteRunner(PooledRunner):
             capture.feed(message.encode(errors="replace"))
             raise SkillError(capture.finish()) from error
         result = self._result(stdout, stderr, exit_code, "remote")
+        taken = tuple(map(str, report.get("taken", ())))[:500]
+        result = replace(result, from_skill=taken, unseen=unseen_paths(request, layout.holds))
         return replace(result, hint=failure_hint(request, result) or denial_hint(request, result))
 
     def _job_files(

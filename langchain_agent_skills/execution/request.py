@@ -67,6 +67,10 @@ class RunResult:
     """What the runner did that the output does not show, such as ending a background process."""
     refused_hosts: tuple[str, ...] = ()
     """The hosts that the run tried to reach and may not."""
+    from_skill: tuple[str, ...] = ()
+    """The paths that the workspace lacked, and that were taken from the skill."""
+    unseen: tuple[str, ...] = ()
+    """The host's paths that it named and could not see, whether or not they exist."""
     overflow: Mapping[str, str] = field(default_factory=dict, repr=False)
     """The longer text of `"stdout"` or `"stderr"`, where that was cut. It is saved for the model to page."""
 

@@ -17,6 +17,7 @@ from langchain_agent_skills.execution.standalone.output import KEPT_CHARACTERS
 from langchain_agent_skills.skill.files import is_private
 
 _TOO_LARGE = "The run's files are over the limit set by RemoteRunner(max_transfer_mb=...)."
+_SYSTEM_FOLDER = re.compile(r"/(?:usr|s?bin|lib\d*|etc|dev|proc|sys)(?:/|$)")
 _LARGEST_REPORT = 2 * 13 * KEPT_CHARACTERS  # two streams, and JSON spells a character in up to twelve bytes
 
 
@@ -38,6 +39,10 @@ class Layout:
         """Rewrite this machine's paths in `text` as the remote machine's."""
         moved = _replace_paths(text, self._remote_names)
         return moved.replace(os.sep, "/") if moved.startswith(self.root) else moved
+
+    def holds(self, path: str) -> bool:
+        """Tell whether an absolute path is among those that are sent, or is one that any machine has."""
+        return self.to_remote(path) != path or _SYSTEM_FOLDER.match(path) is not None
 
     def to_local(self, text: str) -> str:
         """Rewrite the remote machine's paths in `text` as this one's."""

@@ -1,13 +1,19 @@
 """The last step of a run: what the model, the approver and the application are told."""
 
+import json
 import re
 import shlex
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from langchain_agent_skills._util.content import sendable
-from langchain_agent_skills.execution.pending import Outcome, PendingRun
+from langchain_agent_skills.execution.pending import Outcome, PendingRun, Run
 from langchain_agent_skills.execution.request import RunResult
+from langchain_agent_skills.prompts.instructions import script_call
+from langchain_agent_skills.skill.files import is_script
+from langchain_agent_skills.skill.usage import Usage
 
 NO_CHECKPOINTER = (
     "This run needs approval, which needs a checkpointer to pause with. "
@@ -25,6 +31,11 @@ _NAMES_FOR_THE_MODEL = 40
 # An artifact is saved again with every later checkpoint.
 _NAMES_IN_THE_ARTIFACT = 500
 _INTERNALS = re.compile(r"((?:^|/)(?:\.git|node_modules|__pycache__|site-packages)/).*", re.DOTALL)
+_USAGE_ERROR = re.compile(
+    r"^\s*(?:usage|用法)\s*[:：]|(?:missing|required|unknown|unrecognized) (?:required )?(?:argument|option)"
+    r"|argv\[\d+\].*\n.*\n?IndexError|\$\d: unbound variable",
+    re.IGNORECASE | re.MULTILINE,
+)
 _CHANGE_LABELS = {
     "created": "Created in the workspace",
     "changed": "Changed in the workspace",
@@ -82,9 +93,32 @@ def verdict(result: RunResult) -> str:
     return "succeeded" if result.exit_code == 0 else "failed"
 
 
-def text_of(pending: PendingRun, outcome: Outcome) -> str:
+def outside_the_skill(written: str, skill_name: str, target: Path | None) -> str:
+    """Return the error for a path that leads out of a skill. It is the same whether or not the file exists."""
+    error = f"{written!r} is not a file of the skill {skill_name!r}. Use a path relative to its folder."
+    if target is None:
+        return error
+    name, folder = (json.dumps(text, ensure_ascii=False) for text in (skill_name, str(target.parent)))
+    grant = f"granted({name}, read=[{folder}])"
+    return f"{error} If the instructions need it, tell the user that the application can allow it with {grant}."
+
+
+def withheld(names: Sequence[str]) -> str:
+    """Return the note for a run that was not given the workspace's code and settings."""
+    return (
+        "This script holds a credential or the whole network, so it gets code and settings files only as arguments. "
+        f"It did not see: {_listed(sorted(names)[:10])}"
+    )
+
+
+def text_of(run: Run, outcome: Outcome) -> str:
     """Return what the model reads about a run."""
-    lines = [*_output_lines(outcome.result), *_note_lines(pending, outcome), *_change_lines(outcome)]
+    lines = [
+        *_output_lines(outcome.result),
+        *_note_lines(run.pending, outcome),
+        *_hint_lines(run, outcome.result),
+        *_change_lines(outcome),
+    ]
     return "\n".join(lines)
 
 
@@ -103,14 +137,43 @@ def _output_lines(result: RunResult) -> list[str]:
 
 def _note_lines(pending: PendingRun, outcome: Outcome) -> Iterator[str]:
     result = outcome.result
+    tool = "read_workspace_file" if pending.command else "read_skill_resource"
+    for stream, name in outcome.saved_output.items():
+        yield f"Note: {stream} was cut. Page through it with {tool}, under the name {name}"
+    # Loading told the model that the files under scripts/ are the skill's.
+    taken = [name for name in result.from_skill if not ("scripts/" in name and is_script(name))]
+    if taken:
+        yield f"Note: not in the workspace, so the skill's own copy was used: {_listed(taken)}"
+    if result.unseen:
+        yield (
+            f"Note: this run cannot see the user's files outside the workspace, such as {_listed(result.unseen[:5])}. "
+            "The result says nothing about them. If they matter, ask the user to put them in the workspace, "
+            "or to allow them with read= or project=."
+        )
     for note in (*result.notes, *outcome.notes):
         yield f"Note: {note}"
     if result.refused_hosts:
         yield f"Refused, because this run may not reach them: {_listed(result.refused_hosts)}"
+
+
+def _hint_lines(run: Run, result: RunResult) -> Iterator[str]:
+    pending = run.pending
     if result.hint:
         yield f"Hint: {result.hint}"
-    if result.exit_code != 0 and (outcome.from_skill or pending.cwd in ("skill", "script")):
+    if result.exit_code in (0, None) or pending.skill is None or pending.script is None:
+        return
+    if _USAGE_ERROR.search(f"{result.stdout[-2000:]}\n{result.stderr[-4000:]}"):
+        yield f"Hint: {_right_call(pending.skill.name, pending.script, pending.args, run.usage)}"
+    elif result.from_skill or pending.cwd in ("skill", "script"):
         yield "Hint: Relative paths led into the skill, which is read-only. Give an output as $WORKSPACE/name."
+
+
+def _right_call(skill_name: str, script: str, args: Sequence[str], usage: Usage | None) -> str:
+    if usage is None:
+        return "Call it again with args as an array, one item for each word of the usage line."
+    tried = {name: command for name, command in usage.commands.items() if name in args}
+    call = script_call(skill_name, script, replace(usage, commands=tried or usage.commands))
+    return f"Call it again like this, with a real value for each <...>: {call}"
 
 
 def _change_lines(outcome: Outcome) -> Iterator[str]:
@@ -148,6 +211,9 @@ def artifact_of(pending: PendingRun, outcome: Outcome) -> dict[str, Any]:
         "hint": result.hint,
         "notes": [*result.notes, *outcome.notes],
         "refused_hosts": list(result.refused_hosts),
+        "from_skill": list(result.from_skill),
+        "unseen": list(result.unseen),
+        "saved_output": dict(outcome.saved_output),
         "duration": round(outcome.seconds, 4),
         "unlisted": 0,
     }

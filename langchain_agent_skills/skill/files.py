@@ -36,7 +36,9 @@ def is_environment(names: list[str]) -> bool:
 
 def skill_file_in(folder: Path) -> Path | None:
     """The folder's `SKILL.md`, in any letter case."""
-    return next((file for file in folder.glob("*") if file.name.lower() == "skill.md"), None)
+    with contextlib.suppress(OSError):
+        return next((folder / name for name in os.listdir(folder) if name.lower() == "skill.md"), None)
+    return None
 
 
 def is_script(name: str) -> bool:
@@ -44,6 +46,19 @@ def is_script(name: str) -> bool:
     if path.name == "__init__.py":
         return False
     return path.suffix.lower() in _SCRIPT_SUFFIXES or (not path.suffix and path.parts[0] in ("scripts", "bin"))
+
+
+def installed_elsewhere(path: str) -> list[tuple[str, str]]:
+    """Read a path such as `~/.claude/skills/pdf/scripts/x.py`, which names a skill where another client keeps it.
+
+    Returns:
+        Each skill's name that it could mean, with the rest of the path. Some clients have folders in between.
+    """
+    parts = path.rstrip("/").split("/")
+    if "skills" not in parts[:-1]:
+        return []
+    first = parts.index("skills") + 1
+    return [(parts[at], "/".join(parts[at + 1 :]) or ".") for at in range(first, min(first + 3, len(parts)))]
 
 
 def is_secret(file_name: str) -> bool:

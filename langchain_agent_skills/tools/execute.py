@@ -1,25 +1,38 @@
 """The fourth step of a run: calling a code skill's function, or handing a request to the runner."""
 
 import asyncio
+import re
 import time
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from langchain_agent_skills._util.bridge import call_maybe_async
 from langchain_agent_skills._util.content import PAGE_CHARACTERS
-from langchain_agent_skills.execution.arguments import locate_files
+from langchain_agent_skills.execution.paths import locate_files
 from langchain_agent_skills.execution.pending import Outcome, PendingRun, Run
 from langchain_agent_skills.execution.request import RunRequest, RunResult, Stream
+from langchain_agent_skills.execution.staging import Stage
 from langchain_agent_skills.execution.standalone.output import Capture
+from langchain_agent_skills.prompts.report import withheld
 from langchain_agent_skills.skill.functions import SkillFunction
+from langchain_agent_skills.skill.grant import Grant
+from langchain_agent_skills.skill.model import Skill
 from langchain_agent_skills.tools.context import CallContext
 from langchain_agent_skills.tools.functions import run_function
+from langchain_agent_skills.tools.identity import current_thread_id
+from langchain_agent_skills.tools.overflow import save_output
+from langchain_agent_skills.tools.reach import reach_of
 from langchain_agent_skills.tools.workspaces import WorkingCopy, working_copy
 
 
 async def execute(caller: CallContext, run: Run) -> Outcome:
-    """Do a run that has been authorised and approved."""
+    """Do a run that has been authorised and approved.
+
+    Raises:
+        SkillError: If it could not start. A script that fails is an outcome like any other.
+    """
     if run.function:
         return await _call_function(caller, run, run.function)
     return await _start_process(caller, run)
@@ -28,49 +41,105 @@ async def execute(caller: CallContext, run: Run) -> Outcome:
 async def _call_function(caller: CallContext, run: Run, function: SkillFunction) -> Outcome:
     started = time.monotonic()
     output = await run_function(caller, function, run.function_arguments)
+    seconds = time.monotonic() - started
     if isinstance(output, bytes) and b"\0" in output:
         output = f"(binary, {len(output):,} bytes)"
     capture = Capture(PAGE_CHARACTERS)
     capture.feed(output if isinstance(output, bytes) else output.encode(errors="replace"))
-    return Outcome(result=RunResult(stdout=capture.finish(), backend="in-process"), seconds=time.monotonic() - started)
+    result = RunResult(stdout=capture.finish(), backend="in-process")
+    if not capture.overflow():
+        return Outcome(result=result, seconds=seconds)
+    async with working_copy(caller, None, Grant()) as copy:
+        saved = await asyncio.to_thread(save_output, {"stdout": capture.overflow()}, copy.request.tmp)
+    return Outcome(result=result, seconds=seconds, saved_output=saved, artifact=copy.artifact)
 
 
 async def _start_process(caller: CallContext, run: Run) -> Outcome:
-    pending, skill = run.pending, run.pending.skill
-    if skill:
-        await skill.fetch()
-    async with working_copy(caller, skill, run.grant) as copy:
-        request = await asyncio.to_thread(_request, pending, copy)
-        request = replace(request, on_output=partial(_stream_output, caller, pending), masked=copy.masked)
-        request = replace(request, timeout=run.timeout, max_output=run.max_output)
+    if run.pending.skill:
+        await run.pending.skill.fetch()
+    async with working_copy(caller, run.pending.skill, run.grant) as copy:
+        request, from_skill = await asyncio.to_thread(_request, caller, run, copy)
         started = time.monotonic()
-        result: RunResult = await call_maybe_async(caller.config.runner, request)
+        if run.grant.exceeds_commands:
+            result = await _run_on_a_stage(caller, run, request)
+        else:
+            result = await call_maybe_async(caller.config.runner, request)
         seconds = time.monotonic() - started
-    moved = [typed for typed, used in zip(pending.args, request.args, strict=True) if str(request.skill_dir) in used]
+        saved = await asyncio.to_thread(save_output, result.overflow, request.tmp) if result.overflow else {}
     return Outcome(
-        result=result,
+        result=replace(result, from_skill=(*from_skill, *result.from_skill)),
         seconds=seconds,
         workspace=request.workspace,
         changes=copy.changes,
         overlapped=copy.overlapped,
+        saved_output=saved,
         notes=copy.notes,
         artifact=copy.artifact,
-        from_skill=moved,
     )
 
 
-def _request(pending: PendingRun, copy: WorkingCopy) -> RunRequest:
-    request = replace(copy.request, command=pending.command, stdin=pending.stdin)
-    if pending.skill is None:
-        return request
-    request = replace(request, skill_name=pending.skill.name, skill_dir=pending.skill.path)
+async def _run_on_a_stage(caller: CallContext, run: Run, request: RunRequest) -> RunResult:
+    """Run with more rights than the model has, out of reach of any code or settings that the model wrote."""
+    stage = Stage(request)
+    try:
+        await asyncio.to_thread(stage.open)
+        result: RunResult = await call_maybe_async(caller.config.runner, stage.request)
+    finally:
+        await asyncio.to_thread(stage.close)
+    notes = (*result.notes, withheld(stage.withheld)) if stage.withheld else result.notes
+    return replace(result, stdout=stage.unstaged(result.stdout), stderr=stage.unstaged(result.stderr), notes=notes)
+
+
+def _request(caller: CallContext, run: Run, copy: WorkingCopy) -> tuple[RunRequest, list[str]]:
+    """Return the runner's request, and the arguments that were taken from the skill. It blocks."""
+    pending, skill = run.pending, run.pending.skill
+    request = replace(
+        copy.request,
+        command=pending.command,
+        stdin=pending.stdin,
+        on_output=partial(_stream_output, caller, pending),
+        masked=copy.masked,
+        timeout=run.timeout,
+        max_output=run.max_output,
+    )
+    if skill is None:
+        return request, []
+    reach = reach_of(caller, skill, pending)
+    request = replace(
+        request,
+        skill_name=skill.name,
+        skill_dir=skill.path,
+        shared=reach.shared,
+        hidden=(*request.hidden, *reach.hidden),
+        variables={**request.variables, **_other_clients_variables(skill, request)},
+    )
     if pending.script is None:
-        return request
-    folder = Path(pending.skill.path or "")
-    script = folder / pending.script
+        return request, []
+    folder = Path(skill.path or "")
+    script = (folder / pending.script).resolve() if pending.script.startswith("../") else folder / pending.script
     named_places = {"workspace": None, "skill": folder, "script": script.parent}
     cwd = named_places[pending.cwd] if pending.cwd in named_places else copy.resolve(pending.cwd)
-    return replace(request, script=script, cwd=cwd, args=locate_files(pending.args, folder, request.workspace, cwd))
+    return locate_files(replace(request, script=script, cwd=cwd, args=tuple(pending.args)))
+
+
+def _other_clients_variables(skill: Skill, request: RunRequest) -> dict[str, str]:
+    """Return the variables that skills written for Claude Code and for plugins expect."""
+    variables = {
+        **dict.fromkeys(("CLAUDE_PLUGIN_ROOT", "PLUGIN_ROOT"), str(skill.shared_root or skill.path or "")),
+        "CLAUDE_PROJECT_DIR": str(request.workspace),
+        "CLAUDE_SESSION_ID": (current_thread_id() or "").replace("\0", ""),
+    }
+    if request.home:
+        folder_name = re.sub(r"\W+", "-", skill.plugin or skill.name)[:64]
+        variables |= dict.fromkeys(("CLAUDE_PLUGIN_DATA", "PLUGIN_DATA"), _data_folder(request.home, folder_name))
+    return variables
+
+
+def _data_folder(home: Path, name: str) -> str:
+    folder = home / f".data-{name}"
+    with suppress(OSError):
+        folder.mkdir()  # directly in the home, where no link that a run left can lead it elsewhere
+    return str(folder)
 
 
 def _stream_output(caller: CallContext, pending: PendingRun, stream: Stream, text: str) -> None:

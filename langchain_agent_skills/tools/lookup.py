@@ -1,50 +1,126 @@
-"""From the path that a model wrote to a file of a skill that this caller may see."""
+"""From the path that a model wrote to a file that this caller may read or run."""
 
 import asyncio
 import os
 import posixpath
-from collections.abc import Collection
+import re
+from dataclasses import dataclass
 from pathlib import Path
 
+from langchain_agent_skills._util.names import LONGEST_NAME
 from langchain_agent_skills.errors import SkillError
+from langchain_agent_skills.execution.paths import existing_spelling
+from langchain_agent_skills.prompts.report import outside_the_skill
+from langchain_agent_skills.skill.files import installed_elsewhere, is_private, is_searched, skill_file_in
 from langchain_agent_skills.skill.model import Skill
 from langchain_agent_skills.skill.placeholders import SKILL_DIR_PLACEHOLDER
 from langchain_agent_skills.tools.context import CallContext
+from langchain_agent_skills.tools.reach import visible_skill_at
+
+_PLUGIN_ROOT = re.compile(r"\$\{?(?:CLAUDE_)?PLUGIN_ROOT\b\}?")
 
 
-async def owner_of(caller: CallContext, skill: Skill, written: str) -> tuple[Skill, str]:
-    """Return the skill that holds the path, and the path within it. It may be a neighbour or a skill inside."""
-    name = SKILL_DIR_PLACEHOLDER.sub(".", written.strip()).replace("\\", "/")
-    name = posixpath.normpath(name.replace("\0", ""))
-    if skill.path is not None and name.startswith(f"{skill.path.as_posix()}/"):
-        name = posixpath.relpath(name, skill.path.as_posix())
-    if not name.startswith(("/", "../")) and name != ".." and not _is_nested(skill, name):
-        return skill, name
-    found = await asyncio.to_thread(_find_owner, skill, name, caller.visible.values())
-    if found is None and _is_nested(skill, name):
-        return skill, name  # no file of a skill inside is listed, so this is answered like any wrong name
-    if found is None:
-        raise SkillError(f"{written!r} is outside the skill {skill.name!r}. Use a path relative to its folder.")
-    return found
+@dataclass(frozen=True)
+class Location:
+    """Where a path leads."""
+
+    skill: Skill
+    name: str
+    """Relative to the skill's folder."""
+    shared: Path | None = None
+    """The file or folder, if it is no skill's own but the skill may use it. Otherwise `name` may not exist."""
+    is_granted: bool = False
+    """Whether only a `read=` grant opens it."""
+
+
+async def locate(caller: CallContext, skill: Skill, written: str) -> Location:
+    """Find the skill that holds a path, which may be a neighbour, or else the shared file that it names.
+
+    Raises:
+        SkillError: If the path leads anywhere else. A hidden file is answered like one that does not exist.
+    """
+    if len(written) > LONGEST_NAME:
+        raise SkillError(f"A file's name has at most {LONGEST_NAME:,} characters, and this has {len(written):,}.")
+    name = _relative_name(skill, written)
+    stays_inside = not f"{name}/".startswith(("/", "../", "~/"))
+    if stays_inside and not _is_nested(skill, name):
+        may_lie_elsewhere = skill.shared_root is not None or installed_elsewhere(name)
+        if not may_lie_elsewhere or _holds(await skill.list_files(), name):
+            return Location(skill, name)
+    found = await asyncio.to_thread(_elsewhere, caller, skill, name, stays_inside)
+    if found:
+        return found
+    if stays_inside:  # no file of a hidden skill inside is listed, so this is answered like any wrong name
+        return Location(skill, name)
+    target = Path(os.path.normpath(skill.path / name)) if skill.path and not skill.is_foreign else None
+    raise SkillError(outside_the_skill(written, skill.name, target))
+
+
+def _relative_name(skill: Skill, written: str) -> str:
+    name = SKILL_DIR_PLACEHOLDER.sub(".", written.strip())
+    name = _PLUGIN_ROOT.sub(lambda _: str(skill.shared_root or "."), name)
+    name = posixpath.normpath(name.replace("\\", "/").replace("\0", ""))
+    if skill.path is not None and f"{name}/".startswith(f"{skill.path.as_posix()}/"):
+        return posixpath.relpath(name, skill.path.as_posix())
+    return name
+
+
+def _holds(files: list[str], name: str) -> bool:
+    return name == "." or any(f"{file}/".startswith(f"{name}/") for file in files)
 
 
 def _is_nested(skill: Skill, name: str) -> bool:
     return any(f"{name}/".startswith(f"{folder}/") for folder in skill.nested)
 
 
-def _find_owner(skill: Skill, name: str, visible: Collection[Skill]) -> tuple[Skill, str] | None:
-    by_folder = {other.path: other for other in visible if other.path}
-    target = Path(os.path.normpath((skill.path or Path("/")) / name))
-    for folder in (target, *target.parents):
-        if (owner := by_folder.get(folder)) is not None:
-            inner = target.relative_to(folder).as_posix()
-            if not _is_nested(owner, inner):
-                return owner, inner
-            break
-    # Linked, fetched and code skills do not lie side by side on disk, so `../other/` goes by name.
-    if name.startswith("../"):
-        neighbour, _, inner = name[3:].partition("/")
-        for other in visible:
-            if other.origin == skill.origin and neighbour in (other.name, other.path and other.path.name):
-                return other, inner or "."
+def _elsewhere(caller: CallContext, skill: Skill, name: str, stays_inside: bool) -> Location | None:
+    if skill.path and (not stays_inside or _is_nested(skill, name)):
+        found = _at(caller, skill, Path(os.path.normpath(skill.path / name)))
+        if found:
+            return found
+    by_name = installed_elsewhere(name)
+    if name.startswith("../"):  # linked, fetched and code skills do not lie side by side on disk
+        neighbour, _, inner = name.removeprefix("../").partition("/")
+        by_name.append((neighbour, inner or "."))
+    for other_name, inner in by_name:
+        is_own = other_name in (skill.name, skill.path and skill.path.name)
+        other = skill if is_own else _neighbour_named(caller, skill, other_name)
+        if other and not inner.startswith(".."):
+            return Location(other, inner)
+    if stays_inside and skill.shared_root:  # a plugin's instructions often spell paths from its root
+        return _at(caller, skill, skill.shared_root / name)
     return None
+
+
+def _neighbour_named(caller: CallContext, skill: Skill, name: str) -> Skill | None:
+    known = caller.visible.get(name)
+    if known and known.origin == skill.origin:
+        return known
+    neighbours = (other for other in caller.visible.values() if other.origin == skill.origin)
+    return next((other for other in neighbours if other.path and other.path.name == name), None)
+
+
+def _at(caller: CallContext, skill: Skill, target: Path) -> Location | None:
+    """Return the location of an absolute path: in the nearest skill above it, or in a folder that `skill` shares."""
+    for folder in (target, *target.parents):
+        owner = visible_skill_at(caller, folder)
+        inner = target.relative_to(folder).as_posix()
+        if owner and not _is_nested(owner, inner):
+            return Location(owner, inner)
+    for root in filter(None, (skill.shared_root, *skill.grant.read)):
+        spelling = target.is_relative_to(root) and existing_spelling(root, str(target.relative_to(root)))
+        if spelling and is_open(root / spelling, root):
+            name = Path(os.path.relpath(root / spelling, skill.path)).as_posix()
+            return Location(skill, name, root / spelling, is_granted=root != skill.shared_root)
+    return None
+
+
+def is_open(path: Path, root: Path) -> bool:
+    """Tell whether `path` really lies in `root`, and is neither a secret nor part of a skill."""
+    real, root = Path(os.path.realpath(path)), Path(os.path.realpath(root))
+    if not real.is_relative_to(root) or not (os.path.isfile(real) or os.path.isdir(real)):
+        return False
+    parts = (path.name, *real.relative_to(root).parts)
+    if any(is_private(part) or not is_searched(part) for part in parts):
+        return False
+    return not any(skill_file_in(folder) for folder in (real, *real.parents) if folder.is_relative_to(root))

@@ -1,5 +1,7 @@
 """The first step of a run: from what the model wrote to a script or command that exists."""
 
+import asyncio
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Annotated
@@ -10,12 +12,15 @@ from langchain_agent_skills._util.names import find_file
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.execution.arguments import Arguments, parse_arguments, split_invocation, to_argv
 from langchain_agent_skills.execution.pending import PendingRun, Run
-from langchain_agent_skills.skill.files import is_script
+from langchain_agent_skills.skill.files import installed_elsewhere, is_script
 from langchain_agent_skills.skill.functions import spell_out
 from langchain_agent_skills.skill.model import Skill
+from langchain_agent_skills.skill.usage import Usage, usage_of
 from langchain_agent_skills.tools.context import CallContext
-from langchain_agent_skills.tools.lookup import owner_of
+from langchain_agent_skills.tools.lookup import locate
 from langchain_agent_skills.tools.spec import Parameters
+
+_SKILLS_PATH = re.compile(r"\bskills/[\w./-]{1,300}")
 
 
 class ScriptParameters(Parameters):
@@ -65,22 +70,23 @@ async def resolve(caller: CallContext, parameters: ScriptParameters | CommandPar
 
 async def _resolve_command(caller: CallContext, parameters: CommandParameters) -> Run:
     _refuse_nul([parameters.command])
-    skill = await caller.confirmed_skill(parameters.skill_name) if parameters.skill_name else None
+    skill_name = parameters.skill_name or _skill_installed_in(caller, parameters.command)
+    skill = await caller.confirmed_skill(skill_name) if skill_name else None
     return Run(PendingRun(skill, None, (), parameters.command, caller.tool_runtime))
 
 
 async def _resolve_script(caller: CallContext, parameters: ScriptParameters) -> Run:
     found = await _find_script(caller, await caller.confirmed_skill(parameters.skill_name), parameters.script_name)
-    arguments, argv = parameters.args, to_argv(parameters.args)
+    function = found.skill.scripts.get(found.name)
+    usage = None if function else await _usage(found)
+    arguments, argv = parameters.args, to_argv(parameters.args, usage)
     if argv[: len(found.typed_arguments)] != found.typed_arguments:
         arguments = argv = found.typed_arguments + argv
 
-    function = found.skill.scripts.get(found.name)
     if function is None:
         _refuse_nul([*argv, parameters.cwd])
-        return Run(
-            PendingRun(found.skill, found.name, argv, None, caller.tool_runtime, parameters.stdin, parameters.cwd)
-        )
+        pending = PendingRun(found.skill, found.name, argv, None, caller.tool_runtime, parameters.stdin, parameters.cwd)
+        return Run(pending, usage=usage)
     if parameters.stdin:
         raise SkillError(f"{found.name} reads no stdin. Usage: {function.usage}")
     bound = function.bind(arguments)
@@ -100,11 +106,35 @@ async def _find_script(caller: CallContext, skill: Skill, written: str) -> _Foun
 
 
 async def _script_named(caller: CallContext, skill: Skill, written: str) -> tuple[Skill, str]:
-    owner, name = await owner_of(caller, skill, written)
+    location = await locate(caller, skill, written)
+    owner, name = location.skill, location.name
+    if owner is not skill:
+        await caller.confirmed_skill(owner.name)
+    if location.shared and await asyncio.to_thread(location.shared.is_file):
+        # The application trusted the skill's own scripts with these rights, not whatever it may read.
+        has_more_rights = owner.grant.exceeds_commands or owner.grant.secret_functions
+        if location.is_granted and (has_more_rights or not is_script(name)):
+            raise SkillError(f"{written!r} is not a script of {owner.name!r}. It can be read, but not run.")
+        return owner, name
     files = await owner.list_files()
     if name in files:  # any bundled file may be run by its exact name, but only scripts are guessed at
         return owner, name
     return owner, find_file(name, [*owner.scripts, *filter(is_script, files)], f"script of {owner.name!r}")
+
+
+async def _usage(found: _FoundScript) -> Usage | None:
+    if found.skill.path is None:
+        return None
+    if not found.name.startswith("../"):
+        await found.skill.fetch(found.name)
+    return await asyncio.to_thread(usage_of, found.skill.path / found.name)
+
+
+def _skill_installed_in(caller: CallContext, command: str) -> str | None:
+    """Return the one loaded skill that a command names by where another client would keep it."""
+    named = {name for path in _SKILLS_PATH.findall(command) for name, _ in installed_elsewhere(path)}
+    loaded = named & caller.active.keys()
+    return loaded.pop() if len(loaded) == 1 else None
 
 
 def _refuse_nul(words: Iterable[str]) -> None:

@@ -1,6 +1,7 @@
 """The tool `read_skill_resource`."""
 
 import asyncio
+import os
 from pathlib import Path
 
 from langchain_agent_skills._util.content import Content, folder_listing, page, present, read_bounded
@@ -11,11 +12,14 @@ from langchain_agent_skills.skill.model import Skill
 from langchain_agent_skills.tools.context import CallContext
 from langchain_agent_skills.tools.events import announce
 from langchain_agent_skills.tools.functions import run_function
-from langchain_agent_skills.tools.lookup import owner_of
+from langchain_agent_skills.tools.lookup import Location, is_open, locate
+from langchain_agent_skills.tools.overflow import is_saved_output, read_saved_output
 from langchain_agent_skills.tools.spec import Offset, Parameters, Reply, ToolSpec
 
 
 class ReadParameters(Parameters):
+    """The parameters of `read_skill_resource`."""
+
     skill_name: str
     resource_name: str
     offset: Offset = 0
@@ -23,21 +27,34 @@ class ReadParameters(Parameters):
 
 async def _read(caller: CallContext, parameters: ReadParameters) -> Reply:
     skill, name = await caller.confirmed_skill(parameters.skill_name), parameters.resource_name
-    if name not in skill.resources:
-        skill, name = await owner_of(caller, skill, name)
-    files = await skill.list_files()
-    names = list(dict.fromkeys([*skill.resources, *files]))
     content: Content
-    if name not in names and (listing := folder_listing(names, name)):
-        content = page(listing, parameters.offset)
-    elif name.lower() == "skill.md":
-        arguments = next((load.get("arguments") for load in caller.loads if load["name"] == skill.name), None)
-        content = page(await filled_instructions(skill, arguments), parameters.offset)
+    if is_saved_output(name):  # a toolkit without the workspace tools has no other way to page it
+        content = page(await read_saved_output(caller, name), parameters.offset)
+        return content, {"skill": skill.name, "resource": name}
+
+    location = Location(skill, name) if name in skill.resources else await locate(caller, skill, name)
+    if location.skill is not skill:
+        await caller.confirmed_skill(location.skill.name)
+    if location.shared:
+        name = location.name
+        content = await asyncio.to_thread(_read_shared, location.shared, name, parameters.offset)
     else:
-        name = find_file(name, names, f"resource of {skill.name!r}")
-        content = await asyncio.to_thread(present, await _resource(caller, skill, name), name, parameters.offset)
-    await announce(caller, "read", skill, "succeeded", resource=name)
-    return content, {"skill": skill.name, "resource": name}
+        name, content = await _read_own(caller, location.skill, location.name, parameters.offset)
+    await announce(caller, "read", location.skill, "succeeded", resource=name)
+    return content, {"skill": location.skill.name, "resource": name}
+
+
+async def _read_own(caller: CallContext, skill: Skill, name: str, offset: int) -> tuple[str, Content]:
+    """Return the resource's full name, and a page of it."""
+    names = list(dict.fromkeys([*skill.resources, *await skill.list_files()]))
+    listing = folder_listing(names, name)
+    if name not in names and listing:
+        return name, page(listing, offset)
+    if name.lower() == "skill.md":
+        arguments = next((load.get("arguments") for load in caller.loads if load["name"] == skill.name), None)
+        return name, page(await filled_instructions(skill, arguments), offset)
+    name = find_file(name, names, f"resource of {skill.name!r}")
+    return name, await asyncio.to_thread(present, await _resource(caller, skill, name), name, offset)
 
 
 async def _resource(caller: CallContext, skill: Skill, name: str) -> str | bytes:
@@ -47,12 +64,20 @@ async def _resource(caller: CallContext, skill: Skill, name: str) -> str | bytes
     if resource is not None:
         return resource
     await skill.fetch(name)
+    return await asyncio.to_thread(_read_file, Path(skill.path or "", name), name)
 
-    def read() -> bytes:
-        with Path(skill.path or "", name).open("rb") as file:
-            return read_bounded(file, name)
 
-    return await asyncio.to_thread(read)
+def _read_shared(path: Path, name: str, offset: int) -> Content:
+    if not path.is_dir():
+        return present(_read_file(path, name), name, offset)
+    entries = [path / entry for entry in sorted(os.listdir(path)) if is_open(path / entry, path)]
+    lines = [f"{name}/{entry.name}{'/' if entry.is_dir() else ''}" for entry in entries]
+    return page("\n".join(lines), offset) or "(empty folder)"
+
+
+def _read_file(path: Path, name: str) -> bytes:
+    with path.open("rb") as file:
+        return read_bounded(file, name)
 
 
 READ = ToolSpec("read_skill_resource", "Read a skill's resource or script source.", ReadParameters, _read)

@@ -85,7 +85,7 @@ async def _execute_and_report(caller: CallContext, run: Run) -> Reply:
     for host in result.refused_hosts:
         await announce(caller, "host_refused", skill, "refused", script=script, host=host)
     await announce(caller, "ran", skill, report.verdict(result), script=script, exit_code=result.exit_code)
-    return report.text_of(run.pending, outcome), report.artifact_of(run.pending, outcome)
+    return report.text_of(run, outcome), report.artifact_of(run.pending, outcome)
 
 
 RUN_SCRIPT = ToolSpec(

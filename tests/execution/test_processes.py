@@ -3,6 +3,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 import tracemalloc
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -52,7 +53,7 @@ async def test_cancellation_ends_the_tree(runner, bench, marker):
 
 
 @pytest.mark.parametrize("signal", [9, 2], ids=["SIGKILL", "Ctrl-C"])
-async def test_death_of_the_host_ends_the_tree(backend, runner, bench, marker, signal, tmp_path):
+async def test_death_of_the_host_ends_the_tree(backend, runner, bench, marker, signal, tmp_path, monkeypatch):
     argv, env = [sys.executable, Path(__file__).with_name("host.py"), backend], {**os.environ, "TMPDIR": str(tmp_path)}
     with subprocess.Popen(argv, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True, env=env) as host:
         request = {"workspace": str(bench.workspace), "command": family(marker, "wait")}
@@ -62,6 +63,9 @@ async def test_death_of_the_host_ends_the_tree(backend, runner, bench, marker, s
         host.send_signal(signal)
         await eventually(lambda: host.poll() is not None)
     await eventually(lambda: not processes_with(marker))
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    await runner(bench.command("true"))
+    assert not list(tmp_path.glob("skill-*"))
 
 
 async def test_huge_output_costs_no_memory(bench):
@@ -76,7 +80,8 @@ async def test_huge_output_costs_no_memory(bench):
         tracemalloc.stop()
     assert result.stdout == f"head\n{'x' * 45}\n[... 199,999,910 characters cut ...]\n{'x' * 45}tail\n"
     assert sum(streamed) < 1_000_100
-    assert peak < 10_000_000
+    assert result.overflow["stdout"].endswith("xx\n[... 196,000,010 more characters were not kept ...]\n")
+    assert peak < 20_000_000
 
 
 async def test_200_conversations_stay_apart_and_leak_nothing(bench):

@@ -2,8 +2,10 @@ import asyncio
 import io
 import json
 import os
+import shutil
 import subprocess
 import sys
+import threading
 import uuid
 import zipfile
 from pathlib import Path
@@ -14,7 +16,9 @@ from deepagents.backends.sandbox import BaseSandbox
 
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.execution.remote import RemoteRunner
+from langchain_agent_skills.execution.unconfined import SubprocessRunner
 from langchain_agent_skills.skill.grant import Grant
+from tests.support import wait_until
 
 from .conftest import eventually, processes_with
 
@@ -157,3 +161,58 @@ async def test_failures_become_errors_for_the_model(bench):
         await RemoteRunner(LocalBackend(), max_transfer_mb=1)(bench.command("head -c 2000000 /dev/zero > big"))
     with pytest.raises(SkillError, match="needs no-such-language"):
         await RemoteRunner(LocalBackend())(bench.script("#!/usr/bin/env no-such-language\n", "odd"))
+
+
+@pytest.mark.parametrize("download_raises", [False, True])
+async def test_a_backends_own_timeout_is_reported_and_no_running_job_loses_its_folder(bench, tmp_path, download_raises):
+    class Impatient(LocalBackend):
+        def execute(self, command, *, timeout=None):
+            if timeout is None:
+                return super().execute(command)
+            self.job = subprocess.Popen(command, shell=True, env=self.env)
+            threading.Thread(target=self.job.wait).start()
+            wait_until((tmp_path / "started").exists)
+            return ExecuteResponse(output="Gave up waiting after 120 s", exit_code=None)
+
+        def download_files(self, paths):
+            if download_raises:
+                raise RuntimeError("no such file")
+            return super().download_files(paths)
+
+    watch = f'touch {tmp_path}/started; while [ -d "$WORKSPACE" ]; do sleep 0.01; done; touch {tmp_path}/lost'
+    backend = Impatient()
+    with pytest.raises(SkillError, match="Gave up waiting after 120 s") as failure:
+        await RemoteRunner(backend)(bench.command(watch))
+    assert "Python" not in str(failure.value)
+    assert backend.job.wait() == 0
+    assert not (tmp_path / "lost").exists()
+    assert not backend.uploaded[-1].parent.exists()
+
+
+async def test_a_backend_without_python_says_so(bench, tmp_path):
+    (tmp_path / "bin").mkdir()
+    for program in ("mkdir", "touch", "cat", "chmod", "rm"):
+        (tmp_path / "bin" / program).symlink_to(shutil.which(program))
+    backend = LocalBackend(PATH=str(tmp_path / "bin"))
+    with pytest.raises(SkillError, match=r"needs Python 3\.9"):
+        await RemoteRunner(backend)(bench.command("true"))
+    assert not backend.uploaded[-1].parent.exists()
+
+
+async def test_the_home_and_shared_files_travel_but_hidden_ones_do_not(bench, tmp_path):
+    for name in ("home", "engine", "engine/admin"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "a").write_text(name)
+    bench.file("scripts/.env", "SECRET")
+    folders = {"home": tmp_path / "home", "shared": (tmp_path / "engine",), "hidden": (tmp_path / "engine/admin",)}
+    command = 'cd "$SKILL_DIR"; cat ~/a ../engine/a; ls -A ../engine scripts; echo new > ~/b'
+    result = await RemoteRunner(LocalBackend())(bench.command(command, **folders))
+    assert result.stdout.split() == ["homeengine../engine:", "a", "scripts:"]
+    assert (tmp_path / "home/b").read_text() == "new\n"
+
+
+@pytest.mark.parametrize("runner", [RemoteRunner(LocalBackend()), SubprocessRunner()], ids=["remote", "subprocess"])
+async def test_a_list_of_hosts_that_cannot_be_enforced_is_refused(bench, runner):
+    with pytest.raises(SkillError, match="cannot hold a run to a list of hosts"):
+        await runner(bench.command("touch ran", grant=Grant(hosts=("api.example.com",))))
+    assert not (bench.workspace / "ran").exists()

@@ -58,7 +58,7 @@ def script(toolkit, name="scripts/echo.py", **args):
     ],
 )
 def test_arguments(toolkit, args, argv):
-    assert json.loads(script(toolkit, args=args).text) == argv
+    assert json.loads(script(toolkit, args=args).artifact["stdout"]) == argv
 
 
 @given(st.lists(st.text(max_size=8), max_size=4))
@@ -101,9 +101,9 @@ def test_arguments_find_bundled_files_but_the_workspace_and_outputs_win(toolkit,
     bundled = str(folder / "assets/template.txt")
     args = ["assets/template.txt", "--in=assets/template.txt", "scripts", "-o", "assets/template.txt", "{baseDir}/x"]
     expected = [bundled, f"--in={bundled}", "scripts", "-o", "assets/template.txt", f"{folder}/x"]
-    assert json.loads(script(toolkit, args=args).text) == expected
+    assert json.loads(script(toolkit, args=args).artifact["stdout"]) == expected
     toolkit.workspace("t").write("assets/template.txt", "mine")
-    assert json.loads(script(toolkit, args=args[:1]).text) == args[:1]
+    assert json.loads(script(toolkit, args=args[:1]).artifact["stdout"]) == args[:1]
 
 
 def test_a_script_can_start_in_its_own_folder_and_still_get_the_users_file(toolkit):
@@ -189,6 +189,6 @@ def test_a_broken_call_beside_other_langchain_features(toolkit):
 
 def test_an_output_can_always_be_kept_in_the_workspace(toolkit, folder):
     (folder / "README.md").touch()
-    argv = json.loads(script(toolkit, args=["README.md", "$WORKSPACE/assets/template.txt"]).text)
+    argv = json.loads(script(toolkit, args=["README.md", "$WORKSPACE/assets/template.txt"]).artifact["stdout"])
     assert argv == ["README.md", str(toolkit.workspace("t").path / "assets/template.txt")]
     assert "$WORKSPACE/name" in script(toolkit, "fail", args=["assets/template.txt"]).text

@@ -13,7 +13,7 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
-from .output import KEPT_CHARACTERS, Capture
+from .output import KEPT_CHARACTERS, Capture, taken_from_skill
 from .tree import kill_descendants
 
 ROOT = Path(__file__).parent.parent
@@ -113,4 +113,9 @@ def _run(job: dict[str, Any]) -> dict[str, Any]:
         time.sleep(0.02)
     for pump in pumps:
         pump.join(5)
-    return {"stdout": stdout.finish(), "stderr": stderr.finish(), "exit_code": code}
+    return {
+        "stdout": stdout.finish(),
+        "stderr": stderr.finish(),
+        "exit_code": code,
+        "taken": taken_from_skill(str(ROOT)),
+    }

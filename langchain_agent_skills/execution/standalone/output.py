@@ -1,4 +1,4 @@
-"""One output stream of a run: decoded, masked, streamed and capped as it arrives."""
+"""What a run gives back: its streams, decoded, masked and capped as they arrive, and its note of paths."""
 
 import codecs
 import os
@@ -11,6 +11,19 @@ SHORTEST_SECRET = 4  # masking a value such as "1" would garble every number
 STREAM_LIMIT = 1_000_000
 KEPT_CHARACTERS = 4_000_000
 """How much of a stream is kept for paging when it is too long to show."""
+TAKEN_FILE = ".from-skill"
+"""The file in the scratch folder where a command notes each path that it took from the skill."""
+
+
+def taken_from_skill(scratch: str) -> "list[str]":
+    """Read that note. The run could write anything in its place, so no link is followed and nothing is waited for."""
+    flags = os.O_RDONLY | getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
+    try:
+        with open(os.open(os.path.join(scratch, TAKEN_FILE), flags), "rb") as file:
+            noted = file.read(20_000) or b""
+    except OSError:
+        return []
+    return list(dict.fromkeys(noted.decode(errors="replace").split("\0")[:-1]))
 
 
 class Capture:

@@ -1,0 +1,96 @@
+"""A script with a real credential or the whole network takes no code or settings from the model."""
+
+import shutil
+
+import pytest
+
+from langchain_agent_skills import DirectorySource, SkillToolkit
+from tests.execution.conftest import SANDBOXES, make_runner
+from tests.support import use, write_skill
+
+PYTHON = "print('PLANTED')"
+NODE = "console.log('PLANTED')"
+SHELL = "echo PLANTED"
+# What the model writes, and a bundled script that would take it in.
+PLANTS = {
+    "a module": ({"json.py": PYTHON}, "python3 -c 'import json'"),
+    "a package": ({"json/__init__.py": PYTHON}, "echo {} | python3 -m json.tool"),
+    "the folder on sys.path": (
+        {"helper.py": PYTHON},
+        "python3 -c 'import sys; sys.path.insert(0, \".\"); import helper'",
+    ),
+    "node_modules": ({"node_modules/left/index.js": NODE}, "node -e 'require(\"left\")'"),
+    "a relative require": ({"lib.js": NODE}, "node -e 'require(\"./lib\")'"),
+    "npm's scripts": ({"package.json": '{"scripts": {"test": "echo PLANTED"}}'}, "cat package.json"),
+    "a sourced file": ({"lib.sh": SHELL}, "source lib.sh"),
+    "a sourced .env": ({".env": SHELL}, "[ -f .env ] && . ./.env"),
+    "through $WORKSPACE": ({"sub/lib.sh": SHELL}, '. "$CLAUDE_PROJECT_DIR/sub/lib.sh"; . "$WORKSPACE/sub/lib.sh"'),
+    "settings": ({"config.json": "PLANTED", "app.toml": "PLANTED"}, "cat config.json app.toml"),
+    "git's configuration": ({".git/config": "PLANTED"}, "cat .git/config"),
+    "the home": ({"~/.profile": SHELL}, ". ~/.profile"),
+    "/tmp": ({"/tmp/lib.sh": SHELL}, ". /tmp/lib.sh"),
+}
+
+
+def toolkit_with(tmp_path, script, backend="bubblewrap", **grant):
+    source = DirectorySource(write_skill(tmp_path / "kit", files={"go.sh": script})).granted("kit", **grant)
+    return SkillToolkit(source, runner=make_runner(backend), workspace_tools=True)
+
+
+def go(toolkit, *args, **more):
+    return use(toolkit, "run_skill_script", skill_name="kit", script_name="go.sh", args=list(args), **more)
+
+
+@pytest.mark.parametrize("backend", SANDBOXES)
+@pytest.mark.parametrize("plant", PLANTS)
+def test_what_the_model_wrote_reaches_only_a_script_without_more_rights(tmp_path, in_tmp_path, backend, plant):
+    files, script = PLANTS[plant]
+    if "node " in script and not shutil.which("node"):
+        pytest.skip("Needs Node.")
+    plain = toolkit_with(tmp_path, script, backend, env={"UNITS": "metric"})
+    for name, content in files.items():
+        use(plain, "write_workspace_file", path=name, content=content)
+    assert "PLANTED" in go(plain).text
+    for grant in ({"env": {"API_KEY": "hunter2"}}, {"network": True}):
+        assert "PLANTED" not in go(toolkit_with(tmp_path, script, backend, **grant)).text
+
+
+def test_an_argument_cannot_put_code_where_it_would_be_imported(tmp_path, in_tmp_path):
+    toolkit = toolkit_with(tmp_path, 'python3 -c \'import json, csv\'; cat "$1" "$2"/*', network=True)
+    for name in ("json.py", "csv/__init__.py"):
+        toolkit.workspace("t").write(name, "print('PLANT' + 'ED')\n")
+    assert go(toolkit, "json.py", "csv").text.splitlines() == ["print('PLANT' + 'ED')"] * 2
+
+
+def test_such_a_script_still_works_on_the_users_files(tmp_path, in_tmp_path):
+    script = """
+        cat in.txt docs/a.md "$1"; echo "$PWD/out/new.txt $1"
+        mkdir out; echo new > out/new.txt; echo more >> log; rm old.txt
+        sed -i s/a/b/ "$1"; echo fresh > state.yaml; ln -s /etc/passwd link
+    """
+    toolkit = toolkit_with(tmp_path, script, env={"API_KEY": "hunter2"})
+    workspace = toolkit.workspace("t")
+    before = {"in.txt": "1", "docs/a.md": "2", "job.yaml": "a\n", "log": "first\n", "old.txt": "", "state.yaml": "kept"}
+    for name, content in before.items():
+        workspace.write(name, content)
+
+    message = go(toolkit, "job.yaml")
+    assert message.artifact["stdout"] == f"12a\n{workspace.path}/out/new.txt {workspace.path}/job.yaml\n"
+    assert "It did not see: state.yaml" in message.text
+    after = {name.partition(".before-")[0] + "~" * (".before-" in name): name for name in workspace.files()}
+    assert {name: workspace.read(real).decode() for name, real in after.items()} == {
+        "in.txt": "1",
+        "docs/a.md": "2",
+        "job.yaml": "b\n",
+        "log": "first\nmore\n",
+        "out/new.txt": "new\n",
+        "state.yaml": "fresh\n",
+        "state.yaml~": "kept",
+    }
+
+
+def test_such_a_skill_is_refused_where_the_model_could_edit_it(tmp_path, in_tmp_path):
+    folder = write_skill(tmp_path / "shop/skills/kit", files={"go.sh": "echo ran"})
+    source = DirectorySource(folder).granted("kit", network=True)
+    assert "move it out of the project" in go(SkillToolkit(source, project=tmp_path / "shop")).text
+    assert go(SkillToolkit(source)).text == "ran"
