@@ -11,7 +11,7 @@ from typing import Any
 from langchain_agent_skills._util.content import sendable
 from langchain_agent_skills.execution.pending import Outcome, PendingRun, Run
 from langchain_agent_skills.execution.request import RunResult
-from langchain_agent_skills.prompts.instructions import script_call
+from langchain_agent_skills.prompts.usage import script_call
 from langchain_agent_skills.skill.files import is_script
 from langchain_agent_skills.skill.usage import Usage
 

@@ -48,6 +48,14 @@ def is_inside_tool_call(runtime: Runtime[Any]) -> bool:
     return info is not None and re.search(r"(?:^|\|)tools:[^|]*\|", info.checkpoint_ns) is not None
 
 
+def agent_place(runtime: Runtime[Any]) -> str:
+    """Tell apart the agents that share one list of messages, in the same way on every worker and in every turn."""
+    info = runtime.execution_info
+    steps = info.checkpoint_ns.split("|")[:-1] if info else []
+    nodes = [step.partition(":")[0] for step in steps if ":" in step]
+    return "|".join([*nodes, ensure_config()["metadata"].get("lc_agent_name") or ""])
+
+
 def wait_for_resume() -> NoReturn:
     """Leave this call unfinished, with no question, so that it starts again when the graph is resumed."""
     raise GraphInterrupt(())

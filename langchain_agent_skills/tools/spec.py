@@ -10,7 +10,7 @@ from langchain_core.messages import ToolMessage
 from langchain_core.runnables import ensure_config
 from langchain_core.tools import BaseTool, ToolException
 from langgraph.prebuilt import ToolRuntime
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from langchain_agent_skills._util.bridge import run_sync
 from langchain_agent_skills._util.content import Content, sendable
@@ -24,7 +24,7 @@ from langchain_agent_skills.tools.order import WorkspaceUse, in_progress
 
 Reply = tuple[Content, dict[str, Any]]
 """What the model gets, and the plain-data artifact that the application gets."""
-Offset = Annotated[int, BeforeValidator(lambda value: value or 0), Field(ge=0, description="To read on after a cut")]
+Offset = Annotated[int, Field(ge=0, description="To read on after a cut")]
 _SCHEMA_KEYS = ("type", "items", "enum", "description")
 _tool_call_id: ContextVar[str | None] = ContextVar("tool_call_id", default=None)
 
@@ -64,6 +64,8 @@ class ToolSpec(Generic[P]):
 
     def parse(self, values: Any) -> P:
         """Validate a call's arguments, or raise a `SkillError` that lists the parameters."""
+        if isinstance(values, dict):  # in a provider's strict mode, null is how a model leaves a parameter out
+            values = {name: value for name, value in values.items() if value is not None}
         try:
             return self.parameters.model_validate(values)
         except ValidationError as error:

@@ -43,7 +43,9 @@ def test_loading_lists_resources_and_scripts(toolkit):
     assert use(toolkit, "load_skill", skill_name="pdf").text == (
         '<skill_instructions name="pdf">\nDo it.\n</skill_instructions>\n'
         "Resources, for read_skill_resource:\n- alias.md\n- forms.md\n- a/b/c/d.xyz\n"
-        "Scripts, for run_skill_script:\n- scripts/check.py"
+        "Scripts, for run_skill_script. Put real values in place of each <...>:\n- scripts/check.py\n"
+        '  {"name": "run_skill_script", "arguments": {"skill_name": "pdf", "script_name": "scripts/check.py", '
+        '"args": []}}'
     )
 
 
