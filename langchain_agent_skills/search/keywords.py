@@ -1,115 +1,147 @@
-"""A BM25 index of names, descriptions and bodies."""
+"""BM25 over names, descriptions and bodies."""
 
-import re
-import string
-import unicodedata
-from collections.abc import Collection, Iterator, Mapping
+import math
+import weakref
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from tantivy import Document, Filter, Index, Occur, Query, SchemaBuilder, TextAnalyzer, TextAnalyzerBuilder, Tokenizer
+from tantivy import Occur, Query, Searcher
 
-from langchain_agent_skills._util.content import sendable
+from langchain_agent_skills._util.bridge import call_maybe_async
+from langchain_agent_skills._util.locks import Lock
+from langchain_agent_skills.search.shards import DiskShard, MemoryShard, Shard
+from langchain_agent_skills.search.words import Term, schema, terms_of
+from langchain_agent_skills.skill.listing import Listing
 from langchain_agent_skills.skill.model import Skill
+from langchain_agent_skills.skill.stored import Library, StoredSkill
 
-# The name and description count five times among the body's words, and a little more in a field of their own.
-_HEAD_REPEATS = 5
-_HEAD_BOOST = 0.3
-_MAX_BODY_CHARACTERS = 50_000  # as much as loading shows
-_MAX_QUERY_CHARACTERS = 4_000
-_UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\u0e00-\u0e7f"
-# Written out twice, not with `+`, which lets the engine skip ahead.
-_OTHER_SCRIPTS = re.compile("([{0}][{0}]*)".format(f"{_UNSPACED}\u0400-\u04ff"))
-_FUNCTION_WORDS = """
-    about after again all also am an and any are as at be because been before being both but by can could did do does
-    doing don each for from had has have having he her here his how if in into is it its just ll me more most my no nor
-    not now of off on once only or other our out over please re same she should so some such than that the their them
-    then there these they this those through to too under until up ve very was we were what when where which while who
-    why will with would you your
-"""
+# A caller with this few of a shard's skills is searched by their keys. Otherwise others' hits are skipped.
+_FEW = 256
+# Words that match this many documents in all are as many as a turn can afford. The commonest, which say least, go.
+_MAX_MATCHES = 40_000
+_LEAST_TERMS = 4
+
+
+@dataclass(frozen=True, slots=True)
+class _Part:
+    """The skills that one listing has in one shard. It stays small, because each tenant may have its own."""
+
+    shard: Shard
+    size: int
+    keys: list[int] | None
+    """Their keys, if they are few."""
+    renamed: Mapping[int, str]
+    """The names of those that were indexed under another, by key."""
 
 
 class KeywordIndex:
-    """Documents by key. Each script has its own field, because each splits into words differently."""
+    """An `Index` of words. A tenant's own skills are never written to disk, and never sway another's ranking."""
 
     def __init__(self) -> None:
-        common = _FUNCTION_WORDS.split()
-        self._analyzers = {
-            "head": _words("english", Filter.custom_stopword([*common, "a", "i", "s", "t"])),
-            "latin": _words("english", Filter.custom_stopword([*common, *string.ascii_lowercase, *string.digits])),
-            "cyrillic": _words("russian", Filter.stopword("russian")),
-            # With no spaces to go by, every character and every pair of them stands for a word.
-            "unspaced": TextAnalyzerBuilder(Tokenizer.ngram(1, 2)).filter(Filter.custom_stopword([" "])).build(),
-        }
-        builder = SchemaBuilder()
-        builder.add_integer_field("key", indexed=True, fast=True)
-        for field in self._analyzers:
-            builder.add_text_field(field, tokenizer_name=field, index_option="freq")
-        self._schema = builder.build()
-        self._index = Index(self._schema)
-        self._index.config_reader("manual")
-        for field, analyzer in self._analyzers.items():
-            self._index.register_tokenizer(field, analyzer)
-        self._keys: set[int] = set()
+        self._on_disk: weakref.WeakKeyDictionary[Library, DiskShard] = weakref.WeakKeyDictionary()
+        self._application = MemoryShard()
+        self._of_tenant: weakref.WeakValueDictionary[str, MemoryShard] = weakref.WeakValueDictionary()
+        self._parts: weakref.WeakKeyDictionary[Listing, list[_Part]] = weakref.WeakKeyDictionary()
+        self._lock = Lock()
 
-    def update(self, add: Mapping[int, Skill], keep: Collection[int]) -> None:
-        """Index those of `add` that are new, and drop every document that is not in `keep`."""
-        new, gone = add.keys() - self._keys, self._keys.difference(keep)
-        if not new and not gone:
-            return
-        writer = self._index.writer(num_threads=2 if len(new) > 200 else 1)
-        for key in gone:
-            writer.delete_documents_by_query(Query.term_query(self._schema, "key", key))
-        for key in new:
-            skill, document = add[key], Document()
-            document.add_integer("key", key)
-            for field, text in _head_fields(f"{skill.name} {skill.description} "):
-                document.add_text(field, text if field == "head" else f"{text} " * _HEAD_REPEATS)
-            for field, text in _fields(skill.instructions[:_MAX_BODY_CHARACTERS]):
-                document.add_text(field, text)
-            writer.add_document(document)
-        writer.commit()
-        writer.wait_merging_threads()
-        self._index.reload()
-        self._keys = (self._keys - gone) | new
+    async def rank(self, listing: Listing, query: str, k: int) -> list[Skill]:
+        """Return the `k` best matches. Equal scores go by name, so that every worker gives the same order."""
+        parts = self._parts.get(listing) or await call_maybe_async(self._add, listing)
+        searchers = [part.shard.searcher for part in parts]
+        scored = []
+        for part, searcher, words in zip(parts, searchers, _queries(searchers, terms_of(query)), strict=True):
+            scored += _best(part, searcher, words, listing.for_model, k)
+        scored.sort(key=lambda pair: (-pair[0], pair[1].name))
+        return [skill for _, skill in scored[:k]]
 
-    def search(self, text: str, visible: Mapping[int, Skill], k: int) -> list[Skill]:
-        """Rank the `visible` documents. The text is only ever words, never query syntax."""
+    def _add(self, listing: Listing) -> list[_Part]:
+        groups: defaultdict[Library | str | None, list[Any]] = defaultdict(list)
+        for skill in listing.for_model.values():
+            library = skill.library if isinstance(skill, StoredSkill) else None
+            groups[skill.tenant or library].append(skill)
+        with self._lock:
+            if listing not in self._parts:
+                self._parts[listing] = [self._part(owner, skills) for owner, skills in groups.items()]
+            return self._parts[listing]
+
+    def _part(self, owner: Library | str | None, skills: list[Any]) -> _Part:
+        shard: DiskShard | MemoryShard
+        renamed = {}
+        if isinstance(owner, Library):
+            shard = self._on_disk.setdefault(owner, DiskShard(owner))
+            shard.follow(owner)
+            renamed = {skill.key: skill.name for skill in skills if skill.name != skill.scanned_name}
+        else:
+            shard = self._application if owner is None else self._tenant_shard(owner)
+            shard.add(skills)
+        is_few = len(skills) <= min(_FEW, shard.searcher.num_docs // 8)
+        keys = [shard.key_of(skill) or 0 for skill in skills] if is_few else None
+        return _Part(shard, len(skills), keys, renamed)
+
+    def _tenant_shard(self, tenant: str) -> MemoryShard:
+        shard = self._of_tenant.get(tenant)
+        if shard is None:
+            shard = self._of_tenant[tenant] = MemoryShard()
+        return shard
+
+
+def _queries(searchers: Sequence[Searcher], terms: list[Term]) -> Iterator[Query]:
+    """Yield a query for each shard, weighted as if they were all one index, so that their scores compare."""
+    sizes = [searcher.num_docs for searcher in searchers]
+    counts = {term: [searcher.doc_freq(term.field, term.word) for searcher in searchers] for term in terms}
+    totals = {term: sum(counts[term]) for term in terms}
+    chosen = _affordable(totals)
+    for number, size in enumerate(sizes):
         clauses = []
-        for field, part in _head_fields(text[:_MAX_QUERY_CHARACTERS]):
-            for term in dict.fromkeys(self._analyzers[field].analyze(part)):
-                clause = Query.term_query(self._schema, field, term, "freq")
-                clauses.append((Occur.Should, Query.boost_query(clause, _HEAD_BOOST) if field == "head" else clause))
-        query, searcher = Query.boolean_query(clauses), self._index.searcher()
-        limit = k + 5
-        while True:
-            hits = searcher.search(query, limit, count=False).hits
-            keys: list[Any] = searcher.fast_field_values("key", [address for _, address in hits])
-            ranked = [(-round(hit[0], 3), visible[key]) for hit, key in zip(hits, keys, strict=True) if key in visible]
-            # Go on past a tie, so that every worker puts the same skills in the same order.
-            if len(hits) < limit or (len(ranked) >= k and ranked[k - 1][0] < -round(hits[-1][0], 3)):
-                return [skill for _, skill in sorted(ranked, key=lambda pair: (pair[0], pair[1].name))[:k]]
-            limit *= 8
+        for term in chosen:
+            weight = term.weight
+            if len(sizes) > 1:
+                weight *= _rarity(totals[term], sum(sizes)) / _rarity(counts[term][number], size)
+            clause = Query.term_query(schema(), term.field, term.word, "freq")
+            clauses.append((Occur.Should, clause if weight == 1 else Query.boost_query(clause, weight)))
+        yield Query.boolean_query(clauses)
 
 
-def _words(language: str, stopwords: Filter) -> TextAnalyzer:
-    builder = TextAnalyzerBuilder(Tokenizer.simple())
-    for step in (Filter.remove_long(60), Filter.lowercase(), stopwords, Filter.ascii_fold(), Filter.stemmer(language)):
-        builder = builder.filter(step)
-    return builder.build()
+def _affordable(matches: Mapping[Term, int]) -> list[Term]:
+    chosen: list[Term] = []
+    spent = 0
+    for term in sorted(filter(matches.get, matches), key=lambda term: matches[term] / term.weight):
+        spent += matches[term]
+        if spent > _MAX_MATCHES and len(chosen) >= _LEAST_TERMS:
+            break
+        chosen.append(term)
+    return chosen
 
 
-def _head_fields(text: str) -> Iterator[tuple[str, str]]:
-    for field, part in _fields(unicodedata.normalize("NFKC", sendable(text))):
-        yield field, part
-        if field == "latin":
-            yield "head", part
+def _rarity(matches: int, documents: int) -> float:
+    """BM25's inverse document frequency."""
+    return math.log(1 + (max(documents - matches, 0) + 0.5) / (matches + 0.5))
 
 
-def _fields(text: str) -> list[tuple[str, str]]:
-    parts = [text] if text.isascii() else _OTHER_SCRIPTS.split(text)
-    fields = {
-        "latin": parts[::2],
-        "cyrillic": [run for run in parts[1::2] if run[0] <= "\u04ff"],
-        "unspaced": [run for run in parts[1::2] if run[0] > "\u04ff"],
-    }
-    return [(field, " ".join(words)) for field, words in fields.items() if words]
+def _best(
+    part: _Part, searcher: Searcher, query: Query, visible: Mapping[str, Skill], k: int
+) -> list[tuple[float, Skill]]:
+    """Return at least the `k` best of the part's skills, with their scores."""
+    limit = k + 5
+    if part.keys is None:
+        limit = limit * max(searcher.num_docs, part.size) // part.size
+    else:
+        among = Query.const_score_query(Query.term_set_query(schema(), "key", part.keys), 0)
+        query = Query.boolean_query([(Occur.Must, among), (Occur.Must, query)])
+    while True:
+        hits = searcher.search(query, min(limit, searcher.num_docs + 1), count=False).hits
+        keys: list[Any] = searcher.fast_field_values("key", [address for _, address in hits])
+        found: list[tuple[float, Skill]] = []
+        for (exact_score, _), key in zip(hits, keys, strict=True):
+            score = round(exact_score, 3)
+            if len(found) >= k and score < found[-1][0]:
+                return found
+            skill = visible.get(part.renamed.get(key) or part.shard.name_of(key) or "")
+            if skill is not None and part.shard.key_of(skill) == key:
+                found.append((score, skill))
+        # A tie is followed to its end, unless workers share the index, and so break it alike.
+        if len(hits) < limit or (len(found) >= k and isinstance(part.shard, DiskShard)):
+            return found
+        limit *= 8

@@ -2,8 +2,8 @@
 
 import os
 from bisect import bisect_left
-from collections import ChainMap, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections import ChainMap
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from operator import attrgetter
 from pathlib import Path
@@ -12,7 +12,7 @@ from typing import Any
 from langchain_agent_skills.skill.diagnostic import Diagnostic
 from langchain_agent_skills.skill.model import Skill
 
-_name = attrgetter("name")
+_name, _location = attrgetter("name"), attrgetter("location")
 
 
 class Listing:
@@ -33,22 +33,22 @@ class Listing:
         return len(self.skills)
 
     @cached_property
-    def by_name(self) -> "SkillsByName":
+    def by_name(self) -> "SkillMap":
         """The first skill of each name."""
         if len(set(map(_name, self.skills))) == len(self.skills):
-            return SkillsByName(self.skills)
+            return SkillMap(self.skills, _name)
         first: dict[str, Skill] = {}
         for skill in self.skills:
             first.setdefault(skill.name, skill)
-        return SkillsByName(tuple(first.values()))
+        return SkillMap(tuple(first.values()), _name)
 
     @cached_property
-    def for_model(self) -> "SkillsByName":
+    def for_model(self) -> "SkillMap":
         """Those of `by_name` that a model may load by itself."""
         allowed = [skill for skill in self.by_name.values() if not skill.user_only]
         if len(allowed) == len(self.by_name):
             return self.by_name
-        return SkillsByName(tuple(allowed))
+        return SkillMap(tuple(allowed), _name)
 
     @property
     def may_have_scripts(self) -> bool:
@@ -57,21 +57,19 @@ class Listing:
 
     def at(self, folder: Path) -> Skill | None:
         """Return the listed skill whose folder this is, or None."""
-        return next((skill for skill in self._by_parent.get(str(folder.parent), ()) if skill.path == folder), None)
+        return self._by_folder.get(str(folder))
 
     def siblings_of(self, skill: Skill) -> list[Skill]:
         """Return the other listed skills whose folders are beside this one's."""
-        if skill.path is None:
+        if not skill.location:
             return []
-        return [other for other in self._by_parent.get(str(skill.path.parent), ()) if other.path != skill.path]
+        parent = os.path.join(os.path.dirname(skill.location), "")
+        below = self._by_folder.starting_with(parent)
+        return [s for s in below if os.sep not in s.location[len(parent) :] and s.location != skill.location]
 
     @cached_property
-    def _by_parent(self) -> Mapping[str, list[Skill]]:
-        children = defaultdict(list)
-        for skill in self.by_name.values():
-            if skill.path is not None:
-                children[os.path.dirname(skill.path)].append(skill)
-        return children
+    def _by_folder(self) -> "SkillMap":
+        return SkillMap(tuple(filter(_location, self.by_name.values())), _location)
 
     @cached_property
     def _script_holders(self) -> list[Skill]:
@@ -82,25 +80,25 @@ class Listing:
         return [skill for skill in self.skills if skill.has_script_files]
 
 
-class SkillsByName(Mapping[str, Skill]):
-    """Skills with distinct names, in their listing's order.
+class SkillMap(Mapping[str, Skill]):
+    """Skills by name or by folder, in their listing's order.
 
-    A name is found by bisection. A dict for each of thousands of tenants would take ten times the memory.
+    A key is found by bisection. A dict for each of thousands of tenants would take ten times the memory.
     """
 
-    def __init__(self, skills: tuple[Skill, ...]) -> None:
-        self._skills = skills
-        ordered = tuple(sorted(skills, key=_name))
+    def __init__(self, skills: tuple[Skill, ...], text_of: Callable[[Skill], str]) -> None:
+        self._skills, self._text_of = skills, text_of
+        ordered = tuple(sorted(skills, key=text_of))
         self._ordered = skills if ordered == skills else ordered
 
-    def __getitem__(self, name: str) -> Skill:
-        place = bisect_left(self._ordered, str(name), key=_name)
-        if place == len(self._ordered) or self._ordered[place].name != name:
-            raise KeyError(name)
+    def __getitem__(self, key: str) -> Skill:
+        place = bisect_left(self._ordered, str(key), key=self._text_of)
+        if place == len(self._ordered) or self._text_of(self._ordered[place]) != key:
+            raise KeyError(key)
         return self._ordered[place]
 
     def __iter__(self) -> Iterator[str]:
-        return map(_name, self._skills)
+        return map(self._text_of, self._skills)
 
     def __len__(self) -> int:
         return len(self._skills)
@@ -108,6 +106,11 @@ class SkillsByName(Mapping[str, Skill]):
     def __or__(self, more: dict[str, Skill]) -> Mapping[str, Skill]:
         layers: list[Any] = [more, self]
         return ChainMap(*layers)
+
+    def starting_with(self, prefix: str) -> tuple[Skill, ...]:
+        """Return the skills whose keys start with `prefix`."""
+        first, end = (bisect_left(self._ordered, key, key=self._text_of) for key in (prefix, prefix + "\U0010ffff"))
+        return self._ordered[first:end]
 
     def values(self) -> tuple[Skill, ...]:  # type: ignore[override]
         """Return the skills, without looking each up."""

@@ -3,7 +3,7 @@
 import copy
 import hashlib
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Any, Self, TypeVar, overload
@@ -90,6 +90,8 @@ class Skill:
     """The folder of every skill in `shared_root`, this one's included, whether it is listed, shadowed or skipped."""
     plugin: str | None = None
     """The name of its plugin, whose folder is then `shared_root`."""
+    confirm: Callable[["Skill"], Awaitable["Skill | None"]] | None = None
+    """How its source answers `confirmed`, if the source's listing can be out of date."""
     grant: Grant = _NO_GRANT
     """What the application allows its runs. Set by `SkillSource.granted`."""
     resources: dict[str, str | bytes | SkillFunction] = field(default_factory=dict)
@@ -110,9 +112,9 @@ class Skill:
         return skill_html(self)
 
     @property
-    def text_hash(self) -> int:
-        """Equal, within one process, for skills with the same name, description and instructions."""
-        return hash((self.name, self.description, vars(self)["instructions"]))
+    def location(self) -> str:
+        """`path` as text. Empty for a skill with no folder."""
+        return str(self.path or "")
 
     @property
     def when_to_use(self) -> str:
@@ -250,9 +252,15 @@ class Skill:
         parts = (text, fixed, sorted(self.scripts))
         return "sha256:" + hashlib.sha256(ascii(parts).encode()).hexdigest()
 
+    async def confirmed(self) -> "Skill | None":
+        """Return the skill as its origin has it now, or None if it is gone. Called before each load, read and run."""
+        if self.confirm is not None:
+            return await self.confirm(self)
+        return self if await self.still_exists() else None
+
     async def still_exists(self) -> bool:
-        """Ask the origin whether the skill is still there. It is called before each load, read and run."""
-        return True
+        """Ask the origin whether the skill is still there."""
+        return self.confirm is None or await self.confirm(self) is not None
 
     async def fetch(self, name: str | None = None) -> None:
         """Make sure that the file `name`, or else every file, is present under `path`."""

@@ -1,57 +1,87 @@
 """The one-method base of all sources, and the decorators that it hands out."""
 
 import inspect
+import itertools
 import logging
 import os
 import pickle
-import time
+import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Hashable, Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Awaitable, Callable, Hashable, Iterable, Iterator, Mapping
 from typing import Any
 
+from cachetools import TTLCache
 from langgraph.runtime import Runtime, get_runtime
 from langgraph.store.base import BaseStore
 
 from langchain_agent_skills._util.bridge import call_maybe_async
+from langchain_agent_skills._util.locks import Lock
 from langchain_agent_skills._util.lru import LRU
 from langchain_agent_skills.errors import ConfigurationError, SourceError
-from langchain_agent_skills.skill.diagnostic import Diagnostic
 from langchain_agent_skills.skill.grant import Secrets, make_grant
 from langchain_agent_skills.skill.listing import Listing
 from langchain_agent_skills.skill.model import Skill
+from langchain_agent_skills.sources.asker import Asker, current_asker
+from langchain_agent_skills.sources.changes import first_of_each_name, joined, with_grant
+from langchain_agent_skills.sources.derived import MAX_CALLERS, Derived, SameSkills, room_for_views
 
 logger = logging.getLogger("langchain_agent_skills")
 SkillFilter = Callable[[Skill, Runtime[Any]], bool | Awaitable[bool]]
+CallerTest = Callable[[Runtime[Any]], bool | Awaitable[bool]]
+_NOTHING = Listing()
 
 
 class SkillSource(ABC):
-    """Where skills come from. Subclass it and write `get_skills`."""
+    """Where skills come from. Subclass it and write `get_skills`.
+
+    The other methods each return a new source and leave this one as it is. `a + b` has the skills of both.
+
+    Example:
+        ```python
+        class TeamSkills(SkillSource):
+            def get_skills(self, runtime):
+                return [Skill(row.name, row.description, row.text) for row in rows_of(runtime.context.team)]
+
+        toolkit = SkillToolkit(TeamSkills().cached(60) + DirectorySource("skills"))
+        ```
+    """
 
     @abstractmethod
     def get_skills(self, runtime: Runtime[Any]) -> Iterable[Skill] | Awaitable[Iterable[Skill]]:
-        """Return this caller's skills. It may be sync or async, and is called before every model and tool call."""
+        """Return this caller's skills. It may be sync or async, and is called before every model and tool call.
+
+        Return the same `Skill` objects while nothing has changed, and the catalog and index are not made again.
+
+        Args:
+            runtime: LangGraph's runtime, with the caller's `context` and `store`.
+        """
 
     def __add__(self, other: "SkillSource") -> "SkillSource":
         return Combined(self, other) if isinstance(other, SkillSource) else NotImplemented
 
     def filtered(self, predicate: SkillFilter) -> "SkillSource":
-        """Keep the skills for which `predicate(skill, runtime)` holds, asked anew at each call."""
+        """Keep the skills that a caller may see. To that caller, the others do not exist.
+
+        Args:
+            predicate: A sync or async function of the skill and the runtime, asked for each skill at each call.
+                If it raises, the call ends with a `ConfigurationError`.
+        """
         return _Filtered(self, predicate)
 
     def only(self, *names: str) -> "SkillSource":
         """Keep the skills with these names. Unlike a predicate, this costs nothing at each call."""
-        return _Mapped(self, lambda listing: Listing((s for s in listing if s.name in names), listing.diagnostics))
+        kept = frozenset(names)
+        return _Mapped(self, lambda listing: Listing((s for s in listing if s.name in kept), listing.diagnostics))
 
     def deduplicated(self) -> "SkillSource":
         """Keep the first skill of each name, with a diagnostic for each different one that it shadows."""
-        return _Mapped(self, _first_of_each_name)
+        return _Mapped(self, first_of_each_name)
 
     def prefixed(self, prefix: str) -> "SkillSource":
-        """Rename each skill to `prefix-name`."""
+        """Rename each skill to `prefix-name`, to keep it apart from another source's of that name."""
 
         def rename(listing: Listing) -> Listing:
-            return Listing((replace(s, name=f"{prefix}-{s.name}") for s in listing), listing.diagnostics)
+            return Listing((s.with_changes(name=f"{prefix}-{s.name}") for s in listing), listing.diagnostics)
 
         return _Mapped(self, rename)
 
@@ -66,41 +96,75 @@ class SkillSource(ABC):
         env: Mapping[str, str] | None = None,
         read: Iterable[str | os.PathLike[str]] = (),
         home: bool = False,
+        when: CallerTest | None = None,
+        tenants: bool = False,
     ) -> "SkillSource":
-        """Give the skill `name` packages, hosts, secrets, settings, more paths to read, or a lasting home."""
+        """Allow one skill's runs more than the sandbox does by default. Grants for the same skill add up.
+
+        Args:
+            name: The skill's name in this source. If no skill has it, there is a diagnostic.
+            packages: Python requirements to install for it.
+            npm: npm packages to install for it.
+            network: Hosts that it may reach, such as `api.example.com`, `*.example.org` or `127.0.0.1:8000`.
+                True gives it the whole network.
+            secrets: Credentials by variable name, or a function of the runtime that returns them.
+                With hosts, the run sees only a stand-in.
+            env: Plain settings by variable name.
+            read: More files and folders that it may read.
+            home: Whether its `HOME` lasts across a tenant's conversations.
+            when: A sync or async function of the runtime. Only callers for whom it is true get the grant.
+            tenants: Whether a tenant's own skill of this name gets the grant too. Anyone who can upload
+                a skill can then use what is granted.
+
+        Raises:
+            ConfigurationError: A host, a variable or a secret is not valid, or `when` is not a function.
+
+        Example:
+            ```python
+            source.granted("weather", network=["api.example.com"], when=lambda runtime: runtime.context.is_paying)
+            ```
+        """
+        if when is not None and not callable(when):
+            raise ConfigurationError(f"granted({name!r}) needs a function of the runtime as `when`.")
         grant = make_grant(
             name, packages=packages, npm=npm, network=network, secrets=secrets, env=env, read=read, home=home
         )
-
-        def widen(listing: Listing) -> Listing:
-            if (chosen := listing.by_name.get(name)) is None:
-                unused = Diagnostic("warning", f"No skill named {name!r} took its grant.", "Check the name.")
-                return Listing(listing, (*listing.diagnostics, unused))
-            return Listing(
-                (replace(s, grant=s.grant | grant) if s is chosen else s for s in listing), listing.diagnostics
-            )
-
-        return _Mapped(self, widen)
+        return _Mapped(self, with_grant(name, grant, tenants=tenants), when)
 
     def cached(self, ttl: float = 60, *, key: Callable[[Runtime[Any]], Hashable] | None = None) -> "SkillSource":
         """Ask this source at most once in `ttl` seconds for each caller.
 
-        Callers differ when their context, user, store or thread does. `key(runtime)` replaces that rule.
+        Args:
+            ttl: How long an answer is served.
+            key: A function of the runtime that tells callers apart. By default they differ when their context,
+                user, store or thread does. Tenants never share an answer, whatever it returns.
         """
         return _Cached(self, ttl, key or _caller)
 
 
 def origins_in(source: SkillSource) -> list[SkillSource]:
     """Return the sources that `source` is made of, without their decorators."""
+    return [part for part in _parts_of(source) if not isinstance(part, Combined | _Mapped | _Filtered | _Cached)]
+
+
+def forget_tenant(source: SkillSource, tenant: str) -> None:
+    """Drop what every `.cached()` in `source` holds for `tenant`."""
+    for part in _parts_of(source):
+        if isinstance(part, _Cached):
+            part.forget(tenant)
+
+
+def _parts_of(source: SkillSource) -> Iterator[SkillSource]:
+    yield source
     if isinstance(source, Combined):
-        return [origin for part in source._sources for origin in origins_in(part)]
-    if isinstance(source, _Mapped | _Filtered | _Cached):
-        return origins_in(source._source)
-    return [source]
+        for part in source._sources:
+            yield from _parts_of(part)
+    elif isinstance(source, _Mapped | _Filtered | _Cached):
+        yield from _parts_of(source._source)
 
 
 def current_runtime(context: Any = None, store: BaseStore | None = None) -> Runtime[Any]:
-    """The running graph's runtime, or an empty one outside a graph. Another `context` is another caller."""
+    """Return the running graph's runtime, or an empty one outside a graph. Another `context` is another caller."""
     try:
         running = get_runtime() or Runtime()
     except (RuntimeError, KeyError):
@@ -122,13 +186,10 @@ async def list_source(source: SkillSource, runtime: Runtime[Any]) -> Listing:
         return skills
     if inspect.isgenerator(skills):
         skills = await call_maybe_async(tuple, skills)
-    return _listing_of(source, tuple(skills))
-
-
-def _listing_of(source: SkillSource, skills: tuple[Skill, ...], diagnostics: tuple[Diagnostic, ...] = ()) -> Listing:
-    """Return the same `Listing` whenever a source gives the same skill objects."""
-    memo: LRU[Listing] = vars(source).setdefault("_listings", LRU())
-    return memo.get_or_make((skills, diagnostics), lambda: Listing(skills, diagnostics))
+    if "_same_skills" not in vars(source):  # a subclass need not call our `__init__`
+        vars(source)["_same_skills"] = SameSkills()
+    same: SameSkills = vars(source)["_same_skills"]
+    return same.listing_of(tuple(skills))
 
 
 class Combined(SkillSource):
@@ -136,79 +197,64 @@ class Combined(SkillSource):
 
     def __init__(self, *sources: SkillSource) -> None:
         self._sources = sources
-        self._joined: LRU[Listing] = LRU()
+        self._joined = Derived()
 
     async def get_skills(self, runtime: Runtime[Any]) -> Listing:
-        parts: list[Listing | str] = []
+        """Return the skills of those that answer.
+
+        Raises:
+            SourceError: Every source failed.
+        """
+        listings, failures = [], []
         for source in self._sources:
             try:
-                parts.append(await list_source(source, runtime))
+                listings.append(await list_source(source, runtime))
             except ConfigurationError:
                 raise
+            except SourceError as error:
+                failures.append(str(error))
             except Exception as error:
-                parts.append(str(error) if isinstance(error, SourceError) else f"{type(source).__name__}: {error!r}.")
-        if parts and all(isinstance(part, str) for part in parts):
-            raise SourceError(" ".join(map(str, parts)))
-        return self._joined.get_or_make(tuple(parts), lambda: _join(parts))
-
-
-def _join(parts: list[Listing | str]) -> Listing:
-    listings = [part for part in parts if isinstance(part, Listing)]
-    failures = [Diagnostic("error", part, "Its skills are left out.") for part in parts if isinstance(part, str)]
-    for failure in failures:
-        logger.warning("%s", failure)
-    diagnostics = [*failures, *(diagnostic for listing in listings for diagnostic in listing.diagnostics)]
-    return Listing((skill for listing in listings for skill in listing), diagnostics)
+                failures.append(f"{type(source).__name__}: {error!r}.")
+        if failures and not listings:
+            raise SourceError(" ".join(failures))
+        if not listings:
+            return _NOTHING
+        return self._joined.get(listings, lambda: joined(listings, failures), tuple(failures))
 
 
 class _Mapped(SkillSource):
-    """Applies a change that does not depend on the caller, once for each listing."""
+    """Applies a change once for each listing, for the callers that pass `when`."""
 
-    def __init__(self, source: SkillSource, change: Callable[[Listing], Listing]) -> None:
-        self._source, self._change = source, change
-        self._changed: LRU[Listing] = LRU()
+    def __init__(
+        self, source: SkillSource, change: Callable[[Listing], Listing], when: CallerTest | None = None
+    ) -> None:
+        self._source, self._change, self._when = source, change, when
+        self._changed = Derived()
 
     async def get_skills(self, runtime: Runtime[Any]) -> Listing:
         listing = await list_source(self._source, runtime)
-        return self._changed.get_or_make(listing, lambda: self._change(listing))
-
-
-def _first_of_each_name(listing: Listing) -> Listing:
-    if len(listing.by_name) == len(listing):
-        return listing
-    winners: dict[str, Skill] = {}
-    diagnostics = list(listing.diagnostics)
-    # A server chooses its skills' names, so it may never take one from the application, wherever it is listed.
-    for skill in sorted(listing, key=lambda skill: skill.needs_approval):
-        winner = winners.setdefault(skill.name, skill)
-        if winner is skill or (skill.path and skill.path == winner.path):
-            continue
-        outcome = "shadowed by"
-        if skill.needs_approval:
-            qualified = f"{skill.origin}/{skill.name}"
-            winners.setdefault(qualified, replace(skill, name=qualified))
-            outcome = f"listed as {qualified!r} beside"
-        message = f"{skill.name!r} from {_place(skill)} is {outcome} the one from {_place(winner)}."
-        diagnostics.append(Diagnostic("warning", message, "Use `prefixed()` to keep them apart.", skill.path))
-    return Listing(winners.values(), diagnostics)
-
-
-def _place(skill: Skill) -> str:
-    return str(skill.origin or skill.path or "code")
+        try:
+            applies = self._when is None or await call_maybe_async(self._when, runtime)
+        except Exception as error:
+            raise callback_error("A grant's `when`", error, runtime) from error
+        return self._changed.get([listing], lambda: self._change(listing)) if applies else listing
 
 
 class _Filtered(SkillSource):
     def __init__(self, source: SkillSource, predicate: SkillFilter) -> None:
         self._source, self._predicate = source, predicate
+        self._views: weakref.WeakKeyDictionary[Listing, LRU[Listing]] = weakref.WeakKeyDictionary()
 
     async def get_skills(self, runtime: Runtime[Any]) -> Listing:
         listing = await list_source(self._source, runtime)
         try:
-            verdicts = await call_maybe_async(self._judge, listing, runtime)
+            kept = bytes(map(bool, await call_maybe_async(self._judge, listing, runtime)))
         except Exception as error:
             raise callback_error("A skill filter", error, runtime) from error
-        kept = tuple(skill for skill, verdict in zip(listing, verdicts, strict=True) if verdict)
-        return _listing_of(self, kept, listing.diagnostics)
+        if listing not in self._views:
+            self._views[listing] = LRU(room_for_views(len(listing)))
+        views = self._views[listing]
+        return views.get_or_make(kept, lambda: Listing(itertools.compress(listing, kept), listing.diagnostics))
 
     def _judge(self, listing: Listing, runtime: Runtime[Any]) -> list[Any] | Awaitable[list[Any]]:
         verdicts = [self._predicate(skill, runtime) for skill in listing]
@@ -226,15 +272,28 @@ async def _settled(verdicts: list[Any]) -> list[Any]:
 
 class _Cached(SkillSource):
     def __init__(self, source: SkillSource, ttl: float, key: Callable[[Runtime[Any]], Hashable]) -> None:
-        self._source, self._ttl, self._key = source, ttl, key
-        self._entries: LRU[tuple[float, Listing]] = LRU(1024)
+        self._source, self._key = source, key
+        self._answers: TTLCache[tuple[Asker, Hashable], Listing] = TTLCache(MAX_CALLERS, ttl)
+        self._erasures = 0
+        self._lock = Lock()
 
     async def get_skills(self, runtime: Runtime[Any]) -> Listing:
-        key = self._key(runtime)
-        entry = self._entries.get(key)
-        if entry is None or time.monotonic() - entry[0] >= self._ttl:
-            entry = self._entries.put(key, (time.monotonic(), await list_source(self._source, runtime)))
-        return entry[1]
+        key = current_asker(), self._key(runtime)
+        with self._lock:
+            listing, erasures = self._answers.get(key), self._erasures
+        if listing is None:
+            listing = await list_source(self._source, runtime)
+            with self._lock:
+                if erasures == self._erasures:  # or the answer may hold what was erased meanwhile
+                    self._answers[key] = listing
+        return listing
+
+    def forget(self, tenant: str) -> None:
+        with self._lock:
+            self._erasures += 1
+            for key in [key for key in self._answers if key[0].tenant == tenant]:
+                self._answers.pop(key, None)
+            self._answers.expire()
 
 
 def _caller(runtime: Runtime[Any]) -> Hashable:

@@ -1,6 +1,7 @@
 """Skills in a local folder, kept up to date as it is edited."""
 
 import os
+import threading
 import time
 import warnings
 from pathlib import Path
@@ -14,30 +15,50 @@ from langchain_agent_skills.errors import SourceError
 from langchain_agent_skills.skill.diagnostic import Diagnostic
 from langchain_agent_skills.skill.listing import Listing
 from langchain_agent_skills.sources.base import SkillSource, logger
+from langchain_agent_skills.sources.folders import stamp
 from langchain_agent_skills.sources.remote import public_url
-from langchain_agent_skills.sources.scan import Scan, stamp
+from langchain_agent_skills.sources.scan import Scan
 from langchain_agent_skills.sources.watch import Watcher
 
 _FRESH_SECONDS = 1.0
-# Below this many paths, comparing time stamps takes about a millisecond, and works on network drives too.
-_WATCH_ABOVE = 500
+_SWEEP_SECONDS = 60.0
 
 
 class DirectorySource(SkillSource):
-    """Every skill at or below `path`, which is a folder or one `SKILL.md`. Edits show within two seconds."""
+    """Every skill at or below a local folder. Edits show within two seconds.
+
+    A library of over 200 skills keeps its parsed entries and its search index in the cache,
+    so a new process only compares time stamps.
+
+    Args:
+        path: A folder of skills at any depth, a plugin, one skill's folder, or one `SKILL.md`.
+
+    Raises:
+        SourceError: There is nothing at `path`.
+
+    Example:
+        ```python
+        toolkit = SkillToolkit(DirectorySource("skills").granted("weather", network=["api.example.com"]))
+        ```
+    """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).expanduser().absolute()
-        if not self.path.exists():
+        if not os.path.exists(self.path):
             place = public_url(os.fspath(path)) if "://" in os.fspath(path) else self.path
             raise SourceError(f"There is no skill folder at {place}.")
         self._scan: Scan | None = None
+        self._identity: object = None
+        self._scanned: Listing | None = None
         self._listing = Listing()
-        self._fresh_until = 0.0
-        self._watcher: Watcher | None = None
+        self._fresh_until = self._sweep_at = 0.0
+        self._swept: set[str] = set()
+        self._watcher = Watcher()
         self._lock = Lock()
+        self._is_updating = False
 
     async def get_skills(self, runtime: Runtime[Any]) -> Listing:
+        """Return the skills as they are now. They are the same for every caller."""
         if time.monotonic() >= self._fresh_until:
             await call_maybe_async(self._refresh)
         return self._listing
@@ -47,33 +68,46 @@ class DirectorySource(SkillSource):
             started = time.monotonic()
             if started < self._fresh_until:
                 return
-            previous = self._scan
-            if previous is None or self._has_changed(previous):
-                self._scan = Scan(self.path, previous)
-                if previous is None or self._scan.listing is not previous.listing:
-                    self._listing = self._report(self._scan.listing)
+            listing = self._current_scan().listing
+            if listing is not self._scanned:
+                self._scanned, self._listing = listing, self._report(listing)
             self._fresh_until = min(time.monotonic(), started + _FRESH_SECONDS / 2) + _FRESH_SECONDS
 
-    def _has_changed(self, scan: Scan) -> bool:
-        root = str(self.path)
-        if stamp(root) != scan.stamps[root]:
-            self._watcher = None  # the folder may have been replaced, and its watch gone with it
-            return True
-        if len(scan.stamps) > _WATCH_ABOVE:
-            # Set here, not at the first scan, so that a short-lived program never pays for a watch.
-            real = os.path.realpath(root)
-            paths = sorted({real, *(target for target in scan.linked if not target.startswith(real + os.sep))})
-            if self._watcher is None or self._watcher.paths != paths:
-                self._watcher = Watcher(paths)
-            elif self._watcher.is_quiet:
-                return False
-            self._watcher.reset()
-        return not scan.is_current()
+    def _current_scan(self) -> Scan:
+        # The folder may have been replaced, or a link to it aimed elsewhere, and no watch tells of that.
+        known = stamp(str(self.path))
+        identity = os.path.realpath(self.path), known and known[0]
+        # An update that a fork or an error cut short has lost its events.
+        scan = self._scan if identity == self._identity and not self._is_updating else None
+        self._is_updating = True
+        if scan is None:
+            self._watcher = Watcher()
+            scan = Scan(self.path, keep=True, look_above=True, watch=self._watcher.add)
+            self._sweep_at = time.monotonic() + _SWEEP_SECONDS
+        else:
+            touched = self._watcher.touched()
+            if touched is not None:
+                touched.update(self._sweep(scan))
+            scan.update(touched)
+        self._scan, self._identity, self._is_updating = scan, identity, False
+        return scan
+
+    def _sweep(self, scan: Scan) -> list[str]:
+        """Compare every time stamp now and then, on a thread, and return what the last sweep found.
+
+        No watch hears of an edit that another machine makes on a network drive.
+        """
+        if time.monotonic() >= self._sweep_at:
+            self._sweep_at = time.monotonic() + _SWEEP_SECONDS
+            threading.Thread(target=lambda: self._swept.update(scan.stale_folders()), daemon=True).start()
+        return [self._swept.pop() for _ in range(len(self._swept))]
 
     def _report(self, listing: Listing) -> Listing:
-        for diagnostic in listing.diagnostics:
-            if diagnostic.level == "error" and diagnostic not in self._listing.diagnostics:
-                logger.warning("%s", diagnostic)
+        if listing.diagnostics is not self._listing.diagnostics:
+            reported = set(self._listing.diagnostics)
+            for diagnostic in listing.diagnostics:
+                if diagnostic.level == "error" and diagnostic not in reported:
+                    logger.warning("%s", diagnostic)
         if listing.skills:
             return listing
         empty = Diagnostic("warning", "No skill was found here.", "A skill is a folder with a SKILL.md.", self.path)

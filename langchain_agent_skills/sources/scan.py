@@ -1,152 +1,235 @@
-"""Finding the skills below a folder."""
+"""Finding the skills below a folder, at the cost of what has changed."""
 
 import os
-from collections import defaultdict, deque
-from collections.abc import Iterator
-from dataclasses import replace
+from bisect import bisect_left
+from collections import deque
+from collections.abc import Callable, Collection, Iterable, Iterator
+from operator import attrgetter
 from pathlib import Path
+from typing import Any
 
 from langchain_agent_skills.skill.diagnostic import Diagnostic
-from langchain_agent_skills.skill.files import WORKSPACE_SUFFIX, is_environment, is_searched
 from langchain_agent_skills.skill.listing import Listing
 from langchain_agent_skills.skill.model import Skill
-from langchain_agent_skills.skill.parsing import Parsed, read_skills
+from langchain_agent_skills.skill.stored import Library, StoredSkill
+from langchain_agent_skills.sources.entries import Entry, cache_of, load_entries, read_entries, save_entries
+from langchain_agent_skills.sources.folders import Look, Note, look_at, stamp
+from langchain_agent_skills.sources.plugins import Plugin, is_within, plugins_above
+from langchain_agent_skills.sources.traits import Traits
 
-Stamp = tuple[int, int, int] | None
-_Version = tuple[str, Stamp, bool]  # a SKILL.md, its stamp, and whether there are files beside it
+__all__ = ["Scan", "stamp"]
 
-
-def stamp(path: str) -> Stamp:
-    """A value that changes when the file, or the folder's list of entries, does."""
-    try:
-        status = os.stat(path)
-    except OSError:
-        return None
-    return status.st_ino, status.st_size, max(status.st_mtime_ns, status.st_ctime_ns)
+# Up to this many skills, reading them all takes less time than opening an index.
+_STORED_ABOVE = 200
+# Saving costs as much as the library is large. A few edits are cheaper to read again at each start.
+_SAVE_AT_SHARE = 0.02
+_name = attrgetter("name")
 
 
 class Scan:
-    """One pass over a folder, or over one `SKILL.md`. Files unchanged since `previous` are not read again."""
+    """The skills at or below `root`, which is a folder or one `SKILL.md`.
 
-    def __init__(self, root: Path, previous: "Scan | None" = None, *, shared: bool = False, keep: bool = False) -> None:
-        self.stamps: dict[str, Stamp] = {str(root): stamp(str(root))}
-        self.linked: list[str] = []
-        """Where the links that were followed lead."""
-        self._problems: list[Diagnostic] = []
-        if root.is_file():
-            file = root.resolve() if root.resolve().name.lower() == "skill.md" else root.parent.resolve() / root.name
-            folders = {self._version(str(file), has_files=True): file.parent}
-        else:
-            folders = dict(self._walk(os.path.realpath(root)))
-        self._read: dict[_Version, Parsed] = _read_changed(folders, previous._read if previous else {})
-        if previous and (self._read, self._problems) == (previous._read, previous._problems):
-            self.listing: Listing = previous.listing
-        else:
-            found = self._problems + [diagnostic for _, some in self._read.values() for diagnostic in some]
-            skills = _distinct(_with_nesting([skill for skill, _ in self._read.values() if skill]), found)
-            self.listing = Listing(skills, found)
+    Args:
+        root: Where to look.
+        shared: True, or a folder above `root`, to make that the `shared_root` of skills outside any plugin.
+        keep: Keep a large library's entries and index in the cache, and leave its instructions on disk.
+        look_above: Also look for the plugin that `root` is part of.
+        watch: Called with each folder before it is looked at, so that no later change can go unseen.
+    """
+
+    def __init__(
+        self,
+        root: Path,
+        *,
+        shared: bool | Path = False,
+        keep: bool = False,
+        look_above: bool = False,
+        watch: Callable[[str], None] = lambda folder: None,
+    ) -> None:
+        self._root, self._named_file = _locate(root)
+        self._shared = os.path.realpath(self._root if shared is True else shared) if shared else None
+        self._keep, self._look_above, self._watch = keep, look_above, watch
+        self._library = Library(cache_of(self._named_file or self._root))
+        self._looks, self._entries = load_entries(self._library.cache) if keep else ({}, {})
+        self._skills: dict[str, Skill] = {}
+        self._traits = Traits({}, {}, [], None)
+        self._linking: list[str] = []
+        self._unsaved = 0
+        self.listing = Listing()
+        """The same object, for as long as `update` finds nothing new."""
+        self._rebuild(self._looks.keys())
+
+    @property
+    def folders(self) -> Collection[str]:
+        """Every folder that was looked at."""
+        return self._looks.keys()
+
+    @property
+    def skill_files(self) -> list[str]:
+        """Every `SKILL.md` at or below the root, copies and unusable ones included."""
+        return [file for folder in self._entries if (file := self._looks[folder].skill_file)]
+
+    stamps = skill_files
 
     def is_current(self) -> bool:
-        """Whether a new pass would find the same, judged without listing or reading anything."""
-        return all(stamp(path) == known for path, known in self.stamps.items())
+        """Tell whether a new scan would find the same, without listing or reading anything."""
+        return not self.stale_folders()
 
-    def _walk(self, root: str) -> Iterator[tuple[_Version, Path]]:
-        # Breadth first, so that the shallowest skill keeps a contested name. Every path here is a real path.
-        queue, seen = deque([root]), {root}
+    def stale_folders(self, among: Iterable[str] | None = None) -> set[str]:
+        """Return the folders whose time stamps have changed. By default all are compared."""
+        looks = self._looks
+        if among is None:
+            among = list(looks)
+        return {folder for folder in among if folder in looks and not looks[folder].is_current()}
+
+    def update(self, touched: Collection[str] | None = None) -> None:
+        """Bring `listing` up to date. `touched` holds the folders in which something happened, if that is known."""
+        suspects = None
+        if touched is not None:
+            # A look also depends on files one level down, and on where its links lead.
+            suspects = {*touched, *map(os.path.dirname, touched), *(self._linking if touched else ())}
+        stale = self.stale_folders(suspects)
+        if stale and not self._swap_edited(stale):
+            self._rebuild(stale)
+
+    def _swap_edited(self, stale: set[str]) -> bool:
+        """Replace the skills whose text alone was edited. Return False, with nothing done, after any other change."""
+        if not self._skills.keys() >= stale:
+            return False
+        looks = {folder: self._look_at(folder) for folder in stale}
+        if any(
+            look._replace(signature=0) != self._looks[folder]._replace(signature=0) for folder, look in looks.items()
+        ):
+            return False
+        entries = dict(self._read(looks, len(self._entries)))
+        for folder, entry in entries.items():
+            before = self._entries[folder]
+            if (entry.name, entry.notes) != (before.name, before.notes) or entry.name in self._traits.contested:
+                return False
+        self._looks.update(looks)
+        edited = {folder: entry for folder, entry in entries.items() if entry is not self._entries[folder]}
+        self._entries.update(edited)
+        skills, stored = list(self.listing), dict(self._library.skills)
+        for folder, entry in edited.items():
+            stored.pop(getattr(self._skills[folder], "key", 0), None)
+            skill = self._skills[folder] = self._skill(folder, entry, self._traits)
+            skills[bisect_left(skills, skill.name, key=_name)] = skill
+            if isinstance(skill, StoredSkill):
+                stored[skill.key] = skill
+        if edited:
+            self._library.replace(stored)
+            self.listing = Listing(skills, self.listing.diagnostics)
+        self._save(len(stale))
+        return True
+
+    def _rebuild(self, suspects: Collection[str]) -> None:
+        """Walk the tree again. Only `suspects` and new folders cost a system call."""
+        looks: dict[str, Look] = {}
+        self._walk(self._root, looks, suspects, follow_links=not self._named_file)
+        listed = [self._root] if self._named_file else list(looks)
+        plugins = self._plugins_above(looks)
+        for folder in filter(None, [self._shared, *(plugin.root for plugin in plugins)]):
+            self._walk(folder, looks, suspects, follow_links=False)
+        # The deepest declaration first, so that a plugin's own manifest beats a marketplace's entry.
+        plugins[:0] = [Plugin(*plugin) for look in reversed(looks.values()) for plugin in look.plugins]
+
+        entries = {folder: self._entries.get(folder) for folder in listed if looks[folder].skill_file}
+        changed = {f: looks[f] for f, entry in entries.items() if not entry or looks[f] is not self._looks.get(f)}
+        complete: dict[str, Any] = entries | dict(self._read(changed, len(entries)))
+        removed = len(self._entries.keys() - entries.keys())
+        traits = Traits(looks, complete, plugins, self._shared)
+        notes = [note for folder in listed for note in looks[folder].notes]
+        notes += [note for entry in complete.values() for note in entry.notes]
+
+        self._looks = looks
+        self._linking = [folder for folder, look in looks.items() if look.links]
+        self._list(complete, traits, [*map(_diagnostic, notes), *traits.diagnostics])
+        self._save(len(changed) + removed)
+
+    def _walk(self, start: str, looks: dict[str, Look], suspects: Collection[str], *, follow_links: bool) -> None:
+        # Breadth first, so that the shallowest skill keeps a contested name.
+        queue = deque([start])
         while queue:
             folder = queue.popleft()
-            self.stamps[folder] = stamp(folder)
-            try:
-                with os.scandir(folder) as listed:
-                    entries = sorted(listed, key=lambda entry: entry.name)
-            except OSError as error:
-                self._problem(folder, f"Skipped: {error.strerror}.", "Make the folder readable.")
+            if folder in looks:
                 continue
-            if folder != root and is_environment([entry.name for entry in entries]):
+            look = self._looks.get(folder)
+            if look is None:
+                look = self._look_at(folder)
+            elif folder in suspects:
+                self._watch(folder)
+                if not look.is_current():
+                    look = self._look_at(folder)
+            looks[folder] = look
+            for _, target in look.links:
+                self._watch(os.path.dirname(target))
+            queue.extend(look.subfolders if follow_links else (f for f in look.subfolders if is_within(f, start)))
+
+    def _look_at(self, folder: str) -> Look:
+        self._watch(folder)
+        if folder == self._root:
+            return look_at(folder, is_root=True, settle=self._keep, skill_file=self._named_file)
+        return look_at(folder, is_root=False, settle=self._keep)
+
+    def _plugins_above(self, looks: dict[str, Look]) -> list[Plugin]:
+        if not self._look_above:
+            return []
+        linked = [target for look in looks.values() for _, target in look.links if target in looks]
+        return plugins_above([self._root, *(folder for folder in linked if not is_within(folder, self._root))])
+
+    def _read(self, looks: dict[str, Look], library_size: int) -> Iterator[tuple[str, Entry]]:
+        files = {folder: look.skill_file for folder, look in looks.items() if look.skill_file}
+        return read_entries(files, self._entries, whole=not self._keep or library_size <= _STORED_ABOVE)
+
+    def _list(self, entries: dict[str, Entry], traits: Traits, diagnostics: list[Diagnostic]) -> None:
+        """Make the listing, of the same objects as before where nothing about them has changed."""
+        reusable = self._skills if traits.neighbours == self._traits.neighbours else {}
+        skills: dict[str, Skill] = {}
+        for folder, entry in entries.items():
+            if not entry.name or folder in traits.copies:
                 continue
-            skill_file = None
-            for entry in entries:
-                path = self._follow(entry.path) if entry.is_symlink() else entry.path
-                if path is None or not is_searched(entry.name):
-                    continue
-                if entry.is_dir():
-                    if path not in seen:
-                        seen.add(path)
-                        queue.append(path)
-                elif entry.name.lower() == "skill.md" and entry.is_file() and skill_file is None:
-                    skill_file = entry.path, path
-            if skill_file:
-                file, target = skill_file
-                if file != target and len(entries) == 1 and os.path.basename(target).lower() == "skill.md":
-                    # A lone link stands for the skill that it points at, whose other files are over there.
-                    yield self._version(target, has_files=True), Path(target).parent
-                else:
-                    yield self._version(file, has_files=len(entries) > 1), Path(folder)
+            fields, skill = traits.fields.get(folder), reusable.get(folder)
+            if skill is None or entry is not self._entries[folder] or fields != self._traits.fields.get(folder):
+                skill = self._skill(folder, entry, traits)
+            skills[folder] = skill
+        self._entries, self._traits, self._skills = entries, traits, skills
+        listing = Listing(sorted(skills.values(), key=_name), diagnostics)
+        if (listing.skills, listing.diagnostics) != (self.listing.skills, self.listing.diagnostics):
+            self._library.replace({skill.key: skill for skill in listing if isinstance(skill, StoredSkill)})
+            self.listing = listing
 
-    def _follow(self, link: str) -> str | None:
-        self.stamps[link] = stamp(link)
-        if self.stamps[link] is None:
-            self._problem(link, "Skipped: the link is broken or loops.", "Mend or remove it.")
-            return None
-        target = os.path.realpath(link)
-        if any(part.endswith(WORKSPACE_SUFFIX) for part in Path(target).parts):
-            return None
-        self.linked.append(target)
-        return target
+    def _skill(self, folder: str, entry: Entry, traits: Traits) -> Skill:
+        fields: dict[str, Any] = {
+            "name": entry.name,
+            "description": entry.description,
+            "front_matter": entry.front_matter,
+            "has_script_files": False,
+            **traits.fields.get(folder, {}),
+        }
+        if "shared_root" in fields:
+            fields["neighbours"] = traits.neighbours[fields["shared_root"]]
+        if entry.instructions is not None:
+            return Skill(instructions=entry.instructions, path=Path(folder), **fields)
+        return StoredSkill.of(fields, self._library, folder, self._looks[folder].skill_file or "", entry.key)
 
-    def _version(self, file: str, *, has_files: bool) -> _Version:
-        self.stamps[file] = stamp(file)
-        return file, self.stamps[file], has_files
-
-    def _problem(self, path: str, message: str, fix: str) -> None:
-        self._problems.append(Diagnostic("error", message, fix, Path(path)))
+    def _save(self, changes: int) -> None:
+        self._unsaved += changes
+        is_stored = self._keep and len(self._entries) > _STORED_ABOVE
+        if is_stored and self._unsaved > _SAVE_AT_SHARE * len(self._entries):
+            save_entries(self._library.cache, self._root, self._looks, self._entries)
+            self._unsaved = 0
 
 
-def _read_changed(folders: dict[_Version, Path], known: dict[_Version, Parsed]) -> dict[_Version, Parsed]:
-    """Parse the versions that are not `known`, and keep the order of `folders`."""
-    changed = [version for version in folders if version not in known]
-    fresh = dict(zip(changed, read_skills([(version[0], folders[version]) for version in changed]), strict=True))
-    for (_, _, has_files), (skill, _) in fresh.items():
-        if skill:
-            skill.has_files = has_files
-    return {version: fresh.get(version) or known[version] for version in folders}
+def _locate(root: Path) -> tuple[str, str | None]:
+    """Return the real folder to start from, and the one skill file to read if `root` is a file."""
+    if not os.path.isfile(root):
+        return os.path.realpath(root), None
+    file = os.path.realpath(root)
+    if os.path.basename(file).lower() != "skill.md":
+        file = os.path.join(os.path.realpath(root.parent), root.name)
+    return os.path.dirname(file), file
 
 
-def _with_nesting(skills: list[Skill]) -> list[Skill]:
-    """Tell each skill which of its folders are other skills."""
-    inside: dict[str, list[str]] = {str(skill.path): [] for skill in skills}
-    for folder in inside:
-        outer = folder
-        while outer := outer.rpartition(os.sep)[0]:
-            if outer in inside:
-                inside[outer].append(folder[len(outer) + 1 :].replace(os.sep, "/"))
-                break
-    return [replace(s, nested=tuple(nested)) if (nested := inside[str(s.path)]) else s for s in skills]
-
-
-def _distinct(skills: list[Skill], diagnostics: list[Diagnostic]) -> list[Skill]:
-    """Collapse identical copies, and qualify by folder the different skills that share a name."""
-    namesakes: defaultdict[str, list[Skill]] = defaultdict(list)
-    for skill in skills:
-        if not any(_is_copy(skill, earlier) for earlier in namesakes[skill.name]):
-            namesakes[skill.name].append(skill)
-    distinct = []
-    for name, (first, *others) in namesakes.items():
-        distinct.append(first)
-        for skill in others:
-            common = os.path.commonpath([str(namesake.path) for namesake in namesakes[name]])
-            place = Path(os.path.relpath(str(skill.path), common)).as_posix()
-            qualified = place if place.endswith(f"/{name}") else f"{place}/{name}"
-            distinct.append(replace(skill, name=qualified))
-            message = f"{first.path} is also named {name!r}, so this skill is listed as {qualified!r}."
-            diagnostics.append(Diagnostic("warning", message, "Rename one of them.", skill.path))
-    return sorted(distinct, key=lambda skill: skill.name)
-
-
-def _is_copy(one: Skill, other: Skill) -> bool:
-    if (one.front_matter, one.instructions) != (other.front_matter, other.instructions):
-        return False
-    try:
-        return one.path == other.path or one.files_digest() == other.files_digest()
-    except OSError:
-        return False
+def _diagnostic(note: Note) -> Diagnostic:
+    level, message, fix, path, line = note
+    return Diagnostic("error" if level == "error" else "warning", message, fix, Path(path) if path else None, line)

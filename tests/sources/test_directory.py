@@ -49,7 +49,7 @@ def test_the_files_case_does_not_matter(tmp_path, spelling):
 
 def test_one_bad_skill_stops_no_other(tmp_path, caplog):
     write_skill(tmp_path / "good")
-    write_skill(tmp_path / "bad", files={"SKILL.md": "nothing"})
+    write_skill(tmp_path / "bad", files={"SKILL.md": "---\nname: x\n"})
     (tmp_path / "pipe").mkdir()
     os.mkfifo(tmp_path / "pipe/SKILL.md")
     toolkit = SkillToolkit(tmp_path)

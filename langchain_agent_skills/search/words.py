@@ -1,0 +1,110 @@
+"""How skills and queries become words. Each writing system has its own field, because each splits differently."""
+
+import re
+import string
+import unicodedata
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
+
+from tantivy import Document, Filter, Index, Schema, SchemaBuilder, TextAnalyzer, TextAnalyzerBuilder, Tokenizer
+
+from langchain_agent_skills._util.content import sendable
+
+# The name and description count five times among the body's words, and a little more in a field of their own.
+_HEAD_REPEATS = 5
+_HEAD_BOOST = 0.3
+_MAX_BODY_CHARACTERS = 50_000  # as much as loading shows
+_UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\u0e00-\u0e7f"
+# Written out twice, not with `+`, which lets the engine skip ahead.
+_OTHER_SCRIPTS = re.compile("([{0}][{0}]*)".format(f"{_UNSPACED}\u0400-\u04ff"))
+_FUNCTION_WORDS = """
+    about after again all also am an and any are as at be because been before being both but by can could did do does
+    doing don each for from had has have having he her here his how if in into is it its just ll me more most my no nor
+    not now of off on once only or other our out over please re same she should so some such than that the their them
+    then there these they this those through to too under until up ve very was we were what when where which while who
+    why will with would you your
+"""
+
+
+class Term(NamedTuple):
+    """One word of a query."""
+
+    field: str
+    word: str
+    weight: float
+
+
+def terms_of(query: str) -> list[Term]:
+    """Split a query. Its text is only ever words, never query syntax."""
+    terms = []
+    for field, part in _head_fields(query):
+        weight = _HEAD_BOOST if field == "head" else 1.0
+        terms += [Term(field, word, weight) for word in dict.fromkeys(_analyzers()[field].analyze(part))]
+    return terms
+
+
+def document(key: int, head: str, body: str) -> Document:
+    """Return the document for a skill whose name and summary are `head`. No text is stored in it."""
+    made = Document()
+    made.add_integer("key", key)
+    for field, text in _head_fields(f"{head} "):
+        made.add_text(field, text if field == "head" else f"{text} " * _HEAD_REPEATS)
+    for field, text in _fields(body[:_MAX_BODY_CHARACTERS]):
+        made.add_text(field, text)
+    return made
+
+
+def open_index(folder: str | None = None) -> Index:
+    """Open or create the index in `folder`, or make one in memory."""
+    index = Index(schema(), folder)
+    index.config_reader("manual")
+    for field, analyzer in _analyzers().items():
+        index.register_tokenizer(field, analyzer)
+    return index
+
+
+@cache
+def schema() -> Schema:
+    """Return the fields that every index has."""
+    builder = SchemaBuilder()
+    builder.add_integer_field("key", indexed=True, fast=True)
+    for field in _analyzers():
+        builder.add_text_field(field, tokenizer_name=field, index_option="freq")
+    return builder.build()
+
+
+@cache
+def _analyzers() -> dict[str, TextAnalyzer]:
+    common = _FUNCTION_WORDS.split()
+    return {
+        "head": _words("english", Filter.custom_stopword([*common, "a", "i", "s", "t"])),
+        "latin": _words("english", Filter.custom_stopword([*common, *string.ascii_lowercase, *string.digits])),
+        "cyrillic": _words("russian", Filter.stopword("russian")),
+        # With no spaces to go by, every character and every pair of them stands for a word.
+        "unspaced": TextAnalyzerBuilder(Tokenizer.ngram(1, 2)).filter(Filter.custom_stopword([" "])).build(),
+    }
+
+
+def _words(language: str, stopwords: Filter) -> TextAnalyzer:
+    builder = TextAnalyzerBuilder(Tokenizer.simple())
+    for step in (Filter.remove_long(60), Filter.lowercase(), stopwords, Filter.ascii_fold(), Filter.stemmer(language)):
+        builder = builder.filter(step)
+    return builder.build()
+
+
+def _head_fields(text: str) -> Iterator[tuple[str, str]]:
+    for field, part in _fields(unicodedata.normalize("NFKC", sendable(text))):
+        yield field, part
+        if field == "latin":
+            yield "head", part
+
+
+def _fields(text: str) -> list[tuple[str, str]]:
+    parts = [text] if text.isascii() else _OTHER_SCRIPTS.split(text)
+    fields = {
+        "latin": parts[::2],
+        "cyrillic": [run for run in parts[1::2] if run[0] <= "\u04ff"],
+        "unspaced": [run for run in parts[1::2] if run[0] > "\u04ff"],
+    }
+    return [(field, " ".join(words)) for field, words in fields.items() if words]
