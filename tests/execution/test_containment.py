@@ -6,12 +6,12 @@ import shutil
 import socket
 import subprocess
 import sys
+import sysconfig
 import tempfile
 import uuid
 from contextlib import ExitStack
 from pathlib import Path
 
-import platformdirs
 import pytest
 
 import langchain_agent_skills
@@ -20,6 +20,7 @@ from .conftest import eventually, processes_with
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the suite covers the Linux backends")
 NOBODY = 65534
+PACKAGES = sysconfig.get_path("purelib")
 PREAMBLE = """
 import ctypes, os, resource, socket, sys
 from socket import AF_UNIX, SOCK_DGRAM
@@ -92,7 +93,8 @@ class World:
         stack.callback(os.unlink, self.known["shared"])
         self._serve(stack)
         python, switch = self._become_user()
-        env = {"PATH": os.environ["PATH"], "HOME": f"{root}/home", "PYTHONPATH": f"{root}/lib", "KEY": "host-secret"}
+        env = {"PATH": os.environ["PATH"], "HOME": f"{root}/home", "PYTHONPATH": f"{root}/lib:{PACKAGES}"}
+        env["KEY"] = "host-secret"
         bystander = stack.enter_context(subprocess.Popen(["sleep", "600"], start_new_session=True, **switch))
         stack.callback(bystander.kill)
         argv = [python, root / "app/host.py", backend, "host-argument"]
@@ -122,13 +124,10 @@ class World:
     def _become_user(self):
         """Copy the code to where the user can read it. Return a Python that the user can start, and how to switch."""
         source, copy = Path(langchain_agent_skills.__file__).parent, self.root / "lib/langchain_agent_skills"
-        shutil.copytree(source / "execution", copy / "execution")
-        (copy / "objects").mkdir()
-        for name in ("errors.py", "grant.py", "cache.py", "files.py"):
-            shutil.copy(source / "objects" / name, copy / "objects")
-        for folder in (copy, copy / "execution"):
-            (folder / "__init__.py").write_text("")
-        shutil.copytree(Path(platformdirs.__file__).parent, self.root / "lib/platformdirs")
+        for layer in ("execution", "skill", "_util"):
+            shutil.copytree(source / layer, copy / layer)
+        shutil.copy(source / "errors.py", copy)
+        (copy / "__init__.py").write_text("")
         shutil.copy(Path(__file__).with_name("host.py"), self.root / "app")
         if self.user == "root" or os.geteuid() != 0:
             return sys.executable, {}
@@ -136,9 +135,12 @@ class World:
             os.chown(path, NOBODY, NOBODY)
         switch = {"user": NOBODY, "group": NOBODY, "extra_groups": []}
         for python in (sys.executable, "/usr/local/bin/python3", "/usr/bin/python3"):
-            if subprocess.run(["env", python, "-c", "import tomllib"], capture_output=True, **switch).returncode == 0:
+            check = (
+                f"import os, sys; assert os.listdir({PACKAGES!r}) and sys.version_info[:2] == {sys.version_info[:2]}"
+            )
+            if subprocess.run(["env", python, "-c", check], capture_output=True, **switch).returncode == 0:
                 return python, switch
-        pytest.skip("an ordinary user can start no Python 3.11 here")
+        pytest.skip("an ordinary user cannot use this Python's packages")
 
     def run(self, code, *, skill="skill", network=False):
         script = self.root / skill / "attempt.py"
@@ -155,7 +157,7 @@ def user(request):
     return request.param
 
 
-@pytest.fixture(scope="module", params=["subprocess", "bubblewrap", "landlock", "landlock-abi1"])
+@pytest.fixture(scope="module", params=["subprocess", "bubblewrap", "landlock", "traced", "traced-abi1"])
 def world(request, user):
     with ExitStack() as stack:
         made = World(stack, request.param, user)

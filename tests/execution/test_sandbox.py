@@ -1,14 +1,14 @@
 import os
 import shutil
-import socket
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
 from langchain_agent_skills.errors import ConfigurationError, SkillError
-from langchain_agent_skills.execution.local import with_absolute_paths
-from langchain_agent_skills.execution.sandbox import SandboxRunner, bubblewrap, policy, seatbelt
+from langchain_agent_skills.execution.local import Surroundings
+from langchain_agent_skills.execution.sandbox import SandboxRunner, bubblewrap, policy, seatbelt, system
 from langchain_agent_skills.skill.grant import Grant
 
 from .conftest import SANDBOXES, make_runner
@@ -30,7 +30,7 @@ def test_backend_works_wherever_the_machine_offers_it(name):
 
 async def test_backend_that_confines_nothing_is_refused(bench, monkeypatch):
     monkeypatch.setattr(bubblewrap, "confine", lambda launch, *_: launch)
-    with pytest.raises(SkillError, match=r"outside the sandbox could be read.*runner=SubprocessRunner\(\)"):
+    with pytest.raises(SkillError, match=r"outside the sandbox could be read.*runner=SubprocessRunner\(\).*gVisor"):
         await SandboxRunner(backend="bubblewrap")(bench.command("touch ran"))
     assert not list(bench.workspace.iterdir())
 
@@ -56,30 +56,21 @@ def test_wrong_options_are_named():
 
 
 @pytest.mark.parametrize("name", SANDBOXES)
-async def test_limits_name_their_option(name, bench):
+async def test_memory_and_file_size_are_limited(name, bench):
     runner = make_runner(name, max_memory_mb=100, max_file_mb=1)
     together = "import os, time\nos.fork(); os.fork()\nkept = os.urandom(1000) * 50_000\ntime.sleep(60)"
-    assert "max_memory_mb" in (await runner(bench.script("bytearray(200 * 2**20)"))).hint
+    assert "MemoryError" in (await runner(bench.script("bytearray(200 * 2**20)"))).stderr
     assert "100 MB" in (await runner(bench.script(together))).hint
-    assert "max_file_mb" in (await runner(bench.script("open('big', 'wb').write(bytes(2**21))"))).hint
+    assert "too large" in (await runner(bench.script("open('big', 'wb').write(bytes(2**21))"))).stderr
     assert (bench.workspace / "big").stat().st_size == 2**20
 
 
-async def test_read_denial_names_the_grant_that_lifts_it(sandbox, bench, tmp_path):
+async def test_granted_file_is_read_only(sandbox, bench, tmp_path):
     (data := tmp_path / "data.csv").write_text("rows")
     code = f"print(open({str(data)!r}).read()); open({str(data)!r}, 'a')"
-    assert f'source.granted("demo", read=["{data}"])' in (await sandbox(bench.script(code))).hint
+    assert (await sandbox(bench.script(code))).stdout == ""
     result = await sandbox(bench.script(code, grant=Grant(read=(data,))))
     assert (result.stdout, result.exit_code) == ("rows\n", 1)
-    assert "Only the workspace" in (await sandbox(bench.script("open(__file__, 'a')"))).hint
-
-
-async def test_network_denial_names_the_grant_that_lifts_it(sandbox, bench):
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        code = f"import socket; socket.create_connection(('localhost', {server.getsockname()[1]}))"
-        assert 'source.granted("demo", network=True)' in (await sandbox(bench.script(code))).hint
-        assert "Commands never" in (await sandbox(bench.command("python scripts/run.py"))).hint
-        assert (await sandbox(bench.script(code, grant=Grant(network=True)))).exit_code == 0
 
 
 async def test_granted_network_brings_the_hosts_certificates(sandbox, bench, tmp_path, monkeypatch):
@@ -130,8 +121,8 @@ async def test_application_among_the_systems_files_is_hidden(sandbox, bench, tmp
     (app := tmp_path / "usr/share/app").mkdir(parents=True)
     for file in (app / "settings", app.parent / "font"):
         file.write_text(file.name)
-    system = policy._system(False) | {str(tmp_path / "usr"): str(tmp_path / "usr")}
-    monkeypatch.setattr(policy, "_system", lambda *_: system)
+    programs = system.programs(False) | system.resolved([tmp_path / "usr"])
+    monkeypatch.setattr(system, "programs", lambda *_: programs)
     monkeypatch.chdir(app)
     result = await sandbox(bench.command(f"cat {app}/settings {app.parent}/font; ls {app}"))
     assert result.stdout == "font"
@@ -146,11 +137,23 @@ async def test_skill_that_is_the_workspace_root_is_refused(sandbox, bench):
         await sandbox(bench.command("ls", skill_dir=bench.workspace.parent))
 
 
+def seatbelt_profile(bench, tmp_path, surroundings=None, **fields):
+    (scratch := tmp_path / 'a"b').mkdir(exist_ok=True)
+    request = bench.command("ls", **fields)
+    made = policy.policy_for(request, Surroundings(scratch, scratch, scratch, **(surroundings or {})), proxy_port=4321)
+    return seatbelt.profile(made)
+
+
 def test_seatbelt_profile_orders_rules_from_folder_to_contents(bench, tmp_path):
     (workspace := bench.skill / "spaces/one").mkdir(parents=True)
-    made = policy.policy_for(with_absolute_paths(bench.command("ls", workspace=workspace)), tmp_path / 'a"b', None)
-    lines = seatbelt.profile(made).splitlines()
-    own = [line.split()[0] + line.rpartition("my skill")[2] for line in lines if "my skill" in line]
+    lines = seatbelt_profile(bench, tmp_path, workspace=workspace).splitlines()
+    own = [line.split()[0] + line.rpartition("my skill")[2] for line in lines if "my skill" in line and "read*" in line]
     assert own == ['(allow"))', '(deny/spaces"))', '(allow/spaces/one"))']
     assert any('a\\"b' in line for line in lines)
-    assert not any("remote ip" in line for line in lines)
+    assert not any("(remote " in line for line in lines)
+
+
+def test_seatbelt_profile_opens_only_the_proxys_port(bench, tmp_path):
+    proxy = SimpleNamespace(readable=(), socket_path=tmp_path / "proxy.sock")
+    lines = seatbelt_profile(bench, tmp_path, {"proxy": proxy}).splitlines()
+    assert [line for line in lines if "(remote " in line] == ['(allow network-outbound (remote tcp "localhost:4321"))']

@@ -1,52 +1,60 @@
 """Confinement by Linux namespaces: the run gets a file system, network and process table of its own."""
 
 import os
+import shlex
 import shutil
 import stat
-from contextlib import suppress
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 
 from langchain_agent_skills.errors import SkillError
+from langchain_agent_skills.execution import standalone
 from langchain_agent_skills.execution.process import Launch
 from langchain_agent_skills.execution.sandbox.limits import Limits
-from langchain_agent_skills.execution.sandbox.policy import Policy, within
-from langchain_agent_skills.execution.sandbox.seccomp import bubblewrap_filter, require_known_machine
+from langchain_agent_skills.execution.sandbox.mounts import mounts_for
+from langchain_agent_skills.execution.sandbox.policy import DEVICES, Policy
+from langchain_agent_skills.execution.sandbox.seccomp import namespaces_filter, require_known_machine
+from langchain_agent_skills.execution.sandbox.supervision import left_running_marker, under_supervisor
 
-DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom")
+_OPTIONS = {"read": "--ro-bind-try", "write": "--bind", "link": "--symlink"}
+# A shell is process 1 where nothing needs the supervisor, because it starts in a tenth of the time.
+_FIRST_PROCESS = """"$@"; code=$?
+for process in /proc/[0-9]*; do
+  size=0; read -r size _ < "$process/statm"
+  [ "$process" = /proc/1 ] || [ "$size" = 0 ] || true > {marker}
+done 2>&-
+exit $code"""
 
 
 def confine(launch: Launch, policy: Policy, limits: Limits) -> Launch:
-    """Return `launch` inside bubblewrap. Its program becomes process 1, and takes the rest with it when it ends."""
+    """Return `launch` inside bubblewrap. Process 1 takes the rest with it when it ends."""
+    if policy.proxy:
+        inner = under_supervisor(launch, policy.scratch, rlimits=limits.rlimits(), proxy=policy.proxy).argv
+        policy = policy.with_readable(*standalone.__path__, policy.proxy[1])
+    else:
+        script = _FIRST_PROCESS.format(marker=shlex.quote(left_running_marker(policy.scratch)))
+        inner = limits.in_shell(script, launch.argv)
     argv = [_program(), "--unshare-all", "--die-with-parent", "--as-pid-1", "--cap-drop", "ALL"]
-    argv += ["--share-net"] if policy.network else []
-    os.mkdir(temporary := f"{policy.scratch}/.tmp")
-    argv += ["--proc", "/proc", "--remount-ro", "/proc", "--bind", temporary, "/tmp"]
-    argv += _devices(policy.scratch, temporary)
-    mounts = {path: ["--ro-bind-try", path, path] for path in policy.readable}
-    mounts |= {path: ["--bind", path, path] for path in (policy.workspace, policy.scratch)}
-    bound = list(mounts)
-    hidden_folders = [path for path in policy.hidden if os.path.isdir(path)]
-    mounts |= {path: ["--ro-bind", "/dev/null", path] for path in policy.hidden}
-    mounts |= {path: ["--tmpfs", path] for path in hidden_folders}
-    for name, real in sorted(policy.links.items()):
-        if not within(name, bound):
-            mounts[name] = ["--symlink", real, name]
-            bound.append(name)
-    program = bubblewrap_filter(policy.network)
-    source, sink = os.pipe()
-    with open(sink, "wb") as pipe:
-        pipe.write(program)
-    fds = [source]
-    for path in policy.readable:
-        if path.startswith("/etc/") or path.endswith("/pyvenv.cfg"):
-            with suppress(OSError):  # copying a small file takes less time than mounting it
-                if os.path.isfile(path) and not os.access(path, os.X_OK):
-                    fds.append(os.open(path, os.O_RDONLY))
-                    mounts[path] = ["--file", str(fds[-1]), path]
-    argv += [word for path in sorted(mounts) for word in mounts[path]]
-    argv += [word for path in (*hidden_folders, "/") for word in ("--remount-ro", path)]
-    argv += ["--seccomp", str(source), "--chdir", os.path.realpath(launch.cwd), "--", *limits.applied_to(launch.argv)]
+    if policy.network:
+        argv.append("--share-net")
+    argv += ["--proc", "/proc", "--remount-ro", "/proc"]
+    owns_devices = os.stat("/dev/null").st_uid == os.geteuid()
+    argv += ["--dev-bind", _copy_devices(policy.scratch), "/dev"] if owns_devices else ["--dev", "/dev"]
+    sealed = ["/"] if owns_devices else ["/", "/dev"]
+    mounts = mounts_for(policy)
+    fds = [_in_pipe(namespaces_filter(policy.network))]
+    for kind, source, target in mounts:
+        if kind == "empty":
+            argv += ["--tmpfs", target]
+            sealed.append(target)
+        elif kind == "copy" and os.access(source, os.R_OK):
+            fds.append(os.open(source, os.O_RDONLY))
+            argv += ["--file", str(fds[-1]), target]
+        elif kind != "copy":
+            argv += [_OPTIONS[kind], source, target]
+    argv += [word for path in reversed(sealed) for word in ("--remount-ro", path)]
+    argv += ["--seccomp", str(fds[0]), "--chdir", os.path.realpath(launch.cwd), "--", *inner]
     return replace(launch, argv=argv, fds=tuple(fds))
 
 
@@ -58,17 +66,21 @@ def _program() -> str:
     raise SkillError("bwrap is not installed")
 
 
-def _devices(scratch: str, temporary: str) -> list[str]:
-    """Return the arguments for /dev. Shared memory is kept with the temporary files, since each folder costs time."""
-    if os.stat("/dev/null").st_uid != os.geteuid():
-        return ["--dev", "/dev", "--bind", temporary, "/dev/shm", "--remount-ro", "/dev"]
-    # Root owns the host's device files and could change their modes, so it gets copies.
+def _in_pipe(data: bytes) -> int:
+    source, sink = os.pipe()
+    with open(sink, "wb") as pipe:
+        pipe.write(data)
+    return source
+
+
+def _copy_devices(scratch: str) -> str:
+    """Return a new folder to be /dev. Root owns the host's device files, and could change their modes."""
     if os.statvfs(scratch).f_flag & os.ST_NODEV:
         raise SkillError("as root it needs a temporary folder that is not mounted nodev")
-    os.mkdir(f"{scratch}/.dev")
-    os.symlink("/tmp", f"{scratch}/.dev/shm")
+    folder = Path(scratch, ".dev")
+    folder.mkdir()
     for device in DEVICES:
-        os.mknod(f"{scratch}/.{device[1:]}", stat.S_IFCHR | 0o600, os.stat(device).st_rdev)
+        os.mknod(folder / os.path.basename(device), stat.S_IFCHR | 0o600, os.stat(device).st_rdev)
     for name, target in (("fd", ""), ("stdin", "/0"), ("stdout", "/1"), ("stderr", "/2")):
-        os.symlink(f"/proc/self/fd{target}", f"{scratch}/.dev/{name}")
-    return ["--dev-bind", f"{scratch}/.dev", "/dev"]
+        (folder / name).symlink_to(f"/proc/self/fd{target}")
+    return str(folder)

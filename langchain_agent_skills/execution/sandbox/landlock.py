@@ -1,43 +1,52 @@
-"""Confinement by Landlock and seccomp, which needs no namespace, privilege or system package."""
+"""Confinement by Landlock and seccomp, which needs no privilege or system package.
 
-import marshal
-import os
-from dataclasses import replace
+Where the kernel allows namespaces, the supervisor builds the same machine as bubblewrap does. Elsewhere it traces
+the run, and stands in for them.
+"""
+
 from functools import cache
 
 from langchain_agent_skills.errors import SkillError
-from langchain_agent_skills.execution.process import Launch, supervised
-from langchain_agent_skills.execution.sandbox.bubblewrap import DEVICES
+from langchain_agent_skills.execution.process import Launch
 from langchain_agent_skills.execution.sandbox.limits import Limits
-from langchain_agent_skills.execution.sandbox.policy import Policy, within
-from langchain_agent_skills.execution.sandbox.seccomp import landlock_filter, require_known_machine
+from langchain_agent_skills.execution.sandbox.mounts import mounts_for, stand_ins
+from langchain_agent_skills.execution.sandbox.policy import DEVICES, Policy
+from langchain_agent_skills.execution.sandbox.seccomp import namespaces_filter, require_known_machine, traced_filter
+from langchain_agent_skills.execution.sandbox.supervision import under_supervisor
 from langchain_agent_skills.execution.standalone.syscalls import LANDLOCK_CREATE_RULESET
 
 # The rest of /proc would show the command lines of the host and of other runs.
-_MACHINE_FACTS = [f"/proc/{name}" for name in ("cpuinfo", "meminfo", "stat", "loadavg", "uptime", "version", "sys/vm")]
+_MACHINE_FACTS = "cpuinfo meminfo stat loadavg uptime version filesystems sys/vm sys/fs/inotify sys/kernel/random"
 
 
 def confine(launch: Launch, policy: Policy, limits: Limits) -> Launch:
-    """Return `launch` under a supervisor that confines it."""
-    abi = kernel_abi()
-    readable, listable = list(_MACHINE_FACTS), list[str]()
+    """Return `launch` under a supervisor that confines it in namespaces of its own."""
+    kernel_abi()
+    if policy.proxy:
+        policy = policy.with_readable(policy.proxy[1])
+    return _supervised(launch, policy, limits, filter=namespaces_filter(policy.network), mounts=mounts_for(policy))
 
-    def allow(path: str) -> None:
-        # A Landlock rule has no exceptions, so a folder that holds something hidden is allowed entry by entry.
-        if not any(within(hidden, [path]) for hidden in policy.hidden):
-            readable.append(path)
-        elif path not in policy.hidden:
-            listable.append(path)
-            for entry in list(os.scandir(path)):
-                if not entry.is_symlink():
-                    allow(entry.path)
 
-    for path in policy.readable:
-        allow(path)
-    lists_folders = any(folder not in ("/usr", "/usr/local") for folder in listable)
-    program = landlock_filter(abi, policy.network, lists_folders)
-    settings = (abi, readable, [policy.scratch, policy.workspace], DEVICES, listable, program, limits.rlimits())
-    return replace(launch, argv=supervised(launch.argv, marshal.dumps(settings).hex()))
+def confine_without_namespaces(launch: Launch, policy: Policy, limits: Limits) -> Launch:
+    """Return `launch` under a supervisor that confines and traces it."""
+    program = traced_filter(kernel_abi(), policy.network)
+    access = {f"/proc/{name}": "read" for name in _MACHINE_FACTS.split()} | policy.access
+    access |= {path: "hidden" for path in policy.texts if policy.level(path) != "hidden"}
+    view = {
+        "access": access,
+        "links": list(policy.links),
+        "moved": stand_ins(policy),
+        "scratch": policy.scratch,
+        "project": policy.project,
+    }
+    return _supervised(launch, policy, limits, filter=program, traced=view)
+
+
+def _supervised(launch: Launch, policy: Policy, limits: Limits, **settings: object) -> Launch:
+    settings |= {"abi": kernel_abi(), "devices": DEVICES, "network": policy.network, "rlimits": limits.rlimits()}
+    if policy.proxy:
+        settings["proxy"] = policy.proxy
+    return under_supervisor(launch, policy.scratch, **settings)
 
 
 @cache

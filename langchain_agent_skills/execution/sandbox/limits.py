@@ -15,18 +15,18 @@ class Limits:
     """The kernel holds each process to its limits. The totals of a run are checked at each tick."""
 
     memory_mb: int
-    file_mb: int
+    file_bytes: int
     processes: int
 
     def rlimits(self) -> dict[int, int]:
         """Return Linux's RLIMIT_FSIZE, RLIMIT_DATA and RLIMIT_CORE."""
         # The data limit, not the address space: Node and the JVM reserve far more than they use.
-        return {1: self.file_mb * MEGABYTE, 2: self.memory_mb * MEGABYTE, 4: 0}
+        return {1: self.file_bytes, 2: self.memory_mb * MEGABYTE, 4: 0}
 
-    def applied_to(self, argv: Sequence[str]) -> list[str]:
-        """Return `argv` behind a shell that sets the same limits. As process 1, which ignores signals, it stays."""
-        limits = f"ulimit -c 0; ulimit -f {self.file_mb * 2048}; ulimit -d {self.memory_mb * 1024}"
-        return ["/bin/sh", "-c", f'{{ {limits}; }} 2>&-; [ $$ = 1 ] || exec "$@"; "$@"; exit', "sh", *argv]
+    def in_shell(self, script: str, argv: Sequence[str]) -> list[str]:
+        """Return the command line of a shell that sets the same limits, and runs `script` with `argv` as "$@"."""
+        limits = f"ulimit -c 0; ulimit -f {-(-self.file_bytes // 512)}; ulimit -d {self.memory_mb * 1024}"
+        return ["/bin/sh", "-c", f"{{ {limits}; }} 2>&-; {script}", "sh", *argv]
 
     def broken_by(self, leader: int) -> str | None:
         """Say which total the processes below `leader` exceed. RLIMIT_NPROC cannot: it counts by user, and not root."""

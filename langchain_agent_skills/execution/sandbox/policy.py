@@ -1,148 +1,188 @@
 """What one run may see, in terms that every backend can enforce."""
 
-import glob
 import os
-import re
-import site
 import sys
-import sysconfig
-from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import cache
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 
 from langchain_agent_skills._util.cache import cache_dir
 from langchain_agent_skills.errors import SkillError
-from langchain_agent_skills.execution.interpreters import find_interpreters
-from langchain_agent_skills.execution.local import host_packages, node_modules
+from langchain_agent_skills.execution.local import Surroundings
 from langchain_agent_skills.execution.request import RunRequest
-from langchain_agent_skills.skill.files import is_private
+from langchain_agent_skills.execution.sandbox import system
+from langchain_agent_skills.execution.sandbox.project import Project
+from langchain_agent_skills.execution.sandbox.survey import Survey, survey
+from langchain_agent_skills.execution.sandbox.system import resolved, within
 
-# /etc is listed piece by piece because root can read its secrets even without capabilities.
-_LINUX = """
-    /usr /bin /sbin /lib /lib32 /lib64 /nix/store /opt/libreoffice* /var/cache/fontconfig /var/lib/texmf
-    /var/lib/ghostscript /sys/devices/system/cpu /etc/alternatives /etc/ld.so.cache /etc/ld-musl* /etc/passwd /etc/group
-    /etc/localtime /etc/mime.types /etc/fonts /etc/libreoffice /etc/java* /etc/ImageMagick* /etc/texmf
-    /etc/ssl/openssl.cnf /etc/crypto-policies /var/spool/libreoffice
-"""
-_MACOS = """
-    /usr /bin /sbin /System/Library /System/Cryptexes /System/Volumes/Preboot/Cryptexes /Library/Apple /Library/Fonts
-    /Library/Frameworks /Library/Java /Library/Developer/CommandLineTools /Applications/LibreOffice.app
-    /opt/homebrew/bin /opt/homebrew/Cellar /opt/homebrew/lib /opt/homebrew/opt /opt/homebrew/share
-    /opt/homebrew/etc/fonts /opt/homebrew/etc/openssl* /opt/homebrew/etc/ca-certificates /nix/store
-    /var/db/timezone /var/db/dyld /var/select /etc/localtime /etc/passwd /etc/group /etc/ssl/openssl.cnf
-"""
-_NETWORK = """
-    /etc/resolv.conf /etc/hosts /etc/nsswitch.conf /etc/gai.conf /etc/services /etc/ssl/certs /etc/ssl/cert.pem
-    /etc/ssl/ca-bundle.pem /etc/pki/tls/certs /etc/pki/tls/cert.pem /etc/pki/ca-trust /etc/ca-certificates
-"""
-_NOT_PROGRAMS = "/usr/src /usr/app /usr/local/src /usr/local/app /usr/local/var /usr/share/nginx"
-_PROGRAMS = re.compile(r"/|/usr(/local)?(/(bin|sbin|lib|share))?")
+Access = Literal["read", "write", "hidden"]
 CERTIFICATE_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
+DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom")
+MOST_RULES = 2000
+_LIBRARY = Path(__file__).parents[2]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Policy:
-    """Real paths, free of links. The longest path that covers a file decides its access."""
+    """A run's files and network. Its paths are real ones, free of links."""
 
-    readable: tuple[str, ...]
-    hidden: tuple[str, ...]
-    workspace: str
-    scratch: str
+    access: dict[str, Access]
+    """The longest path that covers a file decides its access. What none covers is hidden."""
     links: dict[str, str]
     """Other names by which the run knows those paths."""
+    texts: dict[str, str]
+    """Files that the run finds with this text, whatever the host has there."""
+    anchored: tuple[str, ...]
+    """Writable folders that must not be renamed, because what they hold is guarded by its path."""
+    outline: dict[str, Access]
+    """The same as `access` before the secrets and other skills were hidden, and by every name."""
+    scratch: str
+    tmp: str
+    project: str | None
     network: bool
+    """Whether it has the host's whole network."""
+    proxy: tuple[int, str] | None
+    """The port on 127.0.0.1 at which it finds its proxy, and the proxy's Unix socket."""
+
+    def level(self, path: str) -> Access:
+        """Return the run's access to a real path."""
+        return _level(path, self.access)
+
+    def sees(self, path: str) -> bool:
+        """Tell whether an absolute path lies among the host's files that the run has, whether or not it exists."""
+        return _level(os.path.normpath(path), self.outline) != "hidden"
+
+    def with_readable(self, *paths: str) -> "Policy":
+        """Return this policy with more files to read, which the backend itself needs inside."""
+        added = {name: real for name, real in resolved(paths).items() if self.level(real) == "hidden"}
+        return replace(
+            self,
+            access=_without_repeats(self.access | dict.fromkeys(added.values(), "read")),
+            links=self.links | {name: real for name, real in added.items() if name != real},
+        )
+
+    def paths(self, level: Access) -> list[str]:
+        """Return the paths from which that access starts."""
+        return [path for path, its_level in self.access.items() if its_level == level]
 
 
-def within(path: str, folders: Iterable[str]) -> bool:
-    """Tell whether `path` is one of `folders` or lies below one."""
-    return any(path == folder or path.startswith(folder.rstrip("/") + "/") for folder in folders)
+def policy_for(
+    request: RunRequest,
+    surroundings: Surroundings,
+    *,
+    project: Project | None = None,
+    proxy_port: int = 0,
+    host_packages: bool = False,
+) -> Policy:
+    """Return the policy for a request whose paths are absolute.
 
+    Raises:
+        SkillError: If the run would see other workspaces, or needs more than `MOST_RULES` rules.
+    """
+    proxy = surroundings.proxy
+    machine = _machine(request.grant.network, host_packages)
+    content = resolved([request.skill_dir or request.script, *request.shared])
+    granted = resolved([*request.grant.read, *surroundings.readable, *(proxy.readable if proxy else ())])
+    writable = resolved([request.workspace, surroundings.home, surroundings.tmp, surroundings.scratch])
+    workspace = os.path.realpath(request.workspace)
+    own = [*content.values(), *granted.values(), *writable.values()]
+    names = machine | content | granted | writable
+    hosts_own: dict[str, Access] = dict.fromkeys(_hosts_own(own, host_packages), "hidden")
 
-def policy_for(request: RunRequest, scratch: Path, packages: Path | None) -> Policy:
-    """Return the policy for a request whose paths are absolute."""
-    system = _system(request.grant.network)
-    if request.grant.network:
-        system = system | _resolved(filter(None, map(os.environ.get, CERTIFICATE_VARIABLES)))
-    own = _resolved(filter(None, (request.skill_dir or request.script, packages, *request.grant.read)))
-    workspace, others = os.path.realpath(request.workspace), os.path.realpath(request.workspace.parent)
-    if others in own.values():
-        raise SkillError(f"The run would see every workspace in {others}. Set workspace_root= to a folder of its own.")
-    readable = {*system.values(), *own.values()}
-    # An application may live among the system's files. A skill is not hidden for being the application's folder.
-    application = _application(os.getcwd())
-    hidden = {path for path in application if not within(path, own.values())} | {others, os.path.realpath(cache_dir())}
-    for folder in {*application, *(os.path.realpath(path) for path in (request.skill_dir,) if path)}:
-        if within(folder, own.values()):
-            hidden.update(private_files(folder))
-    hidden = {path for path in hidden - readable if within(path, readable) and os.path.exists(path)}
+    # Each line overrules those before it where both name the same path.
+    access = dict(hosts_own)
+    access |= dict.fromkeys(machine.values(), "read")
+    guarded = _guarded(request, [*content.values(), *granted.values()])
+    anchored: set[str] = set()
+    if project:
+        host_code = [path for path in resolved([sys.prefix, _LIBRARY]).values() if within(path, [workspace])]
+        access |= dict.fromkeys([*project.read_only, *host_code], "read")
+        access |= dict.fromkeys(_secrets(workspace, project.found), "hidden")
+        by_path = [*guarded, *content.values(), *host_code, *project.read_only - {*project.found.run_unasked}]
+        anchored = _folders_between(workspace, by_path) | set(project.found.repositories)
+    access |= dict.fromkeys([*guarded, *_private_files(content.values(), granted.values())], "hidden")
+    access |= dict.fromkeys([*content.values(), *granted.values()], "read")
+    access |= dict.fromkeys(writable.values(), "write")
+    access = _without_repeats(access)
+    if len(access) + len(anchored) > MOST_RULES:
+        raise SkillError(f"The run's folders hold over {MOST_RULES} secret or guarded files, too many to confine it.")
+
+    texts = dict(project.cleaned) if project else {}
+    if sys.platform == "linux":
+        texts |= system.machine_files(str(surroundings.home), request.grant.network)
     return Policy(
-        readable=_needed(readable, hidden),
-        hidden=_needed(hidden, readable),
-        workspace=workspace,
-        scratch=str(scratch),
-        links={
-            name: real for name, real in {**system, **own, str(request.workspace): workspace}.items() if name != real
-        },
+        access=access,
+        links={name: real for name, real in names.items() if name != real},
+        texts={path: text for path, text in texts.items() if path not in granted},
+        anchored=tuple(path for path in sorted(anchored) if _level(path, access) == "write"),
+        outline=hosts_own | dict.fromkeys([*names, *names.values(), *texts, "/dev", "/proc"], "read"),
+        scratch=str(surroundings.scratch),
+        tmp=os.path.realpath(surroundings.tmp),
+        project=workspace if project else None,
         network=request.grant.network,
+        proxy=(proxy_port, os.path.realpath(proxy.socket_path)) if proxy else None,
     )
 
 
-def _needed(paths: set[str], opposite: set[str]) -> tuple[str, ...]:
-    """Drop each path that already has its access from the nearest path above it."""
-
-    def nearest_above(path: str) -> str:
-        while (path := path.rpartition("/")[0]) and path not in paths and path not in opposite:
-            pass
-        return path
-
-    return tuple(sorted(path for path in paths if nearest_above(path) not in paths))
+def _machine(network: bool, host_packages: bool) -> dict[str, str]:
+    paths = system.programs(network)
+    if network:
+        paths = paths | resolved(map(os.environ.get, CERTIFICATE_VARIABLES))
+    if host_packages:
+        paths = paths | system.package_folders() | resolved([Path(sys.prefix, "bin")])
+    return paths
 
 
-def private_files(folder: str) -> list[str]:
-    """Return what a skill's folder holds only because it is also an application or a checkout."""
-    entries = list(os.scandir(folder)) if os.path.isdir(folder) else []
-    sockets = [entry for entry in entries if not (entry.is_symlink() or entry.is_file() or entry.is_dir())]
-    secrets = [entry for entry in entries if is_private(entry.name) or entry.name in (".git", ".skill-workspaces")]
-    return [os.path.realpath(entry) for entry in sockets + secrets]
+def _hosts_own(own: list[str], host_packages: bool) -> list[str]:
+    """Return what is hidden even among the system's files. A skill is not hidden for being the application's folder."""
+    folders = [*system.application(os.getcwd()), *([] if host_packages else system.package_folders().values())]
+    return [path for path in folders if not within(path, own)]
 
 
-@cache
-def _application(cwd: str) -> frozenset[str]:
-    """Return the folders that belong to the user or the application."""
-    folders = [cwd, os.path.expanduser("~"), *(path for path in _NOT_PROGRAMS.split() if glob.glob(f"{path}/*"))]
-    if main := getattr(sys.modules.get("__main__"), "__file__", None):
-        folders.append(os.path.dirname(main))
-    if sys.prefix != sys.base_prefix:
-        folders.append(os.path.dirname(sys.prefix))
-    # A host that was started from among the programs or Python's own modules does not own them.
-    modules = [os.path.realpath(path) for path in (sysconfig.get_path("stdlib"), *site.getsitepackages())]
-    real = {os.path.realpath(folder) for folder in folders if os.path.isdir(folder)}
-    return frozenset(path for path in real if not _PROGRAMS.fullmatch(path) and not within(path, modules))
+def _guarded(request: RunRequest, readable: list[str]) -> list[str]:
+    """Return the folders that hold other conversations' files and other skills."""
+    hidden = list(resolved([*request.hidden, cache_dir()]).values())
+    roots = [path for path in hidden if within(os.path.realpath(request.workspace), [path])]
+    if not request.is_project:
+        roots.append(os.path.realpath(request.workspace.parent))
+    for root in set(roots) & set(readable):
+        raise SkillError(f"The run would see every workspace in {root}. Set workspace_root= to a folder of its own.")
+    return hidden + roots
 
 
-@cache
-def _system(network: bool) -> dict[str, str]:
-    patterns = (_MACOS if sys.platform == "darwin" else _LINUX) + (_NETWORK if network else "")
-    paths: list[Path | str | None] = [path for pattern in patterns.split() for path in glob.glob(pattern)]
-    for prefix in map(Path, {sys.prefix, sys.base_prefix}):
-        # Not the whole prefix: it may be the application's folder or ~/.local, or hold pip.conf.
-        names = ["bin", "lib", "lib64", "pyvenv.cfg", "Python", "Resources"]
-        names += ["share", "ssl", "etc/fonts"] if (prefix / "conda-meta").exists() else []
-        paths += [prefix / name for name in names]
-    hop = Path(os.path.abspath(sys.executable))
-    while hop.is_symlink():
-        hop = Path(os.path.normpath(hop.parent / hop.readlink()))
-        paths.append(hop)
-    for program in (Path(word) for argv in find_interpreters().values() for word in argv if os.path.isabs(word)):
-        paths += [program, *(folder for folder in program.parents if folder.name == "node_modules")]
-        if program.with_suffix(".dll").exists():  # PowerShell
-            paths.append(program.parent)
-        if (program.parent.parent / "conda-meta").exists():
-            paths.append(program.parent.parent / "lib")
-    return _resolved(filter(None, (*paths, *host_packages(), node_modules())))
+def _private_files(content: Iterable[str], granted: Iterable[str]) -> list[str]:
+    """Return what skills hold only because they are also applications or checkouts."""
+    surveys = {folder: survey(folder) for folder in content}
+    for folder in system.application(os.getcwd()):
+        if within(folder, granted) and folder not in surveys:
+            surveys[folder] = survey(folder, deep=False)
+    paths = []
+    for folder, found in surveys.items():
+        paths += _secrets(folder, found)
+        paths += [path for path in (*found.repositories, f"{folder}/.git") if os.path.basename(path) == ".git"]
+    return [path for path in paths if os.path.exists(path) and not os.path.islink(path)]
 
 
-def _resolved(paths: Iterable[Path | str]) -> dict[str, str]:
-    names = (os.path.abspath(os.path.expanduser(path)) for path in paths)
-    return {name: os.path.realpath(name) for name in names if os.path.exists(name)}
+def _secrets(folder: str, found: Survey) -> list[str]:
+    return [real for real in resolved([*found.secrets, *found.closed]).values() if within(real, [folder])]
+
+
+def _folders_between(top: str, paths: Iterable[str]) -> set[str]:
+    above = {str(parent) for path in paths for parent in Path(path).parents}
+    return {folder for folder in above if folder != top and within(folder, [top])}
+
+
+def _level(path: str, access: Mapping[str, Access]) -> Access:
+    while path and path not in access:
+        path = path.rpartition("/")[0]
+    return access.get(path or "/", "hidden")
+
+
+def _without_repeats(access: dict[str, Access]) -> dict[str, Access]:
+    """Drop each path that already has its access from the folder above it. Folders come before what they hold."""
+    kept: dict[str, Access] = {}
+    for path in sorted(access):
+        if access[path] != _level(path, kept):
+            kept[path] = access[path]
+    return kept

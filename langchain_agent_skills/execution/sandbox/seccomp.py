@@ -9,18 +9,26 @@ import sys
 from functools import cache
 
 from langchain_agent_skills.errors import SkillError
-from langchain_agent_skills.execution.standalone.syscalls import FIRST_UNKNOWN, MACHINES, numbers
+from langchain_agent_skills.execution.standalone.syscalls import (
+    FIRST_UNKNOWN,
+    MACHINES,
+    PATH_CALLS,
+    RECEIVE_MARK,
+    numbers,
+)
 
 Test = tuple[int, int, int]
 """Holds when the argument at this position, under this mask, has this value."""
 Rule = tuple[str, int, *tuple[Test, ...]]
 """System calls, the verdict, and the tests that must all hold. The first rule that matches decides."""
 
-ALLOW, BROKER, KILL, _ERRNO = 0x7FFF0000, 0x7FC00000, 0x80000000, 0x00050000
+ALLOW, TRACE, NOTIFY, KILL, _ERRNO = 0x7FFF0000, 0x7FF00000, 0x7FC00000, 0x80000000, 0x00050000
 DENY, ABSENT, UNSUPPORTED, IGNORE = (_ERRNO | code for code in (errno.EPERM, errno.ENOSYS, errno.ENOTSUP, 0))
 _LOAD, _AND, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
 _ARCHITECTURES = dict(zip(MACHINES, (0xC000003E, 0xC00000B7), strict=True))
-CLONE_NEWUSER, AT_FDCWD, SOCKET_TYPE = 0x10000000, -100, 0xF
+CLONE_NEWUSER, AT_EMPTY_PATH, SOCKET_TYPE = 0x10000000, 0x1000, 0xF
+AF_NETLINK, NETLINK_ROUTE, MSG_FASTOPEN = 16, 0, 0x20000000
+_PREALLOCATIONS = (0x40305828, 0x4030582A, 0x40305839, 0x4030580A, 0x40305824)  # RESVSP, ZERO_RANGE and ALLOCSP
 # FIOSETOWN and SIOCSPGRP aim signals. The rest set a file's flags, attributes, version or verity.
 _IOCTLS = (0x8901, 0x8902, 0x40086602, 0x401C5820, 0x40087602, 0x40806685)
 _FCNTLS = (8, 15, 1024)  # F_SETOWN, F_SETOWN_EX, F_SETLEASE
@@ -35,9 +43,7 @@ def _has(position: int, bits: int) -> Test:
 
 
 def _common(network: bool) -> list[Rule]:
-    # With the host's network come its abstract Unix sockets, so a run has one kind of socket or the other.
-    families = (socket.AF_INET, socket.AF_INET6) if network else (socket.AF_UNIX,)
-    return [
+    rules: list[Rule] = [
         ("io_uring_setup clone3 openat2", ABSENT),  # their arguments are out of a filter's sight
         ("ptrace process_vm_readv process_vm_writev add_key request_key keyctl unshare setns", DENY),
         ("bpf perf_event_open userfaultfd syslog fanotify_init", DENY),
@@ -45,25 +51,41 @@ def _common(network: bool) -> list[Rule]:
         ("chmod fchmod", DENY, _has(1, stat.S_ISUID)),
         ("fchmodat", DENY, _has(2, stat.S_ISUID)),
         ("chown fchown lchown fchownat", IGNORE),  # a run has one user, and `tar` as root insists
+        # These take any amount of disk at once. The C library then writes the blocks, which the limit can follow.
+        ("fallocate", UNSUPPORTED),
+        *(("ioctl", UNSUPPORTED, _is(1, request)) for request in _PREALLOCATIONS),
         ("socketpair", ALLOW, _is(0, socket.AF_UNIX), (1, SOCKET_TYPE, socket.SOCK_STREAM)),
         ("socketpair", ALLOW, _is(0, socket.AF_UNIX), (1, SOCKET_TYPE, socket.SOCK_SEQPACKET)),
-        ("socket", ALLOW, _is(0, families[0]), (1, SOCKET_TYPE, socket.SOCK_STREAM)),
-        *(("socket", ALLOW, _is(0, family)) for family in families if network),
+        ("socket", ALLOW, _is(0, AF_NETLINK), _is(2, NETLINK_ROUTE)),  # lists interfaces
     ]
+    # With the host's network come its abstract Unix sockets, so a run has one kind of socket or the other.
+    if network:
+        return [*rules, *_internet(ALLOW)]
+    return [*rules, ("socket", ALLOW, _is(0, socket.AF_UNIX), (1, SOCKET_TYPE, socket.SOCK_STREAM))]
+
+
+def _internet(verdict: int) -> list[Rule]:
+    return [("socket", verdict, _is(0, family)) for family in (socket.AF_INET, socket.AF_INET6)]
 
 
 @cache
-def bubblewrap_filter(network: bool) -> bytes:
+def namespaces_filter(network: bool) -> bytes:
     """Return the filter for what namespaces leave open."""
-    loopback: list[Rule] = [("socket", ALLOW, _is(0, family)) for family in (socket.AF_INET, socket.AF_INET6)]
-    return _assemble([*_common(network), *loopback, ("socket socketpair", DENY)])
+    rules = _common(network)
+    if not network:
+        rules += [*_internet(ALLOW), ("socket socketpair", ALLOW, _is(0, socket.AF_UNIX))]
+    return _assemble([*rules, ("socket socketpair", DENY)])
 
 
 @cache
-def landlock_filter(abi: int, network: bool, lists_folders: bool) -> bytes:
-    """Return the filter for what this version of Landlock leaves open."""
-    rules: list[Rule] = [
-        *_common(network),
+def traced_filter(abi: int, network: bool) -> bytes:
+    """Return the filter for all that Landlock, at this ABI, leaves open in a run that has no namespaces."""
+    rules = _common(network)
+    if not network:
+        rules += [*_internet(TRACE), ("bind connect", TRACE)]
+        # Fast open connects without `connect`.
+        rules += [("sendto sendmmsg", DENY, _has(3, MSG_FASTOPEN)), ("sendmsg", DENY, _has(2, MSG_FASTOPEN))]
+    rules += [
         ("socket socketpair utime utimes futimesat inotify_add_watch", DENY),
         ("shmget shmat shmctl semget semop semctl semtimedop msgget msgsnd msgrcv msgctl mq_open mq_unlink", DENY),
         ("setxattr lsetxattr fsetxattr removexattr lremovexattr fremovexattr", UNSUPPORTED),
@@ -73,23 +95,19 @@ def landlock_filter(abi: int, network: bool, lists_folders: bool) -> bytes:
         ("prlimit64 sched_setaffinity sched_setattr sched_setparam sched_setscheduler", ALLOW, _is(0, 0)),
         ("setpriority", ALLOW, _is(0, os.PRIO_PROCESS), _is(1, 0)),
         ("prlimit64 sched_setaffinity sched_setattr sched_setparam sched_setscheduler setpriority ioprio_set", DENY),
-        ("chmod fchmod fchmodat utimensat link linkat unlink", BROKER),
-        ("unlinkat", BROKER, _is(0, AT_FDCWD), _is(2, 0)),
     ]
-    if not network:
-        rules.append(("bind connect", BROKER))
     if abi < 6:
-        rules += [("kill tkill tgkill rt_sigqueueinfo rt_tgsigqueueinfo", BROKER), ("pidfd_send_signal", ABSENT)]
-    if abi < 3:
+        rules += [("kill tkill tgkill rt_sigqueueinfo rt_tgsigqueueinfo", TRACE), ("pidfd_send_signal", ABSENT)]
+    if abi < 3:  # these truncate a file without asking for the right to write it
         rules.append(("truncate", DENY))
-    for name, flags in (("open", 1), ("openat", 2)):
-        if abi < 3:  # these truncate a file without asking for the right to write it
+        for name, flags in (("open", 1), ("openat", 2)):
             rules += [(name, DENY, (flags, os.O_TRUNC | os.O_ACCMODE, os.O_TRUNC | mode)) for mode in (0, 3)]
-        rules.append((name, ALLOW, _has(flags, os.O_PATH)))
-        if lists_folders:
-            rules.append((name, BROKER, _has(flags, os.O_DIRECTORY)))
-        # The ways in which sem_open and shm_open open a file.
-        rules += [(name, BROKER, _has(flags, os.O_RDWR)), (name, BROKER, _has(flags, os.O_NOFOLLOW))]
+    rules += [
+        ("newfstatat", ALLOW, _has(3, AT_EMPTY_PATH)),  # this is `fstat`, and each stop takes time
+        ("statx", ALLOW, _has(2, AT_EMPTY_PATH)),
+        (" ".join(PATH_CALLS), TRACE),
+        ("dup", NOTIFY, _is(1, RECEIVE_MARK)),
+    ]
     return _assemble(rules)
 
 

@@ -1,45 +1,87 @@
 """Runs one program, and ends all that it started when it exits or the host dies."""
 
 import _thread
+import marshal
 import os
 import sys
 import time
 
 from .libc import libc
-from .tree import kill, kill_descendants
+from .tree import descendants, kill, kill_descendants
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, NoReturn
 
 PR_SET_CHILD_SUBREAPER, SIGPIPE, SIGXFSZ = 36, 13, 25
 
 
 def main() -> None:
-    """Take the host's process id, the jail's settings (or nothing), and the program with its arguments."""
-    host, settings, *argv = sys.argv[1:]
+    """Take the host's process id, the file of settings (or nothing), and the program with its arguments."""
+    host, settings_file, *argv = sys.argv[1:]
+    settings: dict[str, Any] = {}
+    if settings_file:
+        with open(settings_file, "rb") as file:
+            settings = marshal.load(file)
     if sys.platform == "linux":
         libc.prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # orphans come here, so `setsid` hides nothing
-    if settings:
-        from .jail import start_jailed
-
-        child = start_jailed(settings, lambda: become(argv))
-    else:
-        child = os.fork() or become(argv)
-    _thread.start_new_thread(_end_with_host, (int(host), child))
-    while (ended := os.wait())[0] != child:
-        pass
-    _sweep(child)
-    code = os.waitstatus_to_exitcode(ended[1])
+    try:
+        status = _run(int(host), argv, settings)
+    except OSError as error:
+        os.write(2, os.fsencode(f"The sandbox could not be set up: {error}\n"))
+        kill_descendants(os.getpid())
+        os._exit(126)
+    _sweep(settings.get("left_running"))
+    code = os.waitstatus_to_exitcode(status)
     os._exit(code if code >= 0 else 128 - code)
 
 
-def become(argv: list[str]) -> int:
+def _run(host: int, argv: list[str], settings: "dict[str, Any]") -> int:
+    """Start the program as the settings say, and return its wait status."""
+    rlimits = settings.get("rlimits", {})
+    if "traced" in settings:
+        from .jail import start_traced
+
+        child, tracer = start_traced(settings, lambda: _become(argv, rlimits))
+        _thread.start_new_thread(_end_with_host, (host, child))
+        return tracer.follow(child)
+    if "proxy" in settings:
+        from . import relay  # now, because the namespaces will hide this package
+    if "mounts" in settings:
+        from .jail import fork_into_namespaces
+
+        if first_process := fork_into_namespaces(settings):
+            return os.waitpid(first_process, 0)[1]  # that process goes on as the supervisor
+    listener = relay.listen(settings["proxy"]) if "proxy" in settings else None
+    child = os.fork() or _become(argv, rlimits)
+    if listener:
+        relay.serve(listener, settings["proxy"])
+    return _wait(host, child)
+
+
+def _become(argv: list[str], rlimits: dict[int, int]) -> "NoReturn":
     """Replace this forked process with the program."""
     try:
         os.setsid()  # nothing that it starts can then join the supervisor's group
         for ignored_by_python in (SIGPIPE, SIGXFSZ):
             libc.signal(ignored_by_python, None)
+        for resource, limit in rlimits.items():  # this fails only where the host's own limit is lower
+            libc.setrlimit(resource, limit.to_bytes(8, sys.byteorder) * 2)
         os.execv(argv[0], argv)
     except OSError as error:
         os.write(2, os.fsencode(f"{argv[0]}: {error.strerror}\n"))
     os._exit(126)
+
+
+def _wait(host: int, child: int) -> int:
+    if os.getppid():  # the first process of a namespace has no parent, and is ended from outside
+        _thread.start_new_thread(_end_with_host, (host, child))
+    while True:
+        pid, status = os.wait()
+        if pid == child:
+            if sys.platform != "linux":
+                kill(-child)  # orphans do not come here, so only their group can be found
+            return status
 
 
 def _end_with_host(host: int, child: int) -> None:
@@ -49,12 +91,16 @@ def _end_with_host(host: int, child: int) -> None:
     kill(child)
 
 
-def _sweep(child: int) -> None:
-    kill(-child)
+def _sweep(marker: str | None) -> None:
+    """End what the program left running, and make the folder `marker` if there was anything."""
     try:
         while True:
-            if os.waitpid(-1, os.WNOHANG)[0] == 0:
-                kill_descendants(os.getpid())
-                time.sleep(0.002)
+            if os.waitpid(-1, os.WNOHANG)[0]:
+                continue
+            # A process that is already on its way out holds no memory.
+            if marker and any(resident for _, resident in descendants(os.getpid()).values()):
+                libc.mkdir(os.fsencode(marker), 0o700)
+            kill_descendants(os.getpid())
+            time.sleep(0.002)
     except ChildProcessError:
         return
