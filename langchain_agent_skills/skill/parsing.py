@@ -15,9 +15,6 @@ from langchain_agent_skills.skill.extensions import IGNORED, has_inline_commands
 from langchain_agent_skills.skill.model import Skill
 from langchain_agent_skills.skill.samples import fenced_blocks
 
-PARSER_VERSION = 2
-"""Part of the key under which parsed skills are kept on disk. Raise it whenever a file would parse differently."""
-
 MAX_SKILL_FILE_BYTES = 10_000_000
 MAX_FRONT_MATTER_BYTES = 100_000
 MAX_NAME_CHARACTERS = 64

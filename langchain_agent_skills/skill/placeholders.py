@@ -32,8 +32,11 @@ _REST_OF_AMOUNT = re.compile(
 )
 _START_OF_AMOUNT = re.compile(
     r"(?i:\b(?:cost|price|fee|pay|save|charge|worth|budget|spend|refund|fine|tip)[sd]?\b"
-    r"(?:[ :=]+(?:is|are|was|at|you|them|about|only|just|from|up to|\$[0-9.,]+ (?:to|or|and)))*[ :=*]+|US|[~≈<>] ?)$"
+    r"(?:[ :=]+(?:is|are|was|at|you|them|about|only|just|from|up to|\$[0-9.,]+ (?:to|or|and)))*[ :=*]+|US| -|[~≈] ?)$"
 )
+_CLEAR_AMOUNT = re.compile(r"\$(?:[0-9]{2}|[0-9][.,][0-9]|[0-9][KMBk]|\[|X\b)")
+_OPENING_CHARACTERS = 1_000
+"""A text that speaks of money uses `$0` for an argument only if it does so this early."""
 _IN_PROGRAM_TEXT = re.compile(r"\b(?:awk|gawk|sed|perl)\b[^']*'[^']*$")
 _IN_FORMAT_STRING = re.compile(r"\b[fF]r?(?:\"[^\"\n]*|'[^'\n]*)$")
 
@@ -97,8 +100,7 @@ class _Filler:
 
     def fill(self) -> Filled:
         matches = self._candidates()
-        # With no other sign that the skill numbers its arguments, `$1` is far more often money or code.
-        if not self._declares_arguments and not any(match["index"] or match["number"] == "0" for match in matches):
+        if not self._numbers_its_arguments(matches):
             matches = [match for match in matches if not match["number"] or match["escape"]]
         parts, positions = [], []
         read = written = 0
@@ -112,6 +114,15 @@ class _Filler:
             parts += [self._text[read : match.start()], value]
             read, written = match.end(), written + len(value)
         return Filled("".join([*parts, self._text[read:]]), positions, len(self._used) == len(self._words))
+
+    def _numbers_its_arguments(self, matches: list[re.Match[str]]) -> bool:
+        """Without a sign that the skill takes arguments by number, `$1` is far more often money or code."""
+        if self._declares_arguments or any(match["index"] for match in matches):
+            return True
+        first = next((match.start() for match in matches if match["number"] == "0"), None)
+        if first is None:
+            return False
+        return first < _OPENING_CHARACTERS or _CLEAR_AMOUNT.search(self._text) is None
 
     def _candidates(self) -> list[re.Match[str]]:
         names = sorted((name for name in self._names if re.match(r"[^\W\d]", name)), key=len, reverse=True)

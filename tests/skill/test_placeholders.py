@@ -70,6 +70,8 @@ def test_amounts_and_a_samples_own_variables_stay(text):
 
 def test_a_number_needs_a_sign_that_the_skill_takes_arguments():
     assert fill("Members give $1.", {}, "a b", {}).text == "Members give $1."
+    prices = "The large plan is $250.\n" * 50 + "| Free | $0 |"
+    assert fill(prices, {}, "a b", {}).text == prices
     assert fill("Open @$1.", {}, "a b", HINT).text == "Open @b."
 
 

@@ -74,7 +74,7 @@ def _words(text: str, before: str) -> list[str]:
     for quote in "\"'":
         if before.count(quote) % 2 and before.count(quote * 3) == 0:  # the call is inside a string, and ends with it
             text = re.split(rf"(?<!\\){quote}", text)[0]
-    text = _END_OF_CALL.split(text.strip().replace('"""', "`"))[0]
+    text = _END_OF_CALL.split(text.replace('"""', "`"))[0]
     return _WORD.findall(text.replace('\\"', '"').replace("{{", "{").replace("}}", "}"))
 
 

@@ -1,0 +1,1 @@
+"""How often a real model answers rightly through each skills library."""
