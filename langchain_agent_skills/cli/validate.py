@@ -49,14 +49,10 @@ def _check_source(location: str) -> dict[Path, list[Diagnostic]]:
         root = Path(os.path.commonpath(paths))
     # A listing collapses copies and leaves out what cannot load, but the scan remembers each file that it met.
     scan = Scan(root)
-    files = {Path(os.path.realpath(path.parent), path.name) for path in map(Path, scan.stamps) if _is_skill_file(path)}
+    files = {Path(os.path.realpath(path.parent), path.name) for path in map(Path, scan.skill_files) if path.is_file()}
     findings = {d.path: [d] for d in scan.listing.diagnostics if d.level == "error" and d.path}
     for file in sorted(files):
         findings[file] = [*check_specification(file), *(check_contents(file) if read_skill(file)[0] else ())]
     if not findings:
         raise no_skills([location])
     return findings
-
-
-def _is_skill_file(path: Path) -> bool:
-    return path.name.lower() == "skill.md" and path.is_file()

@@ -3,7 +3,7 @@
 import codecs
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,6 @@ MAX_FRONT_MATTER_BYTES = 100_000
 MAX_NAME_CHARACTERS = 64
 MAX_DESCRIPTION_CHARACTERS = 1024
 
-_BATCH = 32
 _MAX_DEPTH = 50
 _MAX_DIAGNOSTICS = 20
 _MAX_ALIAS_GROWTH = 4
@@ -50,15 +49,10 @@ class _UnusableError(Exception):
 
 def read_skill(file: str | Path, folder: Path | None = None) -> Parsed:
     """Read the skill that `file` describes. Its `folder` is the file's own unless given."""
-    return next(read_skills([(file, folder)]))
-
-
-def read_skills(places: Sequence[tuple[str | Path, Path | None]]) -> Iterator[Parsed]:
-    """Read many, in batches: system calls between every two parses leave the processor's caches cold."""
-    for start in range(0, len(places), _BATCH):
-        batch = [(_content(file), file, folder) for file, folder in places[start : start + _BATCH]]
-        for content, file, folder in batch:
-            yield parse_skill(content, file, folder) if isinstance(content, bytes) else (None, [content])
+    content = _content(file)
+    if isinstance(content, Diagnostic):
+        return None, [content]
+    return parse_skill(content, file, folder)
 
 
 def _content(file: str | Path) -> bytes | Diagnostic:
@@ -183,9 +177,9 @@ def _load(text: str) -> dict[str, Any] | None:
                 outer.append(items)
                 items = []
             elif isinstance(event, yaml.CollectionEndEvent):
-                value = (
-                    dict(zip(items[::2], items[1::2], strict=True)) if type(event) is yaml.MappingEndEvent else items
-                )
+                value: Any = items
+                if type(event) is yaml.MappingEndEvent:
+                    value = dict(zip(items[::2], items[1::2], strict=True))
                 items = outer.pop()
                 items.append(value)
             elif isinstance(event, yaml.AliasEvent) and event.anchor in anchors and room_for_aliases > 0:
@@ -203,9 +197,11 @@ def _as_text(raw: str) -> str:
     text = re.sub(r"^[>|][+-]?(?: |$)", "", text)
     # Quotes around the whole text are YAML's. One that closes early, as in `"A" or "B"`, is part of the prose.
     quoted = re.fullmatch(r"([\"'])(.+)\1", text)
-    return (
-        quoted[2] if quoted and not re.match(rf"[^{quoted[1]}]*[^\s{quoted[1]}]{quoted[1]}[\s,]", quoted[2]) else text
-    )
+    if quoted is None:
+        return text
+    quote, inner = quoted.groups()
+    closes_early = re.match(rf"[^{quote}]*[^\s{quote}]{quote}[\s,]", inner)
+    return text if closes_early else inner
 
 
 def _one_line(value: Any) -> str:
