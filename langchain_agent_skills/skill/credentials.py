@@ -7,19 +7,19 @@ import re
 from urllib.parse import unquote
 
 _CREDENTIAL_WORD = re.compile(
-    r".*(token|secret|password|passwd|passphrase)|.*(api|access|secret|private|app|auth|license|master|ai)key"
-    r"|key|apikeys|secrets|pass|pwd|pw|pat|psk|jwt|bearer|auth|authorization|credentials?|creds|cookies?|webhook"
+    r".*(token|secret|password|passwd|passphrase)|(?!(mon|don|tur|hot|hoc|joc|whis|sort|pub)key).*key"
+    r"|apikeys|secrets|pass|pwd|pw|pat|psk|jwt|bearer|auth|authorization|credentials?|creds|cookies?|webhook"
     r"|sessionid|mnemonic"
 )
 # After a credential's word, these make the variable a fact about it: TOKEN_LIMIT, KEY_FILE.
 _SETTING_AFTER = re.compile(
     r"file|path|dir|folder|url|uri|endpoint|host|port|domain|name|user|username|email|type|kind|mode|method|scheme"
     r"|provider|format|prefix|field|column|env|region|version|algorithm|scopes?|limit|budget|count|size|length"
-    r"|rate|threshold|ttl|timeout|expiry|seconds|minutes|days|enabled|disabled|required"
+    r"|rate|threshold|ttl|timeout|expiry|in|seconds|minutes|days|enabled|disabled|required"
 )
 # Before it, these make it another kind of key or token: SORT_KEY, MAX_TOKEN.
 _SETTING_BEFORE = re.compile(
-    r"sort|primary|foreign|partition|group|join|index|cache|object|project|space|issue|public|max|min|eos|bos|pad"
+    r"sort|primary|foreign|partition|group|join|index|tag|cache|object|project|space|issue|public|max|min|eos|bos|pad"
 )
 _SWITCHES = {"", "0", "1", "true", "false", "yes", "no", "on", "off", "none", "null", "auto"}
 _URL_PASSWORD = re.compile(r"://[^/\s:]*:([^/\s]+)@")

@@ -222,7 +222,9 @@ def _checked_hosts(call: str, network: bool | Iterable[str]) -> tuple[str, ...]:
     hosts = []
     for entry in _several(network):
         try:
-            hosts.append(str(parse_entry(str(entry))))
+            if not isinstance(entry, str):
+                raise ValueError("it is not text")
+            hosts.append(str(parse_entry(entry)))
         except ValueError as error:
             shown = re.sub(r"[^/]*@|(?<=[^/]/)[^/].*|\?.*", "...", str(entry))  # a pasted URL may hold a key
             raise ConfigurationError(
