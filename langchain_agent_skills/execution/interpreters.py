@@ -50,6 +50,13 @@ def find_interpreters() -> Interpreters:
     return found
 
 
+def with_installed_tsx(interpreters: Interpreters) -> Interpreters:
+    """Where nothing else runs TypeScript, let Node do it with the tsx package, which is installed when needed."""
+    if "node" not in interpreters:
+        return interpreters
+    return {"typescript": (*interpreters["node"], "--import", "tsx"), **interpreters}
+
+
 def _find_node() -> tuple[str, tuple[int, ...]] | None:
     # Node is asked where it is, because a version manager's shim does not work without the user's home.
     question = [shutil.which("node") or "node", "-p", "process.versions.node + ' ' + process.execPath"]

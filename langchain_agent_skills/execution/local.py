@@ -5,28 +5,33 @@ import shlex
 import shutil
 import site
 import sys
+import tempfile
 import threading
 from abc import abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from langchain_agent_skills.errors import SkillError
-from langchain_agent_skills.execution.dependencies import installed as install_python
-from langchain_agent_skills.execution.hints import failure_hint
-from langchain_agent_skills.execution.installer import Installed
-from langchain_agent_skills.execution.interpreters import find_interpreters
+from langchain_agent_skills.execution.installer import Installer
+from langchain_agent_skills.execution.interpreters import find_interpreters, with_installed_tsx
+from langchain_agent_skills.execution.packages import LocalInstaller, wanted_by
 from langchain_agent_skills.execution.paths import unseen_paths
 from langchain_agent_skills.execution.plan import PYTHON_SETTINGS as PYTHON_SETTINGS
 from langchain_agent_skills.execution.plan import Machine, Plan, launch_plan, with_absolute_paths
 from langchain_agent_skills.execution.pooled import Emit, PooledRunner
 from langchain_agent_skills.execution.process import Launch, run_process
 from langchain_agent_skills.execution.request import RunRequest, RunResult
-from langchain_agent_skills.execution.requirements import declared_packages
 from langchain_agent_skills.execution.scratch import scratch_folder
 from langchain_agent_skills.execution.standalone.output import taken_from_skill
 
+if TYPE_CHECKING:
+    from langchain_agent_skills.execution.proxy import Proxy
+
+_LONGEST_SOCKET_FOLDER = 60
 _WINDOWS_NEEDS = (
     "SYSTEMROOT",
     "SYSTEMDRIVE",
@@ -51,12 +56,14 @@ class Surroundings:
     tmp: Path
     readable: tuple[Path, ...] = ()
     """The folders of its packages."""
-    proxy: Any = None
+    proxy: "Proxy | None" = None
     """Its way out, if its grant lists hosts."""
 
 
 class LocalRunner(PooledRunner):
     """The steps that confined and unconfined runs have in common."""
+
+    _installer: Installer = LocalInstaller()
 
     @abstractmethod
     def _backend_name(self) -> str:
@@ -70,24 +77,20 @@ class LocalRunner(PooledRunner):
         """Return the folders of the host's `PATH` that a run can use."""
         return [folder for folder in os.get_exec_path() if os.path.isabs(folder)]
 
-    def _hint(self, request: RunRequest, result: RunResult) -> str | None:
-        return failure_hint(request, result)
-
     def _run(self, request: RunRequest, emit: Emit, cancelled: threading.Event) -> RunResult:
         self._backend_name()  # so that nothing is installed for a run that will be refused
         request = with_absolute_paths(request)
-        folder = install_python(declared_packages(request), emit, cancelled)
-        installed = Installed()
-        if folder:
-            installed = Installed(bin=(str(folder / "bin"),), python_path=(str(folder),), readable=(folder,))
-        with scratch_folder() as scratch:
-            home = request.home or _made(scratch / "home")
-            surroundings = Surroundings(scratch, home, request.tmp or _made(scratch / "tmp"), installed.readable)
+        installed = self._installer.install(request, wanted_by(request), emit, cancelled)
+        with scratch_folder() as scratch, _proxy_for(request) as proxy:
+            home, tmp = request.home or _made(scratch / "home"), request.tmp or _made(scratch / "tmp")
+            surroundings = Surroundings(scratch, home, tmp, installed.readable, proxy)
             plan = launch_plan(request, self._machine(surroundings), installed)
             if cancelled.is_set():
                 raise SkillError("The run was cancelled.")
             result = self._launch(_launch_of(plan, request, scratch), request, surroundings, emit, cancelled)
-        return replace(result, hint=result.hint or self._hint(request, result))
+            if proxy is None:
+                return result
+            return replace(result, refused_hosts=tuple(proxy.refused), notes=(*result.notes, *proxy.notes))
 
     def _launch(
         self, launch: Launch, request: RunRequest, surroundings: Surroundings, emit: Emit, cancelled: threading.Event
@@ -124,7 +127,7 @@ class LocalRunner(PooledRunner):
         search_path = self._search_path()
         node_folders = {os.path.dirname(node) for node in find_interpreters().get("node", ())} - set(search_path)
         return Machine(
-            interpreters=find_interpreters(),
+            interpreters=with_installed_tsx(find_interpreters()),
             search_path=[str(_python_folder(surroundings.scratch)), *node_folders, *search_path],
             scratch=surroundings.scratch.as_posix(),
             home=str(surroundings.home),
@@ -133,6 +136,19 @@ class LocalRunner(PooledRunner):
             python_path=host_packages(),
             node_path=[str(node_modules() or "")],
         )
+
+
+@contextmanager
+def _proxy_for(request: RunRequest) -> Iterator["Proxy | None"]:
+    """Open the run's way out if its grant lists hosts, in a folder that the run cannot write."""
+    if not request.grant.uses_proxy:
+        yield None
+        return
+    from langchain_agent_skills.execution.proxy import open_proxy
+
+    is_short = len(tempfile.gettempdir()) <= _LONGEST_SOCKET_FOLDER  # a Unix socket's path has about 100 bytes
+    with scratch_folder(None if is_short else Path("/tmp")) as folder, open_proxy(request.grant, folder) as proxy:
+        yield proxy
 
 
 def _made(folder: Path) -> Path:

@@ -47,7 +47,7 @@ def locate_files(request: RunRequest) -> tuple[RunRequest, list[str]]:
     def locate(word: str, option: str) -> str:
         word = _with_variables(word, request)
         # A bare word is more likely a subcommand than a file.
-        if len(word) > _LONGEST_PATH or not re.search(r"\w[./]", word):
+        if len(word) > _LONGEST_PATH or not re.search(r"[^./\s][./]", word):
             return word
         own = existing_spelling(start, word)
         if own or _OUTPUT_OPTION.fullmatch(option):  # an output never belongs in the skill

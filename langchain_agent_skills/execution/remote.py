@@ -16,15 +16,13 @@ from typing import Any, Protocol, runtime_checkable
 from langchain_agent_skills._util.locks import Lock
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.execution import transfer
-from langchain_agent_skills.execution.hints import denial_hint, failure_hint
-from langchain_agent_skills.execution.installer import Wanted
+from langchain_agent_skills.execution.packages import INSTALL_TIMEOUT, InstallError, wanted_by
 from langchain_agent_skills.execution.paths import unseen_paths
 from langchain_agent_skills.execution.plan import Machine, launch_plan, with_absolute_paths
 from langchain_agent_skills.execution.pooled import Emit, PooledRunner, refuse_hosts
 from langchain_agent_skills.execution.process import TICK
 from langchain_agent_skills.execution.remote_installer import RemoteInstaller
 from langchain_agent_skills.execution.request import RunRequest, RunResult
-from langchain_agent_skills.execution.requirements import declared_packages
 
 _INTERPRETERS = {
     "python": ("python3",),
@@ -34,7 +32,7 @@ _INTERPRETERS = {
     "pwsh": ("pwsh", "-NoProfile", "-NonInteractive", "-File"),
 }
 _JOB_MODULES = ("__init__.py", "job.py", "libc.py", "output.py", "supervisor.py", "tree.py")
-_SECONDS_BESIDE_THE_RUN = 1020  # for installing, packing and unpacking
+_TRANSFER_SECONDS = 120
 _START = "cd {root} && python3 -c 'import standalone.job as job; job.main()'"
 # A job that is still running is asked to stop. If it does not within ten seconds, it removes its folder itself.
 _CLEAN_UP = (
@@ -104,7 +102,7 @@ class RemoteRunner(PooledRunner):
                 data = self._exchange(backend, root, files, request.timeout or self.timeout, cancelled)
                 report = transfer.bring_back(data, layout, self._max_bytes)
             if "error" in report:
-                raise SkillError(report["error"])
+                raise (InstallError if report.get("was_installing") else SkillError)(report["error"])
             stdout, stderr = (self._capture(request, partial(emit, name)) for name in ("stdout", "stderr"))
             stdout.feed(layout.to_local(report["stdout"]).encode(errors="replace"))
             stderr.feed(layout.to_local(report["stderr"]).encode(errors="replace"))
@@ -113,11 +111,11 @@ class RemoteRunner(PooledRunner):
             message = str(error) if isinstance(error, SkillError) else f"The remote sandbox failed: {error!r}"
             capture = self._capture(request, lambda _: None)
             capture.feed(message.encode(errors="replace"))
-            raise SkillError(capture.finish()) from error
+            kind = InstallError if isinstance(error, InstallError) else SkillError
+            raise kind(capture.finish()) from error
         result = self._result(stdout, stderr, exit_code, "remote")
         taken = tuple(map(str, report.get("taken", ())))[:500]
-        result = replace(result, from_skill=taken, unseen=unseen_paths(request, layout.holds))
-        return replace(result, hint=failure_hint(request, result) or denial_hint(request, result))
+        return replace(result, from_skill=taken, unseen=unseen_paths(request, layout.holds))
 
     def _job_files(
         self, request: RunRequest, layout: transfer.Layout, emit: Emit, cancelled: threading.Event
@@ -134,7 +132,7 @@ class RemoteRunner(PooledRunner):
             translate=layout.to_remote,
         )
         installer = RemoteInstaller(root)
-        installed = installer.install(request, Wanted(tuple(declared_packages(request))), emit, cancelled)
+        installed = installer.install(request, wanted_by(request), emit, cancelled)
         plan = launch_plan(request, machine, installed)
         job = {
             "argv": plan.argv,
@@ -177,7 +175,7 @@ class RemoteRunner(PooledRunner):
                 backend.execute(_CLEAN_UP.format(root=root))
 
     def _run_job(self, backend: SandboxBackend, root: str, timeout: float, cancelled: threading.Event) -> Any:
-        allowed = math.ceil(timeout) + _SECONDS_BESIDE_THE_RUN
+        allowed = math.ceil(timeout) + INSTALL_TIMEOUT + _TRANSFER_SECONDS
         with ThreadPoolExecutor(1) as helper:
             running = helper.submit(backend.execute, _START.format(root=root), timeout=allowed)
             while not wait([running], TICK).done:

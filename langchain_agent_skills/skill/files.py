@@ -71,10 +71,27 @@ def is_private(file_name: str) -> bool:
     return is_secret(file_name) or file_name == ".DS_Store"
 
 
-def bundled_files(folder: Path, without: Collection[str] = (), also: Collection[str] = ()) -> list[str]:
+def is_shared(path: Path, root: Path) -> bool:
+    """Tell whether `path` really lies in `root`, and is neither a secret nor part of a skill."""
+    real, root = Path(os.path.realpath(path)), Path(os.path.realpath(root))
+    if not real.is_relative_to(root) or not (os.path.isfile(real) or os.path.isdir(real)):
+        return False
+    parts = (path.name, *real.relative_to(root).parts)
+    if any(is_private(part) or not is_searched(part) for part in parts):
+        return False
+    return not any(skill_file_in(folder) for folder in (real, *real.parents) if folder.is_relative_to(root))
+
+
+def bundled_files(
+    folder: Path, without: Collection[str] = (), also: Collection[str] = (), shared_root: Path | None = None
+) -> list[str]:
     """List the files below `folder` by relative POSIX name, shallowest first. Links that lead out are left out.
 
-    `without` holds relative folders to skip, and `also` names folders to enter that are otherwise skipped.
+    Args:
+        folder: A skill's folder.
+        without: Relative folders to skip.
+        also: Names of folders to enter that are otherwise skipped.
+        shared_root: A folder into which links may lead too, as long as they end in no other skill.
     """
     root = folder.resolve()
     excluded = {root / name for name in without}
@@ -84,7 +101,9 @@ def bundled_files(folder: Path, without: Collection[str] = (), also: Collection[
         return name in also or (is_searched(name) and not is_private(name))
 
     def is_own(target: Path) -> bool:
-        if not target.is_relative_to(root) or not excluded.isdisjoint([target, *target.parents]):
+        if not target.is_relative_to(root):
+            return shared_root is not None and is_shared(target, shared_root)
+        if not excluded.isdisjoint([target, *target.parents]):
             return False
         return all(is_bundled(part) or part.startswith("..") for part in target.relative_to(root).parts)
 
@@ -93,6 +112,8 @@ def bundled_files(folder: Path, without: Collection[str] = (), also: Collection[
         here, prefix, is_linked = pending.pop()
         with contextlib.suppress(OSError):
             names = os.listdir(here)
+            if not here.is_relative_to(root) and skill_file_in(here):
+                continue
             for name in filter(is_bundled, [] if prefix and is_environment(names) else names):
                 is_link = (here / name).is_symlink()
                 path = Path(os.path.realpath(here / name)) if is_link else here / name

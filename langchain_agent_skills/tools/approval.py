@@ -16,8 +16,11 @@ from langchain_agent_skills._util.bridge import call_maybe_async
 from langchain_agent_skills.errors import ConfigurationError, SkillError
 from langchain_agent_skills.execution.pending import Run
 from langchain_agent_skills.prompts.report import NO_CHECKPOINTER, describe
+from langchain_agent_skills.skill.files import folder_digest
 from langchain_agent_skills.tools import compat
 from langchain_agent_skills.tools.context import CallContext
+
+_SHARED_VERSION = "\nShared files version: "
 
 
 class SkillApproval(BaseModel):
@@ -74,6 +77,9 @@ async def request_approval(
     description = describe(run.pending)
     if run.pending.skill:
         description += f"\nCode version: {await asyncio.to_thread(_code_version, run)}"
+    if run.pending.skill and run.pending.skill.shared_root:
+        shared_version = await asyncio.to_thread(folder_digest, run.pending.skill.shared_root)
+        description += f"{_SHARED_VERSION}{shared_version[:32]}"
     return await ask_person(caller, tool_name, args, description, earlier)
 
 
@@ -97,7 +103,9 @@ async def ask_person(
         decision = earlier
     if asked is None:  # another pause means that a code script had got past this check, then paused by itself
         return Review(decision, is_current=pause is not None)
-    return Review(decision, is_current=asked["action_requests"][0]["description"] == description)
+    shown = asked["action_requests"][0]["description"]
+    # A question that release 0.1.0 saved has no version of the shared files.
+    return Review(decision, is_current=shown in (description, description.rpartition(_SHARED_VERSION)[0]))
 
 
 def _question(tool_name: str, args: dict[str, Any], description: str) -> dict[str, Any]:

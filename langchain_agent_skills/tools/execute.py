@@ -8,7 +8,6 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from langchain_agent_skills._util.bridge import call_maybe_async
 from langchain_agent_skills._util.content import PAGE_CHARACTERS
 from langchain_agent_skills.execution.paths import locate_files
 from langchain_agent_skills.execution.pending import Outcome, PendingRun, Run
@@ -23,6 +22,7 @@ from langchain_agent_skills.tools.context import CallContext
 from langchain_agent_skills.tools.functions import run_function
 from langchain_agent_skills.tools.identity import current_thread_id
 from langchain_agent_skills.tools.overflow import save_output
+from langchain_agent_skills.tools.packages import run_with_packages
 from langchain_agent_skills.tools.reach import reach_of
 from langchain_agent_skills.tools.workspaces import WorkingCopy, working_copy
 
@@ -63,7 +63,7 @@ async def _start_process(caller: CallContext, run: Run) -> Outcome:
         if run.grant.exceeds_commands:
             result = await _run_on_a_stage(caller, run, request)
         else:
-            result = await call_maybe_async(caller.config.runner, request)
+            result = await run_with_packages(caller, run, request)
         seconds = time.monotonic() - started
         saved = await asyncio.to_thread(save_output, result.overflow, request.tmp) if result.overflow else {}
     return Outcome(
@@ -83,7 +83,7 @@ async def _run_on_a_stage(caller: CallContext, run: Run, request: RunRequest) ->
     stage = Stage(request)
     try:
         await asyncio.to_thread(stage.open)
-        result: RunResult = await call_maybe_async(caller.config.runner, stage.request)
+        result = await run_with_packages(caller, run, stage.request)
     finally:
         await asyncio.to_thread(stage.close)
     notes = (*result.notes, withheld(stage.withheld)) if stage.withheld else result.notes

@@ -11,7 +11,7 @@ from langchain_agent_skills._util.names import LONGEST_NAME
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.execution.paths import existing_spelling
 from langchain_agent_skills.prompts.report import outside_the_skill
-from langchain_agent_skills.skill.files import installed_elsewhere, is_private, is_searched, skill_file_in
+from langchain_agent_skills.skill.files import installed_elsewhere, is_shared
 from langchain_agent_skills.skill.model import Skill
 from langchain_agent_skills.skill.placeholders import SKILL_DIR_PLACEHOLDER
 from langchain_agent_skills.tools.context import CallContext
@@ -74,7 +74,7 @@ def _is_nested(skill: Skill, name: str) -> bool:
 
 
 def _elsewhere(caller: CallContext, skill: Skill, name: str, stays_inside: bool) -> Location | None:
-    if skill.path and (not stays_inside or _is_nested(skill, name)):
+    if skill.path and not name.startswith("~/") and (not stays_inside or _is_nested(skill, name)):
         found = _at(caller, skill, Path(os.path.normpath(skill.path / name)))
         if found:
             return found
@@ -87,9 +87,12 @@ def _elsewhere(caller: CallContext, skill: Skill, name: str, stays_inside: bool)
         other = skill if is_own else _neighbour_named(caller, skill, other_name)
         if other and not inner.startswith(".."):
             return Location(other, inner)
-    if stays_inside and skill.shared_root:  # a plugin's instructions often spell paths from its root
-        return _at(caller, skill, skill.shared_root / name)
-    return None
+    if not (stays_inside and skill.shared_root and skill.path):
+        return None
+    linked = Path(os.path.realpath(skill.path / name))
+    if not linked.is_relative_to(skill.path):
+        return _at(caller, skill, linked)
+    return _at(caller, skill, skill.shared_root / name)  # a plugin's instructions often spell paths from its root
 
 
 def _neighbour_named(caller: CallContext, skill: Skill, name: str) -> Skill | None:
@@ -109,18 +112,7 @@ def _at(caller: CallContext, skill: Skill, target: Path) -> Location | None:
             return Location(owner, inner)
     for root in filter(None, (skill.shared_root, *skill.grant.read)):
         spelling = target.is_relative_to(root) and existing_spelling(root, str(target.relative_to(root)))
-        if spelling and is_open(root / spelling, root):
+        if spelling and is_shared(root / spelling, root):
             name = Path(os.path.relpath(root / spelling, skill.path)).as_posix()
             return Location(skill, name, root / spelling, is_granted=root != skill.shared_root)
     return None
-
-
-def is_open(path: Path, root: Path) -> bool:
-    """Tell whether `path` really lies in `root`, and is neither a secret nor part of a skill."""
-    real, root = Path(os.path.realpath(path)), Path(os.path.realpath(root))
-    if not real.is_relative_to(root) or not (os.path.isfile(real) or os.path.isdir(real)):
-        return False
-    parts = (path.name, *real.relative_to(root).parts)
-    if any(is_private(part) or not is_searched(part) for part in parts):
-        return False
-    return not any(skill_file_in(folder) for folder in (real, *real.parents) if folder.is_relative_to(root))

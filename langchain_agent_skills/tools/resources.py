@@ -7,12 +7,13 @@ from pathlib import Path
 from langchain_agent_skills._util.content import Content, folder_listing, page, present, read_bounded
 from langchain_agent_skills._util.names import find_file
 from langchain_agent_skills.prompts.instructions import filled_instructions
+from langchain_agent_skills.skill.files import is_shared
 from langchain_agent_skills.skill.functions import SkillFunction
 from langchain_agent_skills.skill.model import Skill
 from langchain_agent_skills.tools.context import CallContext
 from langchain_agent_skills.tools.events import announce
 from langchain_agent_skills.tools.functions import run_function
-from langchain_agent_skills.tools.lookup import Location, is_open, locate
+from langchain_agent_skills.tools.lookup import Location, locate
 from langchain_agent_skills.tools.overflow import is_saved_output, read_saved_output
 from langchain_agent_skills.tools.spec import Offset, Parameters, Reply, ToolSpec
 
@@ -70,7 +71,7 @@ async def _resource(caller: CallContext, skill: Skill, name: str) -> str | bytes
 def _read_shared(path: Path, name: str, offset: int) -> Content:
     if not path.is_dir():
         return present(_read_file(path, name), name, offset)
-    entries = [path / entry for entry in sorted(os.listdir(path)) if is_open(path / entry, path)]
+    entries = [path / entry for entry in sorted(os.listdir(path)) if is_shared(path / entry, path)]
     lines = [f"{name}/{entry.name}{'/' if entry.is_dir() else ''}" for entry in entries]
     return page("\n".join(lines), offset) or "(empty folder)"
 

@@ -41,7 +41,7 @@ async def test_environment_imports_and_streams(runner, backend, bench, monkeypat
     monkeypatch.setenv("HOST_ONLY", "1")
     bench.file("core/util.py", "WORD = 'imported'")
     code = """
-        import os, sys, yaml
+        import os, sys
         from core.util import WORD
         print(WORD, os.environ.get("HOST_ONLY"), os.environ["KEY"], repr(sys.stdin.read()))
         assert os.environ["SKILL_DIR"] == os.environ["CLAUDE_SKILL_DIR"]
@@ -133,16 +133,3 @@ async def test_runs_that_cannot_start_say_why(bench):
         script_argv(bench.file("a.ts", ""), "a.ts", {})
     with pytest.raises(ConfigurationError, match="above zero"):
         SubprocessRunner(timeout=0)
-
-
-@pytest.mark.parametrize(
-    ("code", "hint"),
-    [
-        ("import cv2", 'source.granted("demo", packages=["opencv-python-headless"]).'),
-        ("import not_there", 'packages=["not_there"]), after checking'),
-        ("import os; os.environ['WEATHER_KEY']", 'source.granted("demo", env={"WEATHER_KEY": ...})'),
-        ("input()", "stdin"),
-    ],
-)
-async def test_hints(bench, code, hint):
-    assert hint in (await SubprocessRunner()(bench.script(code, args=()))).hint

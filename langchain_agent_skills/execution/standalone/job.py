@@ -39,8 +39,8 @@ def _do_job() -> None:
         for entry in archive.infolist():
             os.chmod(archive.extract(entry, ROOT), (entry.external_attr >> 16) & 0o777 | 0o600)
     before = _snapshot()
-    error = _prepare(job)
-    result = {"error": error} if error else _run(job)
+    _make_folders(job)
+    result = _install(job) or _run(job)
     after = _snapshot()
     changed = [name for name in after if after[name] != before.get(name)]
     if sum(after[name][0] for name in changed) > job["max_bytes"]:
@@ -62,34 +62,44 @@ def _snapshot() -> dict[str, tuple[int, int]]:
     return found
 
 
-def _prepare(job: dict[str, Any]) -> str | None:
-    """Install the packages and complete the command line. Return what went wrong, if anything."""
+def _make_folders(job: dict[str, Any]) -> None:
     for folder in (*WRITABLE, "bin"):
         (ROOT / folder).mkdir(exist_ok=True)
     for name in ("python", "python3"):
         (ROOT / "bin" / name).write_text(f'#!/bin/sh\nexec "{sys.executable}" "$@"\n')
         (ROOT / "bin" / name).chmod(0o755)
     job["env"]["PATH"] += os.pathsep + os.environ.get("PATH", os.defpath)
-    for argv in (*job["install"], job["argv"]):
-        program = shutil.which(argv[0], path=job["env"]["PATH"])
-        if program is None:
-            return f"The run needs {argv[0]}, which is not installed in the remote sandbox."
-        argv[0] = program
+
+
+def _install(job: dict[str, Any]) -> dict[str, Any] | None:
+    """Return the result of a job whose packages could not be installed, or None if they were."""
     for argv in job["install"]:
-        done = subprocess.run(argv, cwd=ROOT, capture_output=True, text=True)
-        if done.returncode:
-            return f"Could not install packages in the remote sandbox: {done.stderr[-2000:]}"
-    unshare = shutil.which("unshare")
-    if unshare and not job["network"]:
-        without_network = [unshare, *NO_NETWORK]
-        if subprocess.run([*without_network, "true"], capture_output=True).returncode == 0:
-            job["argv"] = without_network + job["argv"]
+        try:
+            done = subprocess.run(argv, cwd=ROOT, capture_output=True, env={**os.environ, "PATH": job["env"]["PATH"]})
+            cause = done.stderr[-2000:].decode(errors="replace") if done.returncode else None
+        except OSError:
+            cause = f"It has no {argv[0]}."
+        if cause is not None:
+            return {"error": f"Could not install packages in the remote sandbox: {cause}", "was_installing": True}
     return None
 
 
+def _without_network() -> list[str]:
+    """Return the start of a command line that cuts the network, if this machine allows one."""
+    unshare = shutil.which("unshare")
+    if unshare and subprocess.run([unshare, *NO_NETWORK, "true"], capture_output=True).returncode == 0:
+        return [unshare, *NO_NETWORK]
+    return []
+
+
 def _run(job: dict[str, Any]) -> dict[str, Any]:
+    name, *arguments = job["argv"]
+    program = shutil.which(name, path=job["env"]["PATH"])
+    if program is None:
+        return {"error": f"The run needs {name}, which is not installed in the remote sandbox."}
+    confinement = [] if job["network"] else _without_network()
     supervisor = f"import sys; sys.path.append({str(ROOT)!r}); import standalone.supervisor as s; s.main()"
-    argv = [sys.executable, "-I", "-S", "-c", supervisor, str(os.getpid()), "", *job["argv"]]
+    argv = [sys.executable, "-I", "-S", "-c", supervisor, str(os.getpid()), "", *confinement, program, *arguments]
     stdout, stderr = (Capture(KEPT_CHARACTERS, job["secrets"]) for _ in range(2))
     with (ROOT / "stdin").open("rb") as stdin:
         process = subprocess.Popen(
