@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 EXTRAS := .[embeddings,mcp,remote]
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench bench-model
 
 demo: $(VENV)/.package
 	@$(BIN)/langchain-agent-skills demo
@@ -20,6 +20,10 @@ lint: $(VENV)/.dev
 bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks.run $(ARGS)
 	$(BIN)/python benchmarks/sandbox.py
+	$(BIN)/python benchmarks/proxy.py
+
+bench-model: $(VENV)/.bench
+	$(BIN)/python -m benchmarks.model $(ARGS)
 
 $(VENV)/.package: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -13,14 +13,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.execution.installer import Installer
 from langchain_agent_skills.execution.interpreters import find_interpreters, with_installed_tsx
 from langchain_agent_skills.execution.packages import LocalInstaller, wanted_by
 from langchain_agent_skills.execution.paths import unseen_paths
-from langchain_agent_skills.execution.plan import PYTHON_SETTINGS as PYTHON_SETTINGS
 from langchain_agent_skills.execution.plan import Machine, Plan, launch_plan, with_absolute_paths
 from langchain_agent_skills.execution.pooled import Emit, PooledRunner
 from langchain_agent_skills.execution.process import Launch, run_process
@@ -104,12 +103,7 @@ class LocalRunner(PooledRunner):
             broken_limit = launch.broken_limit(pid) if launch.broken_limit else None
             return cancelled.is_set() or broken_limit is not None
 
-        wrap: Any = self._wrap
-        if wrap.__code__.co_argcount == 5:  # until SandboxRunner takes the surroundings
-            launch = wrap(launch, request, surroundings.scratch, next(iter(surroundings.readable), None))
-            launch = replace(launch, broken_limit=getattr(self, "_broken_limit", None))
-        else:
-            launch = self._wrap(launch, request, surroundings)
+        launch = self._wrap(launch, request, surroundings)
         try:
             timeout = request.timeout or self.timeout
             code = run_process(launch, stdout, stderr, stdin=request.stdin, timeout=timeout, should_stop=should_stop)

@@ -3,13 +3,13 @@
 import os
 import sys
 import threading
-from dataclasses import replace
 from importlib.machinery import PathFinder
 
 from langchain_agent_skills.execution.local import LocalRunner, Surroundings
 from langchain_agent_skills.execution.pooled import Emit, refuse_hosts
-from langchain_agent_skills.execution.process import Launch, supervised
+from langchain_agent_skills.execution.process import Launch
 from langchain_agent_skills.execution.request import RunRequest, RunResult
+from langchain_agent_skills.execution.sandbox.supervision import under_supervisor
 
 
 class SubprocessRunner(LocalRunner):
@@ -34,4 +34,4 @@ class SubprocessRunner(LocalRunner):
         return super()._run(request, emit, cancelled)
 
     def _wrap(self, launch: Launch, request: RunRequest, surroundings: Surroundings) -> Launch:
-        return replace(launch, argv=supervised(launch.argv))
+        return under_supervisor(launch, surroundings.scratch)

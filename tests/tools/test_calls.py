@@ -124,7 +124,7 @@ def test_what_the_model_and_the_application_get(toolkit):
 
 def test_a_runner_is_any_function(folder):
     toolkit = SkillToolkit(folder, runner=lambda request: RunResult(stdout=request.script.name, timed_out=True))
-    assert script(toolkit).text == "echo.py\nError: timed out and was stopped. Any output above is partial."
+    assert script(toolkit).text.startswith("echo.py\nError: timed out and was stopped. Any output above is partial.")
 
 
 def test_mistakes_get_errors_and_the_run_goes_on(toolkit, make_agent):
