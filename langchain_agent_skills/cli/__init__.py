@@ -1,44 +1,60 @@
 """The `langchain-agent-skills` command."""
 
+import importlib
 import io
 import logging
 import sys
 from collections.abc import Sequence
-from importlib.metadata import version
 from typing import Annotated
 
 import typer
 
-from langchain_agent_skills.cli import authoring, browse, chat, demo, doctor, evaluate, run, serve, validate
 from langchain_agent_skills.cli.terminal import LogHandler, complain
 from langchain_agent_skills.errors import SkillError
 
-app = typer.Typer(
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-)
-app.command()(demo.demo)
-app.command("list")(browse.list_skills)
-app.command()(browse.search)
-app.command()(browse.show)
-app.command()(authoring.new)
-app.command()(validate.validate)
-app.command()(authoring.pack)
-app.command(context_settings={"ignore_unknown_options": True})(run.run)
-app.command()(chat.chat)
-app.command("eval")(evaluate.evaluate)
-app.command()(serve.serve)
-app.command()(doctor.doctor)
+# Each command's module, its function, and its line in `--help`. Only the command that is run is imported.
+_COMMANDS = {
+    "demo": ("demo", "demo", "Watch an agent answer through a skill."),
+    "list": ("browse", "list_skills", "List the skills, and what was repaired or skipped."),
+    "search": ("browse", "search", "Rank the skills for a task."),
+    "show": ("browse", "show", "Print what the model gets when it loads a skill."),
+    "new": ("authoring", "new", "Start a skill that validates and runs."),
+    "validate": ("validate", "validate", "Check skills against the specification."),
+    "pack": ("authoring", "pack", "Write a skill as a .skill archive."),
+    "run": ("run", "run", "Run one script exactly as an agent would."),
+    "chat": ("chat", "chat", "Talk to an agent that has these skills."),
+    "eval": ("evaluate", "evaluate", "Measure whether a skill is picked, and whether it helps."),
+    "serve": ("serve", "serve", "Serve the skills to MCP clients."),
+    "doctor": ("doctor", "doctor", "Show what this machine can run, and how."),
+}
+
+
+def _application(chosen: str | None) -> typer.Typer:
+    """Return the command line, with a working command for `chosen` alone."""
+    application = typer.Typer(
+        callback=_options,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,  # importing rich would double the time of `--help`
+    )
+    for name, (module, function, summary) in _COMMANDS.items():
+        if name == chosen:
+            command = getattr(importlib.import_module(f"{__name__}.{module}"), function)
+            application.command(name, context_settings={"ignore_unknown_options": name == "run"})(command)
+        else:
+            application.command(name, help=summary)(lambda: None)
+    return application
 
 
 def _print_version(wanted: bool) -> None:
     if wanted:
+        from importlib.metadata import version
+
         print(version("langchain-agent-skills"))
         raise typer.Exit
 
 
-@app.callback()
 def _options(
     _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
@@ -51,8 +67,9 @@ def main(args: Sequence[str] | None = None) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # not every terminal can encode Chinese
     logger, handler = logging.getLogger("langchain_agent_skills"), LogHandler(logging.WARNING)
     logger.addHandler(handler)
+    chosen = next((word for word in (sys.argv[1:] if args is None else args) if not word.startswith("-")), None)
     try:
-        app(args, prog_name="langchain-agent-skills")
+        _application(chosen)(args, prog_name="langchain-agent-skills")
     except (SkillError, OSError, UnicodeError) as error:
         complain(error)
         sys.exit(2)

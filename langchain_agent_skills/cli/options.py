@@ -15,7 +15,7 @@ from langchain_agent_skills.skill.parsing import read_skill
 from langchain_agent_skills.sources.locations import source_at
 from langchain_agent_skills.sources.remote import RemoteSource, public_url
 
-SOURCES_HELP = "Folders, archives, or git URLs as URL#ref:folder. Default: the current folder."
+SOURCES_HELP = "Folders, archives, or URLs of repositories and sites. Default: the current folder."
 Sources = Annotated[list[str] | None, typer.Argument(help=SOURCES_HELP)]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Unconfined = Annotated[bool, typer.Option("--unconfined", help="Run scripts with all your rights, in no sandbox.")]
@@ -24,7 +24,11 @@ Files = Annotated[
     typer.Option("--file", "-f", help="Copy this file into the workspace. Repeatable."),
 ]
 Output = Annotated[Path | None, typer.Option("--output", "-o", file_okay=False, help="The folder for output files.")]
-_GRANT_FORMS = "SKILL:network, SKILL:packages=NAME, SKILL:env=VARIABLE or SKILL:read=PATH"
+_GRANT_FORMS = (
+    "SKILL:packages=NAME, SKILL:npm=NAME, SKILL:network=HOST, SKILL:network, SKILL:secrets=VARIABLE, "
+    "SKILL:env=VARIABLE, SKILL:read=PATH or SKILL:home"
+)
+_GRANT = re.compile(r"(.+?):(?:(network|home)|(packages|npm|network|secrets|env|read)=(.+))")
 Grants = Annotated[list[str] | None, typer.Option("--grant", "-g", help=f"{_GRANT_FORMS}. Repeatable.")]
 
 
@@ -37,16 +41,15 @@ def open_source(location: str) -> SkillSource:
 
 
 def open_toolkit(locations: Sequence[str] | None, grants: Sequence[str] | None = None, **options: Any) -> SkillToolkit:
-    """A toolkit with at least one skill."""
+    """Return a toolkit with at least one skill, and with the rights that `--grant` gives."""
     toolkit = SkillToolkit([open_source(location) for location in locations or ["."]])
     with warnings.catch_warnings(action="ignore"):  # the library only warns of an empty folder
         names = [skill.name for skill in toolkit.list_skills()]
     if not names:
         raise no_skills(locations)
     source = toolkit.source
-    for grant in grants or ():
-        name, right = _parse_grant(grant)
-        source = source.granted(find_name(name, names, "skill"), **right)
+    for name, rights in _rights_by_skill(grants or (), names).items():
+        source = source.granted(name, **rights)
     return SkillToolkit(source, **options)
 
 
@@ -58,19 +61,33 @@ def name_and_sources(skill: str, sources: list[str] | None) -> tuple[str, list[s
 
 
 def no_skills(locations: Sequence[str] | None) -> SourceError:
+    """Return the error for locations that hold no skill."""
     places = ", ".join(map(public_url, locations or [os.getcwd()]))
     return SourceError(f"No skill was found in {places}. A skill is a folder with a SKILL.md.")
 
 
-def _parse_grant(grant: str) -> tuple[str, dict[str, Any]]:
-    if not (found := re.fullmatch(r"(.+?):(?:network|(packages|env|read)=(.+))", grant)):
-        raise ConfigurationError(f"--grant takes {_GRANT_FORMS}.")
-    name, kind, value = found.groups()
-    if kind == "read" and not Path(value).expanduser().exists():
-        raise ConfigurationError(f"There is nothing to read at {value}.")
-    if kind != "env":
-        return name, {kind: [value]} if kind else {"network": True}
-    # By name alone, so that a secret is in neither the shell's history nor the process list.
-    if value not in os.environ:
-        raise ConfigurationError(f"Export {value.partition('=')[0]} first, then grant it by its name alone.")
-    return name, {"env": {value: os.environ[value]}}
+def _rights_by_skill(grants: Sequence[str], names: list[str]) -> dict[str, dict[str, Any]]:
+    """Return the arguments of one `granted` for each skill, so that its secrets are tied to its hosts."""
+    by_skill: dict[str, dict[str, Any]] = {}
+    for grant in grants:
+        found = _GRANT.fullmatch(grant)
+        if found is None:
+            raise ConfigurationError(f"--grant takes {_GRANT_FORMS}.")
+        name, switch, kind, value = found.groups()
+        rights = by_skill.setdefault(find_name(name, names, "skill"), {})
+        if switch:
+            rights[switch] = True
+        elif kind in ("secrets", "env"):
+            rights.setdefault(kind, {})[value] = _exported(value)
+        elif kind == "read" and not Path(value).expanduser().exists():
+            raise ConfigurationError(f"There is nothing to read at {value}.")
+        elif rights.get(kind) is not True:  # the whole network includes every host
+            rights.setdefault(kind, []).append(value)
+    return by_skill
+
+
+def _exported(variable: str) -> str:
+    """Take a value by name alone, so that a secret is in neither the shell's history nor the process list."""
+    if variable not in os.environ:
+        raise ConfigurationError(f"Export {variable.partition('=')[0]} first, then grant it by its name alone.")
+    return os.environ[variable]

@@ -200,7 +200,7 @@ def _checksum(file: Path) -> int:
 def _documents(skills: Sequence[StoredSkill], keys: set[int]) -> Iterator[Document]:
     """Read each skill's text and note its key. A key must never stand for newer text, so an edited one is left out."""
     for skill in with_progress(skills, "Indexing skills"):
-        body = skill.scanned_instructions()
+        body = skill.searchable_text()
         if body is not None:
             keys.add(skill.key)
             yield document(skill.key, f"{skill.scanned_name} {skill.summary}", body)

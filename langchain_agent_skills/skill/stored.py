@@ -10,7 +10,7 @@ from typing import Any
 from langchain_agent_skills._util.bridge import call_maybe_async
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.skill.model import Skill
-from langchain_agent_skills.skill.parsing import MAX_SKILL_FILE_BYTES, parse_skill
+from langchain_agent_skills.skill.parsing import MAX_SKILL_FILE_BYTES, read_skill
 
 
 class Library:
@@ -35,6 +35,7 @@ class Library:
 class StoredSkill(Skill):
     """A skill that holds its front matter alone. A copy made by `dataclasses.replace` is an ordinary skill."""
 
+    has_script_files = False
     library: Library | None = None
     file: str
     folder: str
@@ -70,10 +71,10 @@ class StoredSkill(Skill):
             SkillError: The file has been removed or broken since the scan.
         """
         if "instructions" not in vars(self):
-            text = self._parse(read_skill_file(self.file))
-            if text is None:
+            parsed, _ = read_skill(self.file, Path(self.folder))
+            if parsed is None:
                 raise SkillError(f"The SKILL.md of {self.name!r} has just been removed or broken.")
-            self.instructions = text
+            self.instructions = parsed.instructions
         return super().instructions
 
     @instructions.setter
@@ -95,16 +96,14 @@ class StoredSkill(Skill):
             return False
         return await super().still_exists()
 
-    def scanned_instructions(self) -> str | None:
-        """Read the instructions that `key` stands for, without keeping them. Return None after an edit."""
+    def searchable_text(self) -> str | None:
+        """Read what follows the front matter, without parsing or keeping it. Return None after an edit."""
         data = read_skill_file(self.file)
         if data is None or content_key(self.file, data) != self.key:
             return None
-        return self._parse(data)
-
-    def _parse(self, data: bytes | None) -> str | None:
-        skill = None if data is None else parse_skill(data, self.file, Path(self.folder))[0]
-        return skill.instructions if skill else None
+        if self.front_matter:
+            data = data.split(b"\n---", 1)[-1]
+        return data.decode(errors="replace")
 
 
 def read_skill_file(file: str) -> bytes | None:

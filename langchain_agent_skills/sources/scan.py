@@ -203,12 +203,12 @@ class Scan:
             "name": entry.name,
             "description": entry.description,
             "front_matter": entry.front_matter,
-            "has_script_files": False,
             **traits.fields.get(folder, {}),
         }
         if "shared_root" in fields:
             fields["neighbours"] = traits.neighbours[fields["shared_root"]]
         if entry.instructions is not None:
+            fields.setdefault("has_script_files", False)
             return Skill(instructions=entry.instructions, path=Path(folder), **fields)
         return StoredSkill.of(fields, self._library, folder, self._looks[folder].skill_file or "", entry.key)
 
