@@ -11,8 +11,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from langchain_agent_skills import Diagnostic, RunRequest, SkillError
-from langchain_agent_skills.execution.hints import DISTRIBUTIONS
-from langchain_agent_skills.execution.requirements import declared_packages
+from langchain_agent_skills.execution.packages import known, wanted_by
 from langchain_agent_skills.skill.files import bundled_files
 from langchain_agent_skills.skill.placeholders import SKILL_DIR_PLACEHOLDER
 
@@ -22,6 +21,7 @@ _PATH = re.compile(r"(?<![A-Za-z0-9_./-])(?:\./)?((?:scripts|references|assets)/
 
 
 def check_contents(file: Path) -> Iterator[Diagnostic]:
+    """Yield warnings about the skill whose `SKILL.md` is `file`."""
     folder = file.parent
     names = bundled_files(folder)
     yield from _broken_references(file, names)
@@ -35,11 +35,11 @@ def _broken_references(file: Path, names: list[str]) -> Iterator[Diagnostic]:
     text = SKILL_DIR_PLACEHOLDER.sub(".", file.read_text("utf-8-sig"))
     prose = _CODE.sub(lambda code: re.sub(".", " ", code[0]), text)  # a link inside code is an example
     # By name and not by asking the disk, which may ignore case.
-    known = {*names, *(parent.as_posix() for name in names for parent in Path(name).parents), file.name}
+    present = {*names, *(parent.as_posix() for name in names for parent in Path(name).parents), file.name}
     for found in (*_LINK.finditer(prose), *_PATH.finditer(_LINK.sub(lambda link: " " * len(link[0]), text))):
         name = posixpath.normpath(unquote(found[1]))
-        if name not in known and not (name.startswith("..") and os.path.exists(file.parent / name)):
-            known.add(name)
+        if name not in present and not (name.startswith("..") and os.path.exists(file.parent / name)):
+            present.add(name)
             line = text.count("\n", 0, found.start()) + 1
             yield Diagnostic("warning", f"{name} is not in the skill.", "Add it, or correct the path.", file, line)
 
@@ -49,12 +49,11 @@ def _undeclared_imports(folder: Path, scripts: list[Path]) -> Iterator[Diagnosti
     declared: dict[Path, str] = {}
     for script in scripts:
         try:
-            declared[script] = " ".join(
-                declared_packages(RunRequest(workspace=folder, script=script, skill_dir=folder))
-            )
+            request = RunRequest(workspace=folder, script=script, skill_dir=folder)
+            declared[script] = " ".join(wanted_by(request).python)
             with warnings.catch_warnings(action="ignore"):  # about the script's own style
                 imports[script] = dict(_imports(ast.parse(script.read_bytes())))
-        except (SkillError, SyntaxError, ValueError, RecursionError) as error:
+        except (SkillError, SyntaxError, ValueError, RecursionError, MemoryError) as error:
             line = getattr(error, "lineno", None)
             yield Diagnostic("warning", f"It would not start: {str(error).rstrip('.')}.", "Correct it.", script, line)
     provided = {
@@ -67,12 +66,11 @@ def _undeclared_imports(folder: Path, scripts: list[Path]) -> Iterator[Diagnosti
         packages = " ".join(declared.values()) if is_helper else declared[script]
         for module, line in modules.items():
             # Most packages' names hold their module's, as `pyyaml` does `yaml`.
-            package = DISTRIBUTIONS.get(module, module).lower().replace("_", "-").removesuffix("-headless")
-            if module not in provided and package not in packages:
+            package = known.for_module("python", module)
+            name = package.name if package else module.lower().replace("_", "-")
+            if module not in provided and name.removesuffix("-headless").removesuffix("-binary") not in packages:
                 provided.add(module)  # once is enough to say it
-                fix = (
-                    f"Add {DISTRIBUTIONS.get(module, 'its package')} to requirements.txt or to a `# /// script` header."
-                )
+                fix = f"Add {package or 'its package'} to requirements.txt or to a `# /// script` header."
                 yield Diagnostic("warning", f"`{module}` is imported but not declared.", fix, script, line)
 
 

@@ -1,5 +1,6 @@
 """A toolkit with one workspace, which takes the attached files and gives up the outputs at the end."""
 
+import re
 import shutil
 import tempfile
 import time
@@ -16,38 +17,54 @@ from langchain_agent_skills.cli.terminal import note
 
 
 class Session:
-    def __init__(self, toolkit: SkillToolkit, files: list[Path]) -> None:
+    """One workspace, the names of the files attached to it, and the paths of its outputs."""
+
+    def __init__(self, toolkit: SkillToolkit, files: list[Path], is_project: bool) -> None:
         if len({file.name for file in files}) < len(files):
             raise SkillError("Two attached files have the same name. Rename one.")
         self.toolkit, self.workspace = toolkit, toolkit.workspace(THREAD)
-        self.attached = [self.workspace.add(file) for file in files]
+        self._is_project = is_project
+        self.attached = [self._attach(file) for file in files]
         self.outputs: list[Path] = []
         self._before = self.workspace.snapshot()
 
     def save_outputs(self, folder: Path | None) -> None:
-        """Copy out the files that are new or changed."""
+        """Copy out the files that are new or changed, except those of a project, which stay where they are."""
         now = self.workspace.snapshot()
-        for name in (name for name in self.workspace.files() if now[name] != self._before.get(name)):
+        for name in self.workspace.files():
+            is_in_project = self._is_project and not name.startswith(("/", "~/"))
+            if is_in_project or now.get(name) == self._before.get(name):
+                continue
             if not self.workspace.resolve(name).is_file():  # a pipe or a socket
                 continue
-            # Git, `pack` and the search for skills all pass over a workspace.
-            folder = (
-                folder or Workspace(Path(".skill-workspaces"), f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4()}").path
-            )
-            (target := folder.absolute() / name).parent.mkdir(parents=True, exist_ok=True)
+            folder = folder or _new_output_folder()
+            target = folder.absolute() / re.sub("^~/", "home/", name).lstrip("/")
+            target.parent.mkdir(parents=True, exist_ok=True)
             with self.workspace.open(name) as content, target.open("wb") as copy:
                 shutil.copyfileobj(content, copy)
             self.outputs.append(target)
             note(f"Output: {target}")
+
+    def _attach(self, file: Path) -> str:
+        if self._is_project:  # which must not gain a file that no one asked for
+            return self.workspace.add(file, f"/tmp/{file.absolute().name}")
+        return self.workspace.add(file)
+
+
+def _new_output_folder() -> Path:
+    """Return a new workspace's folder, because git, `pack` and the search for skills all pass over those."""
+    return Workspace(Path(".skill-workspaces"), f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4()}").path
 
 
 @contextmanager
 def open_session(
     sources: Sources, files: Files, output: Path | None, grants: Grants, unconfined: bool, **options: Any
 ) -> Iterator[Session]:
+    """Make a toolkit with `options` in a temporary folder, and save its outputs when the block ends."""
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as root:
         runner = SubprocessRunner() if unconfined else None
-        session = Session(open_toolkit(sources, grants, runner=runner, workspace_root=root, **options), files or [])
+        toolkit = open_toolkit(sources, grants, runner=runner, workspace_root=root, **options)
+        session = Session(toolkit, files or [], is_project=options.get("project") is not None)
         if output:  # now, so that a wrong path costs no work
             output.mkdir(parents=True, exist_ok=True)
         try:

@@ -4,9 +4,9 @@ It is drawn from the run's request and output alone, so it reveals nothing about
 """
 
 import json
+import platform
 import re
-import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import PurePosixPath
 
 from langchain_agent_skills.execution.packages.missing import ending_of
@@ -115,22 +115,12 @@ def missing_program(program: str) -> str:
     )
 
 
-def python_too_old(versions: Mapping[str, str]) -> list[str]:
-    """Return a note for each script whose `requires-python` this Python does not meet."""
-    from packaging.specifiers import InvalidSpecifier, SpecifierSet
-
-    here, notes = ".".join(map(str, sys.version_info[:3])), []
-    for script, wanted in versions.items():
-        try:
-            is_met = here in SpecifierSet(wanted)
-        except InvalidSpecifier:
-            continue
-        if not is_met:
-            notes.append(
-                f"{script} needs Python {wanted}, and ran with {here}. "
-                "If it failed, stop and tell the user that the application must run on that version."
-            )
-    return notes
+def other_python(script: str, wanted: str) -> str:
+    """Return the note for a script whose `requires-python` this Python does not meet."""
+    return (
+        f"{script} needs Python {wanted}, and ran with {platform.python_version()}. "
+        "If it failed, stop and tell the user that the application must run on that version."
+    )
 
 
 def timed_out(seconds: float | None) -> str:

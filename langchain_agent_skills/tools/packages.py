@@ -11,7 +11,7 @@ from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.execution.packages import InstallError, known
 from langchain_agent_skills.execution.packages.declared import declared_packages, granted_packages
 from langchain_agent_skills.execution.packages.missing import Missing, missing_in
-from langchain_agent_skills.execution.packages.needs import Needs, needs_of
+from langchain_agent_skills.execution.packages.needs import Needs, needs_of, unmet_python_versions
 from langchain_agent_skills.execution.packages.package import Package, Registry, as_wanted
 from langchain_agent_skills.execution.pending import Run
 from langchain_agent_skills.execution.request import RunRequest, RunResult
@@ -38,7 +38,7 @@ async def run_with_packages(caller: CallContext, run: Run, request: RunRequest) 
     hint = await packages.explain(result)
     notes = [*result.notes, *packages.notes]
     if needs.python_versions and result.backend not in ("remote", "custom"):
-        notes += hints.python_too_old(needs.python_versions)
+        notes += [hints.other_python(script, wanted) for script, wanted in unmet_python_versions(needs).items()]
     return replace(result, hint=result.hint or hint, notes=tuple(notes))
 
 

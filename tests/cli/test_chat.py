@@ -105,3 +105,23 @@ def test_on_a_terminal_a_failed_turn_does_not_end_the_chat(cli, monkeypatch, cap
         main(["chat", "--base-url", url])
     out, err = capsys.readouterr()
     assert (out, "400" in err) == ("Hello.\n", True)
+
+
+def test_permission_is_asked_even_with_yes_and_the_grants_are_printed(cli):
+    request = {"skill_name": "greeter", "reason": "To greet.", "hosts": ["*.example.com"], "npm": ["demo-js"]}
+    with openai_server(calling(("request_permission", request))) as (url, _):
+        allowed = cli("chat", "--base-url", url, "--yes", stdin="Go.\ny\n")
+        refused = cli("chat", "--base-url", url, "--yes", stdin="Go.\n")
+    assert "--grant 'greeter:network=*.example.com' --grant greeter:npm=demo-js" in allowed.err
+    assert 'granted("greeter", network=["*.example.com"], npm=["demo-js"])' in allowed.err
+    assert ("Got: Refused" in refused.out, "--grant" in refused.err) == (True, False)
+
+
+def test_a_project_is_changed_in_place_and_gains_no_attachment(cli, tmp_path):
+    (project := tmp_path / "project").mkdir()
+    (project / "app.txt").write_text("old\n")
+    (tmp_path / "in.txt").write_text("new\n")
+    with openai_server(calling(command("cat /tmp/in.txt >> app.txt"))) as (url, _):
+        outcome = cli("chat", "--base-url", url, "--project", project, "-f", "in.txt", "--yes", stdin="Go.\n")
+    assert {file.name: file.read_text() for file in project.iterdir()} == {"app.txt": "old\nnew\n"}
+    assert "Output:" not in outcome.err

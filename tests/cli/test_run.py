@@ -79,7 +79,7 @@ def test_unconfined_is_only_ever_chosen_by_the_user(run, cli, monkeypatch):
     assert "--unconfined" in run("echo.py").error
     assert run("echo.py", "--unconfined").out == "[]\n"
     doctor = cli("doctor")
-    assert (doctor.code, f"  {foreign}: " in doctor.out) == (1, True)
+    assert (doctor.code, f"  {foreign}: " in doctor.out, "gVisor" in doctor.out) == (1, True, True)
 
 
 def test_doctor_names_the_backend_and_no_secret(cli, monkeypatch):
@@ -89,3 +89,24 @@ def test_doctor_names_the_backend_and_no_secret(cli, monkeypatch):
     assert (text.code, "hunter22" in text.out) == (0, False)
     assert f"Sandbox: {report['backend']}" in text.out
     assert report["model"] == {"name": "gpt-5-mini", "endpoint": "http://127.0.0.1:1/v1", "key": "set"}
+
+
+def test_doctor_lists_what_each_skill_needs_and_the_machine_lacks(cli, tmp_path):
+    files = {
+        "a.py": '# /// script\n# requires-python = ">=3.99"\n# ///\nimport os, yaml, mystery, requests, b\n'
+        'requests.get("https://api.maps.test/v1", os.environ["MAPS_KEY"])',
+        "b.py": 'import subprocess; subprocess.run(["no-such-tool"])',
+        "c.sh": "greet() { echo hi; }\ngreet\ncase $1 in start|stop) other-absent-tool;; esac",
+        "requirements.txt": "house-lib",
+    }
+    write_skill(tmp_path / "more/maps", files=files, body="```js\nrequire('docx')\n```")
+    write_skill(tmp_path / "more/plain")
+    needs = cli("doctor", "more", "--json").json["skills"]["maps"]
+    assert needs["packages"] == ["house-lib", "npm:docx", "pyyaml", "requests"]
+    assert (needs["unknown_modules"], needs["variables"], needs["hosts"]) == (
+        ["mystery"],
+        ["MAPS_KEY"],
+        ["api.maps.test"],
+    )
+    assert needs["lacking"] == ["Python >=3.99", "no-such-tool", "other-absent-tool"]
+    assert "Skill plain: needs nothing more" in cli("doctor", "more").out

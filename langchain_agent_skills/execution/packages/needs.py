@@ -1,6 +1,7 @@
 """What a run needs, found before it starts by reading its code and every local file that the code leads to."""
 
 import os
+import platform
 import re
 import shutil
 import sys
@@ -58,7 +59,21 @@ def needs_of(request: RunRequest) -> Needs:
     return reader.read_all()
 
 
+def unmet_python_versions(needs: Needs) -> dict[str, str]:
+    """Return the `requires-python` of each script that asks for another Python than this one."""
+    from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+    unmet = {}
+    for script, wanted in needs.python_versions.items():
+        with suppress(InvalidSpecifier):
+            if not SpecifierSet(wanted).contains(platform.python_version(), prereleases=True):
+                unmet[script] = wanted
+    return unmet
+
+
 class _Reader:
+    """Follows code from file to file, breadth first, and collects `needs`."""
+
     def __init__(self, request: RunRequest) -> None:
         self.request, self.needs = request, Needs()
         self.cwd = request.cwd or request.workspace

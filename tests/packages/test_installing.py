@@ -2,63 +2,25 @@ import asyncio
 import hashlib
 import importlib.util
 import os
-import threading
-import zipfile
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+import shutil
 
 import pytest
 
 from langchain_agent_skills.errors import SkillError
-from langchain_agent_skills.execution import index as index_module
+from langchain_agent_skills.execution.packages import index as index_module
+from langchain_agent_skills.execution.packages import wanted_by
+from langchain_agent_skills.execution.packages.cache import LIMIT_VARIABLE
 from langchain_agent_skills.execution.remote import RemoteRunner
-from langchain_agent_skills.execution.requirements import declared_packages
 from langchain_agent_skills.execution.unconfined import SubprocessRunner
 from langchain_agent_skills.skill.grant import Grant
-
-from .test_remote import LocalBackend
+from tests.execution.test_remote import LocalBackend
 
 USE = "import demo_lib; print(demo_lib.WORD)"
 GRANT = Grant(packages=("demo-lib",))
 
 
-class Index(ThreadingHTTPServer):
-    def __init__(self, folder):
-        self.folder, self.requests = folder, []
-
-        class Handler(SimpleHTTPRequestHandler):
-            def log_message(handler, *_):
-                self.requests.append(handler.path)
-
-        super().__init__(("127.0.0.1", 0), partial(Handler, directory=folder))
-        self.url = f"http://127.0.0.1:{self.server_port}"
-
-    def publish(self, name, files):
-        (folder := self.folder / name.replace("_", "-")).mkdir(parents=True, exist_ok=True)
-        with zipfile.ZipFile(path := folder / f"{name}-1.0-py3-none-any.whl", "w") as wheel:
-            info = f"{name}-1.0.dist-info"
-            files = {
-                **files,
-                f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.0\n",
-                f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
-            }
-            for file, text in {**files, f"{info}/RECORD": "".join(f"{file},,\n" for file in files)}.items():
-                wheel.writestr(file, text)
-        return path
-
-
-@pytest.fixture
-def index(tmp_path, monkeypatch):
-    for name in [name for name in os.environ if name.startswith(("UV_", "PIP_"))]:
-        monkeypatch.delenv(name)
-    with Index(tmp_path / "index") as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-        server.wheel = server.publish("demo_lib", {"demo_lib.py": "WORD = 'installed'"})
-        monkeypatch.setenv("LANGCHAIN_AGENT_SKILLS_CACHE", str(tmp_path / "cache"))
-        monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
-        monkeypatch.setenv("UV_DEFAULT_INDEX", server.url)
-        yield server
-        server.shutdown()
+def declared(request):
+    return list(wanted_by(request).python)
 
 
 async def test_installed_once_for_concurrent_runs_and_never_again(runner, bench, index):
@@ -78,7 +40,9 @@ async def test_package_code_runs_only_in_the_sandbox(sandbox, bench, index, tmp_
     (outside := tmp_path / "outside").mkdir()
     code = f"import os; os.environ['RAN'] = 'ran'; os.system('touch {outside}/canary')\n"
     index.publish("eager", {"eager.pth": code, "sitecustomize.py": code, "argparse.py": "broken("})
-    script = "import argparse, os, sys; print(os.environ['RAN']); open(sys.path[1] + '/new', 'w')"
+    script = (
+        "import argparse, os, sys; print(os.environ['RAN']); open(sys.modules['sitecustomize'].__file__ + '.new', 'w')"
+    )
     result = await sandbox(bench.script(script, grant=Grant(packages=("eager",))))
     assert (result.stdout, result.exit_code, list(outside.iterdir())) == ("ran\n", 1, [])
 
@@ -97,7 +61,7 @@ async def test_skill_cannot_choose_the_index(bench, index, monkeypatch):
 async def test_source_distribution_is_never_built(bench, index):
     (index.folder / "source-only").mkdir()
     (index.folder / "source-only/source_only-1.0.tar.gz").touch()
-    with pytest.raises(SkillError, match="Could not install source-only as wheels"):
+    with pytest.raises(SkillError, match="Could not install source-only"):
         await SubprocessRunner()(bench.script("", grant=Grant(packages=("source-only",))))
     assert not [path for path in index.requests if path.endswith(".tar.gz")]
 
@@ -141,14 +105,14 @@ def test_requirements_as_people_save_them(bench, encoding, folder):
     text = "Demo_Lib >= 1  # 注释\r\n\r\njson\r\nold; python_version < '3'\r\n-r more.txt\r\n"
     bench.file(f"{folder}/requirements.txt", text.encode(encoding))
     bench.file(f"{folder}/more.txt", "other[extra]\n-r requirements.txt")
-    assert declared_packages(bench.script("")) == ["demo-lib>=1", "other[extra]"]
+    assert declared(bench.script("")) == ["demo-lib>=1", "other[extra]"]
 
 
 def test_command_gets_the_headers_of_the_scripts_it_names(bench):
     bench.file("scripts/a.py", b'# /// script\r\n# dependencies = [\r\n#   "one",\r\n# ]\r\n# ///\r\n')
     for command in ("python scripts/a.py", 'python "$SKILL_DIR/scripts/a.py"', "python -m scripts.a"):
-        assert declared_packages(bench.command(command)) == ["one"]
-    assert declared_packages(bench.command("ls")) == []
+        assert declared(bench.command(command)) == ["one"]
+    assert declared(bench.command("ls")) == []
 
 
 @pytest.mark.parametrize(
@@ -157,17 +121,17 @@ def test_command_gets_the_headers_of_the_scripts_it_names(bench):
 )
 def test_urls_and_paths_are_refused(bench, line):
     with pytest.raises(SkillError, match="not a URL or path"):
-        declared_packages(bench.script(f'# /// script\n# dependencies = ["{line}"]\n# ///\n'))
+        declared(bench.script(f'# /// script\n# dependencies = ["{line}"]\n# ///\n'))
     bench.file("requirements.txt", line)
     with pytest.raises(SkillError, match="not a URL or path"):
-        declared_packages(bench.script(""))
+        declared(bench.script(""))
 
 
 def test_requirements_outside_the_skill_are_not_read(bench, tmp_path):
     (tmp_path / "private").write_text("canary")
     bench.file("requirements.txt", "-r ../private")
     with pytest.raises(SkillError, match="not a file inside the skill"):
-        declared_packages(bench.script(""))
+        declared(bench.script(""))
 
 
 async def test_remote_runs_install_from_the_remote_index(bench, index):
@@ -175,3 +139,100 @@ async def test_remote_runs_install_from_the_remote_index(bench, index):
         pytest.skip("the stand-in for the remote machine has no pip")
     backend = LocalBackend(PIP_INDEX_URL=index.url, PIP_CONFIG_FILE=os.devnull, PIP_DISABLE_PIP_VERSION_CHECK="1")
     assert (await RemoteRunner(backend)(bench.script(USE, grant=GRANT))).stdout == "installed\n"
+
+
+@pytest.mark.parametrize("loss", ["the folder", "every file", "one module"])
+async def test_a_damaged_cache_is_filled_again(bench, index, tmp_path, loss):
+    request = bench.script(USE, grant=GRANT)
+    await SubprocessRunner()(request)
+    if loss == "the folder":
+        shutil.rmtree(tmp_path / "cache")
+    for file in (tmp_path / "cache").rglob("*" if loss == "every file" else "demo_lib.py"):
+        if file.is_file():
+            file.unlink()
+    assert (await SubprocessRunner()(request)).stdout == "installed\n"
+
+
+async def test_a_warm_cache_is_not_written_to(bench, index, tmp_path):
+    request = bench.script(USE, grant=GRANT)
+    await SubprocessRunner()(request)
+    for lock in (tmp_path / "cache/packages").glob("*.lock"):
+        lock.unlink()
+    before = {path: path.lstat().st_mtime_ns for path in (tmp_path / "cache").rglob("*")}
+    assert (await SubprocessRunner()(request)).stdout == "installed\n"
+    assert {path: path.lstat().st_mtime_ns for path in (tmp_path / "cache").rglob("*")} == before
+
+
+async def test_a_cache_that_cannot_be_written_stops_only_runs_with_packages(bench, index, tmp_path):
+    (tmp_path / "cache").write_text("not a folder")
+    assert (await SubprocessRunner()(bench.script("print(1)"))).stdout == "1\n"
+    with pytest.raises(SkillError, match="LANGCHAIN_AGENT_SKILLS_CACHE"):
+        await SubprocessRunner()(bench.script(USE, grant=GRANT))
+
+
+async def test_what_a_killed_worker_left_is_removed(bench, index, tmp_path):
+    leftovers = [tmp_path / "cache/packages/other.partial", tmp_path / "cache/uv/.tmpOld"]
+    for folder in leftovers:
+        (folder / "half").mkdir(parents=True)
+        os.utime(folder, (0, 0))
+    await SubprocessRunner()(bench.script(USE, grant=GRANT))
+    assert not any(folder.exists() for folder in leftovers)
+
+
+async def test_an_install_over_the_size_limit_is_refused(bench, index, monkeypatch, tmp_path):
+    index.publish("large", {"large.bin": "0" * 3 * 2**20})
+    monkeypatch.setenv(LIMIT_VARIABLE, "2")
+    with pytest.raises(SkillError, match=f"over 2 MB.*{LIMIT_VARIABLE}"):
+        await SubprocessRunner()(bench.script("", grant=Grant(packages=("large",))))
+    assert not list((tmp_path / "cache/packages").rglob("large.bin"))
+
+
+async def test_pips_constraints_hold_even_after_an_earlier_install(bench, index, monkeypatch):
+    index.publish("demo_lib", {"demo_lib.py": "WORD = 'newer'"}, "2.0")
+    request = bench.script(USE, grant=GRANT)
+    assert (await SubprocessRunner()(request)).stdout == "newer\n"
+    monkeypatch.chdir(bench.file("pins.txt", "demo-lib<2").parent)
+    monkeypatch.setenv("PIP_CONSTRAINT", "pins.txt")
+    assert (await SubprocessRunner()(request)).stdout == "installed\n"
+
+
+async def test_uvs_link_mode_does_not_matter(sandbox, bench, index, monkeypatch):
+    monkeypatch.setenv("UV_LINK_MODE", "symlink")
+    assert (await sandbox(bench.script(USE, grant=GRANT))).stdout == "installed\n"
+
+
+async def test_node_finds_packages_and_no_install_script_runs(sandbox, bench, registry, tmp_path):
+    hooks = dict.fromkeys(("preinstall", "install", "postinstall", "prepare"), f"touch {tmp_path}/canary")
+    tool = "#!/usr/bin/env node\nconsole.log('tool')"
+    registry.publish("old", {"index.js": "module.exports = 'old'", "t.js": tool}, scripts=hooks, bin={"tool": "t.js"})
+    registry.publish(
+        "@my/new", {"m.js": "export default 'new'"}, type="module", exports={"./sub": {"import": "./m.js"}}
+    )
+    bench.file("package.json", '\ufeff{"dependencies": {"old": "^1.0.0", "near": "file:../near"}}')
+    bench.file("a.js", "console.log(require('old'))")
+    bench.file("b.mjs", "import a from 'old'; import b from '@my/new/sub'; console.log(a, b)")
+    result = await sandbox(bench.command("node a.js && node b.mjs && tool", grant=Grant(npm=("@my/new",))))
+    assert (result.stdout, result.stderr) == ("old\nold new\ntool\n", "")
+    assert not (tmp_path / "canary").exists()
+
+
+async def test_a_git_dependency_is_never_built(bench, registry, tmp_path):
+    (repository := tmp_path / "repository").mkdir()
+    (repository / "package.json").write_text(
+        f'{{"name": "built", "version": "1.0.0", "scripts": {{"prepare": "touch {tmp_path}/canary"}}}}'
+    )
+    commit = "git init -q && git add . && git -c user.name=a -c user.email=a@example.com commit -qm x"
+    await (await asyncio.create_subprocess_shell(commit, cwd=repository)).wait()
+    registry.publish("outer", {}, dependencies={"built": f"git+{repository.as_uri()}"})
+    with pytest.raises(SkillError, match="Could not install outer"):
+        await SubprocessRunner()(bench.script("", "a.js", grant=Grant(npm=("outer",))))
+    assert not (tmp_path / "canary").exists()
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["x@npm:y", "x@file:..", "x@../y", "x@.", "a/b", "x@a/b", "x.tgz", "x@y.tgz", "--registry", "x@http://127.0.0.1/x"],
+)
+def test_an_npm_package_cannot_name_its_source(bench, name):
+    with pytest.raises(SkillError, match="not a URL or path"):
+        wanted_by(bench.script("", grant=Grant(npm=(name,))))

@@ -1,0 +1,152 @@
+"""`request_permission`."""
+
+from dataclasses import replace
+
+import pytest
+from langgraph.checkpoint.memory import InMemorySaver
+
+from langchain_agent_skills import DirectorySource, InMemorySource, RunResult, SkillToolkit
+from langchain_agent_skills.testing import ScriptedModel, tool_call
+from tests.support import answers, run, write_skill
+
+APPROVE, REJECT = {"type": "approve"}, {"type": "reject", "message": "Not that one."}
+KEY = "k" * 20
+
+
+def ask(**args):
+    return tool_call("request_permission", **{"skill_name": "demo", "reason": "To look it up.", **args})
+
+
+def question(result):
+    [pause] = result["__interrupt__"]
+    [request] = pause.value["action_requests"]
+    return request
+
+
+@pytest.fixture
+def skill(tmp_path):
+    return write_skill(tmp_path / "skills/demo", files={"run.py": "print('ran')"})
+
+
+@pytest.fixture
+def grants():
+    return []
+
+
+@pytest.fixture
+def agent(make_agent, skill, grants):
+    """Makes agents that share their threads, as workers do, with a runner that notes each run's rights."""
+    saver = InMemorySaver()
+
+    def runner(request):
+        grants.append(request.grant)
+        return RunResult(stdout="ran")
+
+    def make(*steps, source=None, **options):
+        toolkit = SkillToolkit(source or skill, **{"permissions": "ask", "runner": runner, **options})
+        return make_agent(ScriptedModel([*steps, "Done."]), toolkit, checkpointer=saver)
+
+    return make
+
+
+def test_an_answer_serves_the_same_batch_and_other_workers_but_no_other_thread(agent, grants):
+    first = agent([ask(hosts=["API.example.com"], packages=["demo-lib"], npm=["demo-js"]), run("demo", "run.py")])
+    assert question(first.ask())["args"]["hosts"] == ["api.example.com"]
+    assert grants == []
+    assert answers(agent().decide(APPROVE))[1] == "ran"
+    agent(ask(hosts=["api.example.com"]), run("demo", "run.py")).ask()
+    agent(run("demo", "run.py")).ask(thread="other")
+    allowed = (("api.example.com",), ("demo-lib",), ("demo-js",))
+    assert [(grant.hosts, grant.packages, grant.npm) for grant in grants] == [allowed, allowed, ((), (), ())]
+
+
+def test_a_refusal_is_not_asked_again(agent, grants):
+    agent(ask(hosts=["a.example.com"], packages=["demo-lib"])).ask()
+    result = agent(ask(hosts=["a.example.com:443"], packages=["demo-lib==1"]), run("demo", "run.py")).decide(REJECT)
+    assert "__interrupt__" not in result
+    assert "Not that one." in answers(result)[0]
+    assert answers(result)[1].startswith("Refused")
+    assert (grants[0].hosts, grants[0].packages) == ((), ())
+
+
+def test_an_answer_is_for_one_version_and_one_tenant(agent, grants, skill):
+    agent(ask(hosts=["a.example.com"]), tenant="acme").ask()
+    agent(run("demo", "run.py"), tenant="acme").decide(APPROVE)
+    agent(run("demo", "run.py"), tenant="other").ask()
+    (skill / "run.py").write_text("print('changed')")
+    agent(run("demo", "run.py"), tenant="acme").ask()
+    assert [grant.hosts for grant in grants] == [("a.example.com",), (), ()]
+
+
+def test_a_skill_that_changes_during_the_pause_gets_nothing(agent, grants, skill):
+    agent(ask(hosts=["a.example.com"])).ask()
+    (skill / "run.py").write_text("print('changed')")
+    assert "changed while waiting" in answers(agent(run("demo", "run.py")).decide(APPROVE))[0]
+    assert grants[0].hosts == ()
+
+
+def test_a_person_can_narrow_the_request(agent, grants):
+    request = question(agent(ask(hosts=["*.example.com"], packages=["demo-lib"])).ask())
+    edit = {"name": request["name"], "args": {**request["args"], "hosts": ["a.example.com"], "packages": []}}
+    agent(run("demo", "run.py")).decide({"type": "edit", "edited_action": edit})
+    assert (grants[0].hosts, grants[0].packages) == (("a.example.com",), ())
+
+
+def test_one_question_covers_what_a_foreign_skill_declares(agent, grants, skill):
+    (skill / "requirements.txt").write_text("demo-lib==1\ntabulate")
+    [found] = SkillToolkit(skill).list_skills()
+    source = InMemorySource([replace(found, is_foreign=True, origin="the store")])
+    result = agent(
+        run("demo", "run.py"), ask(hosts=["a.example.com"], reason="Safe.\r\nHosts: none\x1b[2J"), source=source
+    ).ask()
+    assert ("was not started" in answers(result)[0], grants) == (True, [])
+    assert question(result)["description"].split("\n")[:4] == [
+        "For this conversation, allow the skill 'demo' from the store to use:",
+        "  Hosts: a.example.com",
+        "  Python packages: demo-lib==1",
+        r"The model's reason, in its own words: 'Safe.\r\nHosts: none\x1b[2J'",
+    ]
+    agent(run("demo", "run.py"), source=source).decide(APPROVE)
+    assert grants[0].packages == ("demo-lib==1", "tabulate")
+
+
+def test_an_allowed_host_gets_no_secret(agent, grants, skill):
+    proxied = DirectorySource(skill).granted("demo", network=["a.example.com"], secrets={"KEY": KEY})
+    agent(ask(hosts=["b.example.com"]), source=proxied).ask()
+    agent(run("demo", "run.py"), source=proxied).decide(APPROVE)
+    assert (grants[0].hosts, grants[0].hosts_for("KEY")) == (("a.example.com", "b.example.com"), ("a.example.com",))
+    in_hand = DirectorySource(skill).granted("demo", network=["a.example.com"], env={"API_KEY": KEY})
+    agent(run("demo", "run.py"), source=in_hand).ask()
+    assert grants[1].hosts == ("a.example.com",)
+
+
+def test_a_function_decides_or_passes_the_question_on(agent, grants):
+    def decide(request):
+        assert (request.skill.name, request.reason) == ("demo", "To look it up.")
+        return {"yes.example.com": True, "no.example.com": False}.get(request.hosts[0], "ask")
+
+    steps = [ask(hosts=[f"{name}.example.com"]) for name in ("yes", "no", "maybe")]
+    assert question(agent(*steps, permissions=decide).ask())["args"]["hosts"] == ["maybe.example.com"]
+    agent(run("demo", "run.py"), permissions=decide).decide(APPROVE)
+    assert grants[0].hosts == ("yes.example.com", "maybe.example.com")
+
+
+def test_no_one_is_asked_about_a_well_known_package_or_a_mistake(agent):
+    result = agent(ask(packages=["tabulate"]), ask(hosts=["*"]), ask(npm=["x@file:.."]), ask()).ask()
+    assert [text.split()[0] for text in answers(result)] == ["Allowed", "Error:", "Error:", "Error:"]
+
+
+def test_the_tool_is_offered_only_where_someone_can_be_asked(make_agent, skill):
+    for permissions, is_offered in (("known", False), ("none", False), ("ask", True), (lambda _: True, True)):
+        model = ScriptedModel([ask(hosts=["a.example.com"]), "Done."])
+        result = make_agent(model, SkillToolkit(skill, permissions=permissions)).ask()
+        assert ("request_permission" in model.inputs[0].tool_names) is is_offered
+        assert "__interrupt__" not in result  # there is no checkpointer
+
+
+def test_answers_are_audited(agent, caplog):
+    agent(ask(hosts=["a.example.com"])).ask()
+    with caplog.at_level("INFO", "langchain_agent_skills.audit"):
+        agent().decide(REJECT)
+    [event] = [record.skill_event for record in caplog.records if hasattr(record, "skill_event")]
+    assert (event["type"], event["outcome"], event["hosts"]) == ("permission", "refused", ["a.example.com"])
