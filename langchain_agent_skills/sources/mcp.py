@@ -1,45 +1,53 @@
-"""Skills from a server that has the MCP Skills extension. A file is fetched when needed, and always verified."""
+"""Skills from an MCP server, through the Skills extension or the older `skill://index.json`."""
 
 import asyncio
+import base64
 import contextlib
-import hashlib
-import io
 import itertools
-import json
 import os
-from collections import Counter
 from collections.abc import AsyncIterator, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
-from langchain_agent_skills._util.lru import LRU
-from langchain_agent_skills.errors import SkillError, SourceError
-from langchain_agent_skills.skill.diagnostic import Diagnostic
-from langchain_agent_skills.skill.files import is_private
+from langchain_agent_skills.errors import SourceError
 from langchain_agent_skills.skill.listing import Listing
-from langchain_agent_skills.skill.model import Skill
-from langchain_agent_skills.skill.parsing import read_skill
-from langchain_agent_skills.sources.remote import RemoteSource, import_extra, public_url
-from langchain_agent_skills.sources.unpack import MAX_BYTES, MAX_FILES, check_limits, safe_parts, write_file
+from langchain_agent_skills.sources.entry import Entry, IndexItem, RemoteFile, ServerListing, read_index
+from langchain_agent_skills.sources.remote import import_extra, public_url
+from langchain_agent_skills.sources.server import MismatchError, ServerSource, digest_of
+from langchain_agent_skills.sources.unpack import MAX_BYTES, MAX_FILES, check_limits
 from langchain_agent_skills.sources.version_cache import VersionCache, fingerprint
 
 if TYPE_CHECKING:
-    from mcp.extensions.skills.client import SkillsClient
-    from mcp.extensions.skills.types import Skill as Entry
-    from mcp.extensions.skills.types import SkillResource
+    from mcp import Client
+    from mcp.extensions.skills.types import Skill as ExtensionEntry
 
+_INDEX = "skill://index.json"
+_MAX_PAGES = 100
 # Hosts must take a 16 MiB file, which escaping in JSON can make six times as long. The SDK's default is 1 MiB.
 _MAX_EVENT_BYTES = 128 * 2**20
 _unlabelled = itertools.count(1)
 
 
-class MCPSource(RemoteSource):
-    """The skills that `server` lists, and those at `uris`. Their scripts always pause for approval.
+class MCPSource(ServerSource):
+    """The skills of an MCP server. Their scripts always pause for approval. It needs the `mcp` extra.
 
-    `server` is a URL, `StdioServerParameters`, an `MCPServer`, or a function that returns a new transport.
-    `label` is the server's name to the model and the approver; what the server calls itself is never used.
+    Args:
+        server: A URL, `StdioServerParameters`, an `MCPServer`, or a function that returns a new transport.
+        label: The server's name to the model and the approver, and in conversations' records of what they
+            loaded. What the server calls itself is never used.
+        headers: Sent to a URL.
+        uris: The `SKILL.md` URIs of skills that the server has but does not list.
+        refresh: The seconds between checks of the listing.
+        timeout: The most seconds that a listing or a fetch may take.
+
+    Raises:
+        ConfigurationError: The `mcp` extra is missing.
+
+    Example:
+        ```python
+        toolkit = SkillToolkit(MCPSource("https://example.com/mcp", label="docs"))
+        ```
     """
 
     def __init__(
@@ -53,26 +61,45 @@ class MCPSource(RemoteSource):
         timeout: float = 60,
     ) -> None:
         sdk = import_extra("mcp", "mcp")
-        url = server if isinstance(server, str) else ""
-        self._server, self._headers = server, dict(headers or {})
+        self._server = server
+        self._headers = dict(headers or {})
         self._uris = [uris] if isinstance(uris, str) else list(uris)
+        url = ""
         identity: object = None
-        if url:
-            identity, label = (url, self._headers), label or public_url(url)
+        if isinstance(server, str):
+            url = server
+            identity = (url, self._headers)
+            label = label or public_url(url)
         elif isinstance(server, sdk.StdioServerParameters):
-            identity = server.model_dump(), os.getcwd()
+            identity = (server.model_dump(), os.getcwd())
             label = label or f"{Path(server.command).name}-{fingerprint(server.args)[:6]}"  # many are `npx` or `uvx`
         label = label or f"#{next(_unlabelled)}"
-        origin = f"MCP server {label}"
-        super().__init__(origin, refresh=refresh, timeout=timeout, url=url, options=self._headers)
-        # Two server objects cannot be told apart in a later process, so neither may inherit a listing.
         self._is_recognisable = identity is not None
-        self._versions = VersionCache(f"mcp-{label}", label, identity, self._uris)
-        self._listings: LRU[Listing] = LRU(1)
+        versions = VersionCache(f"mcp-{label}", label, identity, self._uris)
+        origin = f"MCP server {label}"
+        super().__init__(origin, versions, refresh=refresh, timeout=timeout, url=url, options=self._headers)
+
+    def _restore(self) -> Listing | None:
+        # Two server objects cannot be told apart in a later process, so neither may inherit a listing.
+        return super()._restore() if self._is_recognisable else None
+
+    def _list(self) -> ServerListing:
+        return asyncio.run(self._list_either_way())
+
+    def _download(self, entry: Entry, files: Sequence[RemoteFile]) -> list[bytes]:
+        async def read_all() -> list[bytes]:
+            async with self._connect() as client:
+                return [await _read(client, file.url) for file in files]
+
+        contents = asyncio.run(read_all())
+        for file, content in zip(files, contents, strict=True):
+            if entry.front_matter and file.url == entry.url:
+                _verify_front_matter(entry, file, content)
+        return contents
 
     @contextlib.asynccontextmanager
-    async def _connect(self) -> AsyncIterator["SkillsClient"]:
-        """A connection for one job, since no event loop here is sure to outlive it."""
+    async def _connect(self) -> AsyncIterator["Client"]:
+        """Open a connection for one job, since no event loop here is sure to outlive it."""
         import httpx2
         from mcp import Client
         from mcp.client.streamable_http import streamable_http_client
@@ -83,142 +110,150 @@ class MCPSource(RemoteSource):
             if self._url:
                 http = await stack.enter_async_context(httpx2.AsyncClient(headers=self._headers, timeout=None))
                 server = streamable_http_client(self._url, http_client=http, max_sse_event_size=_MAX_EVENT_BYTES)
-            client = await stack.enter_async_context(Client(server, extensions=[SkillsClientExtension()], cache=None))
-            yield client.extension(SkillsClientExtension)
+            yield await stack.enter_async_context(Client(server, extensions=[SkillsClientExtension()], cache=None))
 
-    def _restore(self) -> Listing | None:
-        saved = self._versions.current() if self._is_recognisable else None
-        return self._listing(saved) if saved else None
-
-    def _fetch(self) -> Listing:
-        saved = asyncio.run(self._list())
-        if saved != self._versions.current():
-            with self._versions.staging(self._timeout) as staging:
-                self._versions.set_current(saved, staging)
-        return self._listing(saved)
-
-    async def _list(self) -> str:
+    async def _list_either_way(self) -> ServerListing:
         from mcp import MCPError
-        from mcp.types import INVALID_PARAMS
+        from mcp.extensions.skills.types import EXTENSION_ID
+        from mcp.types import METHOD_NOT_FOUND
 
         async with self._connect() as client:
-            entries = {entry.uri: entry for entry in (await client.list_skills()).skills}
-            for uri in set(self._uris) - entries.keys():
+            if EXTENSION_ID in (client.server_capabilities.extensions or {}):
                 try:
-                    entries[uri] = (await client.get_skill(uri)).skill
+                    return await self._list_by_extension(client)
                 except MCPError as error:
-                    if error.code != INVALID_PARAMS:
+                    if error.code != METHOD_NOT_FOUND:  # servers of the older draft advertise the extension too
                         raise
-        return json.dumps([entries[uri].model_dump(mode="json", exclude={"meta"}) for uri in sorted(entries)])
-
-    def _listing(self, saved: str) -> Listing:
-        return self._listings.get_or_make(saved, lambda: self._parse(saved))
-
-    def _parse(self, saved: str) -> Listing:
-        from mcp.extensions.skills.types import Skill as Entry
-
-        entries = [Entry.model_validate(entry) for entry in json.loads(saved)]
-        uses = Counter(entry.name for entry in entries)
-        skills, diagnostics = [], []
-        for uri in sorted(set(self._uris) - {entry.uri for entry in entries}):
-            diagnostics.append(Diagnostic("error", f"{self.origin} has no skill at {uri}.", "Check the URI."))
-        for entry in entries:
-            # Namesakes all go by their paths: the extension forbids preferring one.
-            name = entry.name if uses[entry.name] == 1 else entry.uri.removeprefix("skill://").rpartition("/")[0]
             try:
-                skills.append(self._skill(entry, name))
-            except SkillError as error:
-                message = f"Skipped {entry.uri} from {self.origin}: {error}"
-                diagnostics.append(Diagnostic("error", message, "Tell the server's author."))
-        return Listing(skills, diagnostics)
+                index = await _read(client, _INDEX)
+            except MCPError as error:
+                message = f"It does not advertise or answer `skills/list`, and reading {_INDEX} failed: {error}"
+                raise SourceError(message) from None
+            return await self._list_by_index(client, index)
 
-    def _skill(self, entry: "Entry", name: str) -> Skill:
-        if entry.resources == "dynamic":
-            raise SourceError("It is dynamic, so its files cannot be verified.")
-        check_limits(len(entry.resources), sum(file.size for file in entry.resources), MAX_FILES, MAX_BYTES)
-        root = entry.uri.removesuffix("SKILL.md")
-        files = {"/".join(safe_parts(unquote(file.uri.removeprefix(root)))): file for file in entry.resources}
-        version = fingerprint(entry.uri, entry.frontmatter, sorted((file.uri, file.digest) for file in entry.resources))
-        return _LazySkill(
-            name,
-            " ".join(entry.description.split()),
-            front_matter=_as_text(entry.frontmatter),
-            path=self._versions.path / version / entry.name,
-            has_files=len(files) > 1,
-            origin=self.origin,
-            needs_approval=True,
-            source=self,
-            entry=entry,
-            files={name: file for name, file in files.items() if not any(map(is_private, name.split("/")))},
-        )
+    async def _list_by_extension(self, client: "Client") -> ServerListing:
+        from mcp import MCPError
+        from mcp.extensions.skills.client import SkillsClientExtension
+        from mcp.types import INVALID_PARAMS
 
-    def _fetch_files(self, entry: "Entry", folder: Path, files: Mapping[str, "SkillResource"]) -> None:
-        from mcp.extensions.skills.client import SkillVerificationError
+        extension = client.extension(SkillsClientExtension)
+        listing = ServerListing()
+        found = {skill.uri: skill for skill in (await extension.list_skills()).skills}
+        for uri in sorted(set(self._uris) - found.keys()):
+            try:
+                found[uri] = (await extension.get_skill(uri)).skill
+            except MCPError as error:
+                if error.code != INVALID_PARAMS:
+                    raise
+                listing.problems.append(f"{self.origin} has no skill at {uri}.")
+        for uri in sorted(found):
+            try:
+                listing.entries.append(_entry_of(found[uri]))
+            except (SourceError, ValueError) as error:
+                listing.problems.append(self._skipped(uri, self._explain(error)))
+        return listing
 
-        async def read(names: list[str]) -> list[bytes]:
-            async with self._connect() as client:
-                return [(await client.read_file(entry, files[name].uri)).content for name in names]
+    async def _list_by_index(self, client: "Client", index: bytes) -> ServerListing:
+        from mcp import MCPError
 
-        self._versions.has(folder.parent.name)
-        if not (missing := [name for name, file in files.items() if not _matches(folder / name, file.digest)]):
-            return
+        listing = ServerListing()
+
+        def skip(name: str, reason: str) -> None:
+            listing.problems.append(self._skipped(name, reason))
+
+        items = read_index(index, skip, needs_schema=False)
+        # A file belongs to the innermost skill whose folder holds it.
+        folders = {item.url.removesuffix("SKILL.md") for item in items if item.url.endswith("/SKILL.md")}
+        unclaimed = await _resource_uris(client)
+        files_in: dict[str, list[str]] = {}
+        for folder in sorted(folders, key=len, reverse=True):
+            files_in[f"{folder}SKILL.md"] = sorted(uri for uri in unclaimed if uri.startswith(folder))
+            unclaimed.difference_update(files_in[f"{folder}SKILL.md"])
+        for item in items:
+            try:
+                listing.entries.append(await _entry_from_index(client, item, files_in.get(item.url, [])))
+            except (MCPError, SourceError) as error:
+                skip(item.url, self._explain(error))
+        return listing
+
+
+def _entry_of(skill: "ExtensionEntry") -> Entry:
+    if skill.resources == "dynamic":
+        raise SourceError("It is dynamic, so its files cannot be verified.")
+    check_limits(len(skill.resources), sum(file.size for file in skill.resources), MAX_FILES, MAX_BYTES)
+    files = {
+        _name_in(skill.uri, file.uri): RemoteFile(url=file.uri, digest=file.digest, size=file.size)
+        for file in sorted(skill.resources, key=lambda file: file.uri)
+    }
+    return Entry(
+        url=skill.uri, name=skill.name, description=skill.description, front_matter=skill.frontmatter, files=files
+    )
+
+
+async def _entry_from_index(client: "Client", item: IndexItem, uris: list[str]) -> Entry:
+    """Make an entry that vouches for every file. What the index gives no digest for is read now, to get one."""
+    size = 0
+
+    async def measured(uri: str) -> RemoteFile:
+        nonlocal size
+        content = await _read(client, uri)
+        size += len(content)
+        check_limits(len(uris), size, MAX_FILES, MAX_BYTES)
+        return RemoteFile(url=uri, digest=digest_of(content))
+
+    if item.digest is None:
+        entry = item.entry(await measured(item.url))
+    else:
+        entry = item.entry(RemoteFile(url=item.url, digest=item.digest))
+    for uri in uris:
+        if uri != item.url and not uri.endswith("/"):
+            entry.files[_name_in(item.url, uri)] = await measured(uri)
+    return entry
+
+
+def _name_in(skill_uri: str, uri: str) -> str:
+    return unquote(uri.removeprefix(skill_uri.removesuffix("SKILL.md")))
+
+
+async def _resource_uris(client: "Client") -> set[str]:
+    """List the server's resources, which is how the older draft's skills show their other files."""
+    from mcp import MCPError
+    from mcp.types import METHOD_NOT_FOUND
+
+    uris: set[str] = set()
+    cursor = None
+    for _ in range(_MAX_PAGES):
         try:
-            contents = asyncio.run(read(missing))
-            with self._versions.staging(self._timeout) as staging:
-                for name, content in zip(missing, contents, strict=True):
-                    write_file(staging / "file", io.BytesIO(content))
-                    (folder / name).parent.mkdir(parents=True, exist_ok=True)
-                    (staging / "file").replace(folder / name)
-        except Exception as error:
-            message = f"Could not get {missing[0]} of {entry.name!r} from {self.origin}: {self._explain(error)}"
-            if ExceptionGroup("", [error]).subgroup(SkillVerificationError):
-                self.expire()
-                message += " The skill may have changed: load it again."
-            raise SourceError(message) from None
+            page = await client.list_resources(cursor=cursor)
+        except MCPError as error:
+            if error.code == METHOD_NOT_FOUND:
+                return uris
+            raise
+        uris.update(str(resource.uri) for resource in page.resources)
+        cursor = page.next_cursor
+        if cursor is None:
+            return uris
+    raise SourceError(f"Its list of resources has over {_MAX_PAGES} pages.")
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
-class _LazySkill(Skill):
-    """Holds the entry that it was listed with, and reads nothing that the entry does not vouch for."""
+async def _read(client: "Client", uri: str) -> bytes:
+    from mcp.types import TextResourceContents
 
-    path: Path
-    source: MCPSource
-    entry: "Entry"
-    files: Mapping[str, "SkillResource"]
-
-    async def read_instructions(self) -> str:
-        await self.fetch("SKILL.md")
-        skill, diagnostics = await asyncio.to_thread(read_skill, self.path / "SKILL.md")
-        if skill is None:
-            raise SourceError(f"{self.name!r} from {self.origin} cannot be read. {diagnostics[0].message}")
-        return skill.instructions
-
-    async def list_files(self) -> list[str]:
-        return sorted(self.files, key=lambda name: (name.count("/"), name))
-
-    def files_digest(self) -> str:
-        return self.path.parent.name  # a hash of the entry, which lists every file's digest
-
-    async def fetch(self, name: str | None = None) -> None:
-        if name is not None and name not in self.files:
-            raise SourceError(f"{self.origin} does not list {name!r} as a file of {self.name!r}.")
-        wanted = self.files if name is None else {name: self.files[name]}
-        await asyncio.to_thread(self.source._fetch_files, self.entry, self.path, wanted)
+    contents = (await client.read_resource(uri)).contents
+    if len(contents) != 1:
+        raise SourceError(f"It sent {len(contents)} items for {uri}, not one.")
+    if isinstance(contents[0], TextResourceContents):
+        return contents[0].text.encode()
+    return base64.b64decode(contents[0].blob)
 
 
-def _matches(path: Path, digest: str) -> bool:
-    """Cached bytes are hashed at every use, since an unconfined script could have changed them."""
+def _verify_front_matter(entry: Entry, file: RemoteFile, content: bytes) -> None:
+    """Check that a `SKILL.md` says what the listing said of it, as the extension requires."""
+    from mcp.extensions.skills.client import SkillVerificationError, verify_file
+    from mcp.extensions.skills.types import Skill, SkillResource
+
+    resource = SkillResource(uri=file.url, digest=file.digest, size=file.size)
     try:
-        with path.open("rb") as file:
-            return f"sha256:{hashlib.file_digest(file, 'sha256').hexdigest()}" == digest
-    except OSError:
-        return False
-
-
-def _as_text(value: Any) -> Any:
-    """Front matter holds text, wherever it came from."""
-    if isinstance(value, dict):
-        return {key: _as_text(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_as_text(item) for item in value]
-    return value if isinstance(value, str) else "" if value is None else json.dumps(value)
+        verify_file(Skill(uri=entry.url, frontmatter=entry.front_matter, resources=[resource]), "SKILL.md", content)
+    except SkillVerificationError as error:
+        raise MismatchError(str(error)) from None

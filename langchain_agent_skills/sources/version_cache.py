@@ -1,104 +1,220 @@
-"""One origin's folder in the cache. Each version appears whole, by a rename, and never changes afterwards."""
+"""An on-disk cache of the downloaded versions of one remote source."""
 
 import contextlib
 import hashlib
+import json
 import os
 import re
 import shutil
+import stat
+import sys
 import tempfile
 import time
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from langchain_agent_skills._util.cache import cache_dir
-from langchain_agent_skills._util.lru import LRU
+from langchain_agent_skills.errors import SourceError
 from langchain_agent_skills.skill.diagnostic import Diagnostic
-from langchain_agent_skills.skill.listing import Listing
-from langchain_agent_skills.sources.scan import Scan
-from langchain_agent_skills.sources.unpack import LEFT_OUT
+from langchain_agent_skills.sources.unpack import Unpacked
 
-_KEPT_SECONDS = 30 * 24 * 3600
+_MONTH_SECONDS = 30 * 24 * 3600
+_MANIFEST = "manifest.json"
+_WORK = "work"
 
 
 def fingerprint(*parts: object) -> str:
-    """A name for a file that stands for `parts` and shows nothing of them."""
+    """Return a file name that stands for `parts` and shows nothing of them."""
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]
 
 
+@dataclass(frozen=True)
+class Manifest:
+    """What a version held when it was added. Any process can tell from it that files have gone since."""
+
+    root_name: str
+    sizes: dict[str, int]
+    """The size of each file, by its name below the root."""
+    left_out: dict[str, str]
+    garbled: list[str]
+
+    def diagnostics(self, origin: str, folder: str = "") -> list[Diagnostic]:
+        """Say what could not be kept as it was, in `folder` or else anywhere."""
+        prefix = f"{folder}/".lstrip("/")
+        found = [
+            Diagnostic("error", f"Left out of {origin}: {name!r}, {kind}.", "Publish the files themselves.")
+            for name, kind in self.left_out.items()
+            if name.startswith(prefix) or prefix.startswith(f"{name}/")
+        ]
+        garbled = [name for name in self.garbled if name.startswith(prefix)]
+        if garbled:
+            message = (
+                f"File names in {origin} are in a legacy code page, not UTF-8, and may be garbled: "
+                f"{', '.join(map(repr, garbled[:3]))}."
+            )
+            found.append(Diagnostic("warning", message, "Pack it again with UTF-8 names, as 7-Zip's `-mcu` does."))
+        return found
+
+
+def are_intact(root: Path, sizes: Mapping[str, int]) -> bool:
+    """Tell whether each of these files is below `root`, with its size."""
+    try:
+        return all(os.lstat(f"{root}/{name}").st_size == size for name, size in sizes.items())
+    except OSError:
+        return False
+
+
 class VersionCache:
-    """The cached versions of the origin that `identity` tells from all others. `label` is for people."""
+    """The downloaded versions of one remote source. Each appears whole, by a rename, and is never edited.
+
+    Every method blocks.
+
+    Args:
+        label: Starts the folder's name, for people who look at the cache.
+        identity: Whatever tells this source from all others, credentials included. Only its hash is stored.
+    """
 
     def __init__(self, label: str, *identity: object) -> None:
         name = re.sub(r"[^a-z0-9]+", "-", label.lower())[:40]
-        self.path = cache_dir() / "sources" / f"{name}-{fingerprint(*identity)}"
-        self._listings: LRU[Listing] = LRU(1)
+        self._preferred = cache_dir() / "sources" / f"{name}-{fingerprint(*identity)}"
+        self._folder: Path | None = None
+        self._verified: set[str] = set()
+
+    def folder(self) -> Path:
+        """Return the folder that holds the versions. If the cache is read-only, that is a private copy of it."""
+        if self._folder is None:
+            self._folder = _writable(self._preferred)
+        return self._folder
 
     def has(self, version: str) -> bool:
-        """Whether `version` is here. Asking counts as a use, which keeps it from being removed."""
+        """Tell whether `version` is here. Every file is looked at the first time, and again after `doubt`."""
+        self.touch(version)
+        if version in self._verified and (self.folder() / version / _MANIFEST).exists():
+            return True
+        self.doubt(version)
         try:
-            os.utime(self.path / version)
-        except FileNotFoundError:
+            manifest = self.manifest(version)
+        except (OSError, ValueError, TypeError):
             return False
-        except OSError:  # a read-only cache still serves
-            return (self.path / version).is_dir()
+        if not are_intact(self.folder() / version / manifest.root_name, manifest.sizes):
+            return False
+        self._verified.add(version)
         return True
+
+    def doubt(self, version: str) -> None:
+        """Make the next `has` look at every file of `version`."""
+        self._verified.discard(version)
+
+    def touch(self, version: str) -> None:
+        """Count `version` as used now, which keeps it from being removed."""
+        with contextlib.suppress(OSError):
+            os.utime(self.folder() / version)
+
+    def manifest(self, version: str) -> Manifest:
+        """Return the manifest of a version that is here."""
+        return Manifest(**json.loads((self.folder() / version / _MANIFEST).read_bytes()))
 
     @contextlib.contextmanager
     def staging(self, timeout: float) -> Iterator[Path]:
-        """Lock out other writers, and lend an empty folder to build a version in."""
+        """Lock out other writers, and lend an empty folder that is deleted afterwards."""
         from filelock import FileLock
 
-        self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder = self.folder()
+        folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         # A search for local skills skips virtual environments, so cached skills never pass for local ones.
-        (self.path.parent / "pyvenv.cfg").touch()
-        (work := self.path / "work").mkdir(parents=True, exist_ok=True)
-        with FileLock(self.path / "lock", timeout=timeout):
+        (folder.parent / "pyvenv.cfg").touch()
+        work = folder / _WORK
+        work.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / "lock", timeout=timeout):
             for leftover in work.iterdir():  # from a process that was killed
                 shutil.rmtree(leftover, ignore_errors=True)
-            with tempfile.TemporaryDirectory(prefix="staging-", dir=work, ignore_cleanup_errors=True) as folder:
-                yield Path(folder)
+            with tempfile.TemporaryDirectory(prefix="staging-", dir=work, ignore_cleanup_errors=True) as staging:
+                yield Path(staging)
 
-    def add(self, version: str, folder: Path) -> None:
-        """Move in a finished folder from `staging`."""
-        if not self.has(version):
-            folder.rename(self.path / version)
+    def add(self, version: str, unpacked: Unpacked, staging: Path) -> None:
+        """Move in what was unpacked in `staging`, in place of a damaged copy if there is one."""
+        if self.has(version):
+            return
+        root = unpacked.root
+        sizes = {path.relative_to(root).as_posix(): path.lstat().st_size for path in root.rglob("*") if path.is_file()}
+        manifest = Manifest(root.name, sizes, unpacked.left_out, unpacked.garbled)
+        (root.parent / _MANIFEST).write_text(json.dumps(asdict(manifest)), "utf-8")
+        self.remove([version], staging)
+        root.parent.rename(self.folder() / version)
 
-    def remove_unused(self, staging: Path) -> None:
-        """Move the versions that no process has used for a month into `staging`, which is then deleted."""
-        for folder in self.path.iterdir():
-            with contextlib.suppress(OSError):
-                if folder.is_dir() and time.time() - folder.stat().st_mtime > _KEPT_SECONDS:
-                    folder.rename(staging / folder.name)
+    def versions(self) -> list[str]:
+        """List the versions that are here, whole or not."""
+        try:
+            with os.scandir(self.folder()) as entries:
+                return [entry.name for entry in entries if entry.is_dir() and entry.name != _WORK]
+        except FileNotFoundError:
+            return []
+
+    def is_unused(self, version: str, seconds: float) -> bool:
+        """Tell whether no process has used `version` in the last `seconds`."""
+        try:
+            return time.time() - (self.folder() / version).stat().st_mtime > seconds
+        except FileNotFoundError:
+            return False
+
+    def remove(self, versions: Iterable[str], staging: Path) -> None:
+        """Move `versions` into `staging`, so that each goes at once, and is deleted with it."""
+        for version in versions:
+            self.doubt(version)
+            with contextlib.suppress(FileNotFoundError):
+                (self.folder() / version).rename(staging / f"removed-{version}")
 
     def current(self) -> str | None:
-        """What `set_current` last wrote, in any process."""
+        """Return what `set_current` last wrote, in any process."""
         try:
-            return (self.path / "current").read_text("utf-8")
+            return (self.folder() / "current").read_text("utf-8")
         except FileNotFoundError:
             return None
 
     def set_current(self, text: str, staging: Path) -> None:
+        """Record what the origin has now, and remove the versions that nobody has used for a month."""
         (staging / "current").write_text(text, "utf-8")
-        (staging / "current").replace(self.path / "current")
-        self.remove_unused(staging)
-
-    def listing(self, version: str, origin: str) -> Listing:
-        """The skills in `version`, as the same object each time."""
-        return self._listings.get_or_make(version, lambda: _read_version(self.path / version, origin))
-
-    def find(self, version: str | None, origin: str) -> Listing | None:
-        """Like `listing`, for a version that may not be here."""
-        return self.listing(version, origin) if version and self.has(version) else None
+        (staging / "current").replace(self.folder() / "current")
+        self.remove([version for version in self.versions() if self.is_unused(version, _MONTH_SECONDS)], staging)
 
 
-def _read_version(folder: Path, origin: str) -> Listing:
-    """List the skills in a folder that `unpack` made."""
-    found = Scan(folder).listing
-    diagnostics = list(found.diagnostics)
-    if (folder / LEFT_OUT).exists():
-        for note in (folder / LEFT_OUT).read_text("utf-8").splitlines():
-            diagnostics.append(Diagnostic("error", f"Left out of {origin}: {note}.", "Commit the files themselves."))
-    if not found:
-        diagnostics.append(Diagnostic("warning", f"No skill was found in {origin}.", "A skill needs a SKILL.md."))
-    return Listing((replace(skill, origin=origin) for skill in found), diagnostics)
+def remove_caches(label: str) -> None:
+    """Delete the folder of every `VersionCache` with this label."""
+    for cache in (cache_dir() / "sources", _spare_cache()):
+        for folder in cache.glob(f"{label}-*"):
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _writable(preferred: Path) -> Path:
+    nearest = next(folder for folder in (preferred, *preferred.parents) if os.path.exists(folder))
+    if os.access(nearest, os.W_OK):
+        return preferred
+    try:
+        return _private_copy(preferred)
+    except OSError:  # nothing can be written anywhere, but what is cached can still be served
+        return preferred
+
+
+def _spare_cache() -> Path:
+    """One place for each cache and user, so that restarts do not pile up temporary folders."""
+    user = 0 if sys.platform == "win32" else os.getuid()  # on Windows, each user has a temporary folder
+    return Path(tempfile.gettempdir(), f"langchain-agent-skills-{fingerprint(cache_dir(), user)}")
+
+
+def _private_copy(read_only: Path) -> Path:
+    cache = _spare_cache()
+    cache.mkdir(mode=0o700, exist_ok=True)
+    status = cache.lstat()
+    if sys.platform != "win32" and (status.st_uid, status.st_mode) != (os.getuid(), stat.S_IFDIR | 0o700):
+        raise SourceError(f"The cache is read-only, and {cache}, which would stand in for it, is not private.")
+    copy = cache / read_only.name
+    if read_only.is_dir() and not copy.exists():
+        with tempfile.TemporaryDirectory(dir=cache) as aside:
+            copied = Path(shutil.copytree(read_only, Path(aside, "copy"), symlinks=True))
+            for path in (copied, *copied.rglob("*")):
+                if not path.is_symlink():
+                    path.chmod(path.stat().st_mode | stat.S_IWUSR)
+            with contextlib.suppress(OSError):  # another process got there first
+                copied.rename(copy)
+    return copy

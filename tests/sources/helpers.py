@@ -9,12 +9,14 @@ import socket
 import subprocess
 import threading
 import zipfile
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from functools import partial
+from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from langgraph.runtime import Runtime
 
 from langchain_agent_skills._util.bridge import run_sync
+from langchain_agent_skills._util.lru import LRU
 from langchain_agent_skills.sources.base import list_source
 from tests.support import wait_until
 
@@ -43,6 +45,19 @@ def listed(source, **runtime):
 
 def names(source, **runtime):
     return [skill.name for skill in listed(source, **runtime)]
+
+
+@contextlib.contextmanager
+def elsewhere(folder):
+    """Act as a worker on another machine: with another cache, and with writes that this process does not hear of."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("LANGCHAIN_AGENT_SKILLS_CACHE", str(folder / "other-cache"))
+        patch.setattr("langchain_agent_skills.sources.store.source._writes", LRU())
+        yield
+
+
+def cached_text(cache):
+    return "".join(file.read_text("latin-1") for file in (cache / "sources").rglob("*") if file.is_file())
 
 
 def git(folder, *arguments):
@@ -97,6 +112,55 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *arguments):
         return
+
+
+class _SiteHandler(SimpleHTTPRequestHandler):
+    def do_GET(self):
+        self.server.requests.append(self)
+        path, _, query = self.path.partition("?")
+        if path in self.server.redirects:
+            self.send_response(302)
+            self.send_header("Location", self.server.redirects[path])
+            self.end_headers()
+        elif self.server.speaks_git and "git-upload-pack" in self.path:
+            self.answer_as_git(path, query)
+        else:
+            super().do_GET()
+
+    do_POST = do_GET
+
+    def answer_as_git(self, path, query):
+        environment = {
+            "PATH": os.environ["PATH"],
+            "GIT_PROJECT_ROOT": self.directory,
+            "GIT_HTTP_EXPORT_ALL": "1",
+            "GIT_PROTOCOL": self.headers.get("Git-Protocol", ""),
+            "PATH_INFO": path,
+            "QUERY_STRING": query,
+            "REQUEST_METHOD": self.command,
+            "CONTENT_TYPE": self.headers.get("Content-Type", ""),
+        }
+        request = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        answer = subprocess.run(["git", "http-backend"], input=request, env=environment, capture_output=True).stdout
+        self.send_response(404 if answer.startswith(b"Status: 404") else 200)
+        self.flush_headers()
+        self.wfile.write(answer)
+
+    def log_message(self, *arguments):
+        return
+
+
+@contextlib.contextmanager
+def site(folder, speaks_git=False):
+    """Serve a folder's files, and its repositories as a forge does, on a loopback port."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(_SiteHandler, directory=folder)) as server:
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        server.requests, server.redirects, server.speaks_git = [], {}, speaks_git
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
 
 
 @contextlib.contextmanager

@@ -3,6 +3,7 @@ import io
 import os
 import stat
 import tarfile
+import unicodedata
 import zipfile
 
 import pytest
@@ -65,21 +66,95 @@ def test_an_entry_that_escapes_refuses_the_archive(archive, cache, name):
     assert not list(cache.rglob("SKILL.md"))
 
 
-@pytest.mark.parametrize("kind", [tarfile.SYMTYPE, tarfile.LNKTYPE, tarfile.FIFOTYPE, tarfile.CHRTYPE])
-def test_tar_links_and_devices_are_refused(archive, kind):
-    with tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w:gz") as tar:
-        entry = tarfile.TarInfo("one/link")
-        entry.type, entry.linkname = kind, "SKILL.md"
-        tar.addfile(entry)
-    with pytest.raises(SourceError, match="link or a device"):
-        listed(archive(buffer.getvalue()))
+def tarred(files, others=(), **options):
+    """`others` holds the name, type and target of each entry that is no plain file."""
+    with tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w:gz", **options) as tar:
+        for name, text in files.items():
+            entry = tarfile.TarInfo(name)
+            entry.size = len(text)
+            tar.addfile(entry, io.BytesIO(text.encode()))
+        for name, kind, target in others:
+            entry = tarfile.TarInfo(name)
+            entry.type, entry.linkname = kind, target
+            tar.addfile(entry)
+    return buffer.getvalue()
 
 
-def test_zip_links_are_refused(archive):
-    link = zipfile.ZipInfo("one/link")
-    link.external_attr = (stat.S_IFLNK | 0o777) << 16
-    with pytest.raises(SourceError, match="link or a device"):
-        listed(archive({**ONE, link: "SKILL.md"}))
+def with_links(form, files, links):
+    if form == "tar":
+        return tarred(files, [(name, tarfile.SYMTYPE, target) for name, target in links.items()])
+    entries = {zipfile.ZipInfo(name): target for name, target in links.items()}
+    for entry in entries:
+        entry.external_attr = (stat.S_IFLNK | 0o777) << 16
+    return zipped(files | entries)
+
+
+@pytest.mark.parametrize("form", ["zip", "tar"])
+def test_links_that_stay_inside_work_and_the_others_are_named(archive, tmp_path, form):
+    outside = write(tmp_path, {"outside/secret.txt": "private"}) / "outside"
+    good = {"one/alias.md": "../notes/real.md", "one/notes": "../notes"}
+    bad = {"one/out": str(outside), "one/up": "../..", "one/via": "up/x", "one/gone": "nothing", "one/loop": "loop"}
+    listing = listed(archive(with_links(form, {**ONE, "notes/real.md": "Real."}, good | bad)))
+    [skill] = listing
+    assert sorted(os.listdir(skill.path)) == ["SKILL.md", "alias.md", "notes"]
+    assert (skill.path / "alias.md").read_text() == (skill.path / "notes/real.md").read_text() == "Real."
+    assert all(any(repr(name) in found.message for found in listing.diagnostics) for name in bad)
+
+
+@pytest.mark.parametrize("form", ["zip", "tar"])
+def test_nothing_is_written_through_a_link(archive, tmp_path, form):
+    (outside := tmp_path / "outside").mkdir()
+    links = {"one/door": str(outside), "one/door/planted": "../SKILL.md"}
+    assert names(archive(with_links(form, ONE, links))) == ["one"]
+    assert not os.listdir(outside)
+
+
+def test_hard_links_are_files_and_devices_are_named(archive, tmp_path):
+    secret = write(tmp_path, {"secret.txt": "private"}) / "secret.txt"
+    others = [
+        ("one/same.txt", tarfile.LNKTYPE, "data/a.txt"),
+        ("one/door", tarfile.SYMTYPE, str(tmp_path)),
+        ("one/stolen", tarfile.LNKTYPE, str(secret)),
+        ("one/stolen-too", tarfile.LNKTYPE, "one/door/secret.txt"),
+        ("one/pipe", tarfile.FIFOTYPE, ""),
+        ("one/device", tarfile.CHRTYPE, ""),
+    ]
+    listing = listed(archive(tarred({**ONE, "data/a.txt": "A"}, others)))
+    [skill] = listing
+    assert sorted(os.listdir(skill.path)) == ["SKILL.md", "same.txt"] and (skill.path / "same.txt").read_text() == "A"
+    assert len(listing.diagnostics) == 5
+
+
+@pytest.mark.parametrize("name", ["résumé.md", "がっこう/한글.txt"])
+@pytest.mark.parametrize("form", ["NFC", "NFD"])
+def test_names_in_either_unicode_form_open_as_text_spells_them(archive, name, form):
+    listing = listed(archive({**ONE, unicodedata.normalize(form, f"one/{name}"): "A"}))
+    assert (listing.skills[0].path / name).read_text() == "A" and not listing.diagnostics
+
+
+def test_one_name_in_both_forms_refuses_nothing(archive):
+    listing = listed(archive({**ONE, "one/\xe9.md": "first", "one/e\u0301.md": "second"}))
+    assert (listing.skills[0].path / "\xe9.md").read_text() == "first"
+    assert "another Unicode form" in listing.diagnostics[0].message
+
+
+@pytest.mark.parametrize(("name", "code_page"), [("模板.md", "gbk"), ("отчёт.md", "cp866"), ("café.md", "cp437")])
+@pytest.mark.parametrize("form", ["zip", "tar"])
+async def test_names_in_a_legacy_code_page_can_be_read_and_their_cause_is_named(archive, name, code_page, form):
+    stand_in = "Q" * len(name.encode(code_page))
+    content = zipped({**ONE, f"one/{stand_in}": "A"}).replace(stand_in.encode(), name.encode(code_page))
+    if form == "tar":
+        content = tarred({**ONE, f"one/{name}": "A"}, format=tarfile.GNU_FORMAT, encoding=code_page)
+    listing = listed(archive(content))
+    [skill] = listing
+    [_, shown] = await skill.list_files()
+    assert (skill.path / shown).read_text() == "A" and (shown == name or code_page != "cp437")
+    assert "legacy code page" in listing.diagnostics[0].message
+
+
+def test_skills_share_the_rest_of_their_archive(archive):
+    [skill] = listed(archive({"skills/one/SKILL.md": skill_md("one"), "tools/shared.txt": "S"}))
+    assert (skill.shared_root / "tools/shared.txt").read_text() == "S" and not skill.is_foreign
 
 
 @pytest.mark.parametrize(
@@ -87,6 +162,8 @@ def test_zip_links_are_refused(archive):
     [
         ({"zeros": bytes(10**6)}, {"max_bytes": 10**5}, "max_bytes"),
         ({f"{n}": "" for n in range(11)}, {"max_files": 10}, "max_files"),
+        ({f"{n}/a/b/c/d": "" for n in range(3)}, {"max_files": 10}, "max_files"),
+        (zipped(ONE).replace(b"PK\3\4", b"PK\0\0"), {}, "damaged"),
         ({"a": "", "a/b": ""}, {}, "clashes"),
         ({"a/b": "", "a\\b": ""}, {}, "clashes"),
         (b"<html>Sign in</html>", {}, "neither a zip nor a tar"),
@@ -178,7 +255,7 @@ def test_no_entry_name_writes_outside_its_folder(tmp_path_factory, entries):
     base = tmp_path_factory.mktemp("names")
     file = write(base, {"1/2/3/x.zip": zipped(dict.fromkeys(entries, "content"))}) / "1/2/3/x.zip"
     try:
-        root = unpack(file, "x", max_files=10, max_bytes=100) / "x"
+        root = unpack(file, "x", max_files=30, max_bytes=100).root
     except SourceError:
         root = file.parent
     assert all(path.is_relative_to(root) for path in base.rglob("*") if path.is_file() and path != file)

@@ -1,9 +1,11 @@
 import base64
+import json
 import os
 import shutil
 import subprocess
 import sys
 
+import psutil
 import pytest
 
 from langchain_agent_skills.errors import ConfigurationError, SourceError
@@ -135,3 +137,73 @@ def test_the_next_process_recovers_from_one_killed_during_a_fetch(repo, tmp_path
         process.communicate(b"\n")
     assert process.returncode == -9 and list(cache.rglob("staging-*/git"))
     assert names(GitSource(repo)) == ["one"]
+
+
+def test_a_folder_s_skills_share_the_whole_repository(repo):
+    commit(repo, {"tools/shared.txt": "S", "other/two/SKILL.md": skill_md("two"), "other/bad/SKILL.md": "---\n"})
+    listing = listed(GitSource(repo, path="skills/one"))
+    [skill] = listing
+    assert (skill.shared_root / "tools/shared.txt").read_text() == "S" and not listing.diagnostics
+
+
+def test_a_folder_of_a_repository_past_the_limits_is_fetched_alone(repo):
+    commit(repo, {f"bulk/{number}": "" for number in range(20)})
+    listing = listed(GitSource(repo, path="skills", max_files=10))
+    assert list(listing.by_name) == ["one"] and "rest of the repository" in listing.diagnostics[0].message
+    with pytest.raises(SourceError, match="max_files"):
+        listed(GitSource(repo, max_files=10))
+
+
+def test_a_marketplace_s_other_plugins_are_named_and_no_command_is_run(repo, tmp_path):
+    sources = {
+        "here": "./",
+        "hosted": {"source": "github", "repo": "team/hosted", "ref": "v1"},
+        "part": {"source": "git-subdir", "url": "https://example.com/mono.git", "path": "plugins/part"},
+        "made": {"source": "command", "command": f"touch {tmp_path}/ran"},
+    }
+    plugins = [{"name": name, "source": source} for name, source in sources.items()]
+    commit(repo, {".claude-plugin/marketplace.json": json.dumps({"plugins": plugins})})
+    listing = listed(GitSource(repo))
+    hosted, part, made = (diagnostic.fix for diagnostic in listing.diagnostics)
+    assert "https://github.com/team/hosted#v1'" in hosted and "mono.git#:plugins/part'" in part and "never run" in made
+    assert list(listing.by_name) == ["one"] and not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("text", ["{", "[]", '{"plugins": 3}', '{"plugins": ["x"]}'])
+def test_a_broken_marketplace_costs_no_skill(repo, text):
+    commit(repo, {".claude-plugin/marketplace.json": text})
+    listing = listed(GitSource(repo))
+    assert list(listing.by_name) == ["one"] and "marketplace.json" in str(listing.diagnostics[0])
+
+
+def test_a_killed_worker_leaves_no_git_running_even_if_it_had_forked(web):
+    web.body = bytes(100)
+    web.flowing.clear()
+    program = """if True:
+        import os, sys, threading
+        from langchain_agent_skills import GitSource
+        threading.Thread(target=GitSource(sys.argv[1]).refresh).start()
+        input()
+        if child := os.fork():
+            print(child, flush=True)
+        sys.stdin.read()
+        os._exit(0)
+    """
+    command = [sys.executable, "-W", "ignore", "-c", program, f"{web.url}/a.git"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as worker:
+        try:
+            assert web.stalled.wait(60)
+            started = psutil.Process(worker.pid).children(recursive=True)
+            worker.stdin.write(b"\n")
+            fork = psutil.Process(int(worker.stdout.readline()))
+        finally:
+            worker.kill()
+        assert started and wait_until(lambda: not any(map(is_alive, started)))
+        assert is_alive(fork)
+
+
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False

@@ -1,5 +1,7 @@
 """The rules for hosts in the MCP Skills extension, against the SDK's own server."""
 
+import hashlib
+import json
 import os
 import sys
 
@@ -10,6 +12,8 @@ from mcp.extensions.skills.client import SkillsClientExtension
 from mcp.extensions.skills.server import Skills
 from mcp.extensions.skills.types import GetSkillResult, ListSkillsResult
 from mcp.server import MCPServer
+from mcp.server.extension import Extension
+from mcp.server.mcpserver.resources import BinaryResource, TextResource
 
 from langchain_agent_skills.errors import SourceError
 from langchain_agent_skills.skill.model import Skill
@@ -17,7 +21,7 @@ from langchain_agent_skills.sources.directory import DirectorySource
 from langchain_agent_skills.sources.mcp import MCPSource
 from langchain_agent_skills.sources.mcp_server import create_mcp_server
 from langchain_agent_skills.sources.memory import InMemorySource
-from tests.sources.helpers import listed, names, serving, skill_md, write
+from tests.sources.helpers import listed, names, serving, skill_md, write, zipped
 from tests.support import wait_until
 
 ONE = {"one/SKILL.md": skill_md("one"), "one/a b.txt": "old", "one/c.txt": "C"}
@@ -178,3 +182,50 @@ async def test_our_server_follows_edits(tmp_path):
     [skill] = wait_until(lambda: (listing := listed(source)) is not old and listing)
     await skill.fetch("c.txt")
     assert (skill.path / "c.txt").read_text() == "edited"
+
+
+class Advertised(Extension):
+    identifier = "io.modelcontextprotocol/skills"
+
+
+def older_server(skills, files, extensions=()):
+    server = MCPServer(extensions=list(extensions), log_level=None)
+    for name, content in {"index.json": json.dumps({"skills": skills}), **files}.items():
+        if isinstance(content, str):
+            server.add_resource(TextResource(uri=f"skill://{name}", name=name, text=content))
+        else:
+            server.add_resource(BinaryResource(uri=f"skill://{name}", name=name, data=content))
+    return server
+
+
+def item(name, file="{}/SKILL.md", kind="skill-md", **more):
+    return {"name": name, "type": kind, "description": "Listed.", "url": f"skill://{file.format(name)}", **more}
+
+
+@pytest.mark.parametrize("extensions", [[], [Advertised()]], ids=["plain", "advertised"])
+async def test_the_older_index_gives_skills_with_their_files(extensions):
+    archive = zipped({"SKILL.md": skill_md("packed"), "run.py": "print(1)"})
+    files = {"one/SKILL.md": skill_md("one"), "one/docs/a.md": "A", "packed.zip": archive}
+    files |= {"one/inner/SKILL.md": skill_md("inner")}
+    skills = [item("one"), item("inner", "one/{}/SKILL.md"), item("packed", "{}.zip", "archive")]
+    skills += [item("absent"), item("many", kind="mcp-resource-template")]
+    listing = listed(MCPSource(older_server(skills, files, extensions)))
+    _, one, packed = listing
+    assert (await one.read_instructions(), await one.list_files()) == (
+        "Instructions of one.",
+        ["SKILL.md", "docs/a.md"],
+    )
+    await one.fetch("docs/a.md")
+    assert (one.path / "docs/a.md").read_text() == "A" and await packed.list_files() == ["SKILL.md", "run.py"]
+    assert all(skill.needs_approval and skill.is_foreign for skill in listing)
+    many, absent = (diagnostic.message for diagnostic in listing.diagnostics)
+    assert "'many'" in many and "skill://absent/SKILL.md" in absent
+
+
+async def test_the_older_index_s_digests_are_checked():
+    digest = "sha256:" + hashlib.sha256(skill_md("good").encode()).hexdigest()
+    files = {f"{name}/SKILL.md": skill_md(name) for name in ("bad", "good")}
+    bad, good = listed(MCPSource(older_server([item("bad", digest=digest), item("good", digest=digest)], files)))
+    assert await good.read_instructions() == "Instructions of good."
+    with pytest.raises(SourceError, match="digest"):
+        await bad.read_instructions()

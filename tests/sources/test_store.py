@@ -1,20 +1,25 @@
 import asyncio
+import base64
+import gzip
 import os
+import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from langgraph.graph import START, StateGraph
 from langgraph.runtime import Runtime
-from langgraph.store.base import SearchOp
+from langgraph.store.base import PutOp, SearchOp
 from langgraph.store.memory import InMemoryStore
 from langgraph.store.postgres import AsyncPostgresStore, PostgresStore
 
+from langchain_agent_skills import SkillToolkit, SubprocessRunner
 from langchain_agent_skills.errors import ConfigurationError, SourceError
 from langchain_agent_skills.skill.model import Skill
 from langchain_agent_skills.sources.store import StoreSource
-from tests.sources.helpers import listed, names, skill_md, write
-from tests.support import wait_until
+from langchain_agent_skills.testing import ScriptedModel
+from tests.sources.helpers import cached_text, elsewhere, listed, names, skill_md, write, zipped
+from tests.support import answers, load, run, wait_until
 
 
 def skill(name, text="Does a thing."):
@@ -39,12 +44,13 @@ def test_put_replace_and_delete_show_at_once_in_this_process(store):
 
 
 def test_another_process_s_write_shows_at_the_first_call_after_a_pause(store, monkeypatch):
-    monkeypatch.setattr("langchain_agent_skills.sources.store._IDLE_WAIT_SECONDS", 60)
+    monkeypatch.setattr("langchain_agent_skills.sources.store.copy._IDLE_WAIT_SECONDS", 60)
     source = StoreSource(store, refresh=0)
     StoreSource(store, "elsewhere").put(skill("one"))
     assert names(source) == []
     for kind in ("skill-content", "skill-index"):
-        store.put(("skills", kind), "one", store.get(("elsewhere", kind), "one").value)
+        [item] = store.search(("elsewhere", kind))
+        store.put(("skills", kind), item.key, item.value)
     listing = listed(source)
     assert list(listing.by_name) == ["one"] and all(listed(source) is listing for _ in range(20))
 
@@ -121,7 +127,7 @@ def test_what_cannot_be_stored_is_refused(tmp_path):
 
 
 def test_pages_are_followed_even_when_a_write_shifts_them(store, monkeypatch):
-    monkeypatch.setattr("langchain_agent_skills.sources.store._PAGE", 4)
+    monkeypatch.setattr("langchain_agent_skills.sources.store.items._PAGE", 4)
     source, expected = StoreSource(store), [f"skill-{number:02}" for number in range(13)]
     for name in expected:
         source.put(skill(name))
@@ -157,12 +163,12 @@ def test_a_reader_never_sees_a_mix(store):
     assert all((a, b) == (text.encode(), b"\0\xff" + text.encode()) for text, a, b in reader.result())
 
 
-@pytest.mark.parametrize(("change", "cause"), [({"format": 2}, "format is 2"), ({"zip": "AAAA"}, "neither a zip")])
+@pytest.mark.parametrize(("change", "cause"), [({"format": 3}, "format is 3"), ({"zip": "AAAA"}, "neither a zip")])
 def test_an_unreadable_item_costs_only_itself(store, change, cause):
     source = StoreSource(store)
     for name in ("good", "odd"):
         source.put(skill(name))
-    item = store.get(("skills", "skill-content"), "odd")
+    item = store.search(("skills", "skill-content"), filter={"name": "odd"})[0]
     store.put(item.namespace, item.key, item.value | change)
     listing = listed(source)
     assert list(listing.by_name) == ["good"] and cause in listing.diagnostics[0].message
@@ -187,3 +193,139 @@ async def test_a_store_that_belongs_to_one_loop_serves_every_loop(postgres_schem
         assert list((await source.get_skills(Runtime())).by_name) == ["one"]
         await source.adelete("one")
         assert await asyncio.to_thread(names, source) == []
+
+
+@pytest.mark.parametrize("survived", range(3))
+def test_a_put_that_dies_leaves_every_host_on_one_version(store, tmp_path, monkeypatch, survived):
+    old_host = StoreSource(store)
+    old_host.put(skill("one", "old"))
+    assert names(old_host) == ["one"]
+    batch, writes = type(store).batch, []
+
+    def dying(self, operations):
+        writes.extend(operation for operation in operations if isinstance(operation, PutOp))
+        if len(writes) > survived:
+            raise ConnectionError
+        return batch(self, operations)
+
+    with monkeypatch.context() as patch, pytest.raises(ConnectionError):
+        patch.setattr(type(store), "batch", dying)
+        old_host.put(skill("one", "new"))
+    monkeypatch.setenv("LANGCHAIN_AGENT_SKILLS_CACHE", str(tmp_path))
+    seen = [listed(host).skills[0].description for host in (old_host, StoreSource(store))]
+    assert seen == ["new" if survived == 2 else "old"] * 2
+    old_host.delete("one")
+    assert store.search(("skills",)) == []
+
+
+def test_a_skill_in_format_1_is_read_replaced_and_deleted(store):
+    content = base64.b64encode(zipped({"SKILL.md": skill_md("any", "old")})).decode()
+    for key in ("one", "two"):
+        store.put(("skills", "skill-content"), key, {"format": 1, "zip": content})
+        store.put(("skills", "skill-index"), key, {"format": 1, "revision": "r"})
+    source = StoreSource(store)
+    assert [found.description for found in listed(source)] == ["old", "old"]
+    source.put(skill("one", "new"))
+    source.delete("two")
+    assert [found.description for found in listed(source)] == ["new"]
+    assert [item.value["format"] for item in store.search(("skills",))] == [2, 2]
+
+
+def greeter(word):
+    return Skill("one", "Greets.", f"Say {word}.", resources={"run.sh": f"echo ran-{word}"})
+
+
+def test_a_load_or_run_goes_by_the_store_however_stale_the_catalog(make_agent, cache, tmp_path):
+    store = InMemoryStore()
+    source = StoreSource(store, refresh=3600)
+    source.put(greeter("first"))
+    toolkit = SkillToolkit(source.prefixed("team").cached(3600), runner=SubprocessRunner())
+
+    def play():
+        return answers(make_agent(ScriptedModel([load("team-one"), run("team-one", "run.sh"), "Done."]), toolkit).ask())
+
+    assert "ran-first" in play()[1]
+    with elsewhere(tmp_path):
+        StoreSource(store).put(greeter("second"))
+    loaded, ran = play()
+    assert "Say second." in loaded and "ran-second" in ran
+    with elsewhere(tmp_path):
+        StoreSource(store).delete("one")
+    assert all("no skill named" in answer for answer in play())
+    assert "ran-" not in cached_text(cache)
+
+
+async def test_nothing_is_loaded_while_the_store_cannot_confirm_it(monkeypatch):
+    source = StoreSource(InMemoryStore())
+    await source.aput(skill("one"))
+    [stored] = await source.get_skills(Runtime())
+    assert stored.is_foreign and await stored.still_exists()
+    monkeypatch.setattr(InMemoryStore, "batch", lambda *arguments: 1 / 0)
+    with pytest.raises(SourceError, match="Could not confirm"):
+        await stored.still_exists()
+
+
+def test_deleted_skills_leave_the_cache(store, cache, tmp_path):
+    source = StoreSource(store, refresh=3600)
+    for name in ("here", "there", "kept"):
+        source.put(skill(name, f"first-{name}"))
+    listed(source)
+    source.put(skill("here", "second-here"))
+    listed(source)
+    source.delete("here")
+    assert "-here" not in cached_text(cache) and "first-there" in cached_text(cache)
+    with elsewhere(tmp_path):
+        StoreSource(store).delete("there")
+    assert names(StoreSource(store)) == ["kept"]  # as after a restart
+    assert "-there" not in cached_text(cache) and "first-kept" in cached_text(cache)
+
+
+def test_a_replaced_version_leaves_the_cache_once_no_run_can_need_it(cache):
+    source = StoreSource(InMemoryStore())
+    source.put(skill("one", "first"))
+    [old] = listed(source)
+    os.utime(old.path.parent, (0, 0))
+    source.put(skill("one", "second"))
+    listed(source)
+    assert "first" not in cached_text(cache)
+
+
+@pytest.mark.parametrize("form", ["bytes", "path", "tar", "no suffix"])
+def test_an_uploaded_archive_is_put_and_its_diagnostics_returned(tmp_path, cache, form):
+    files = {"pack/one/SKILL.md": skill_md("One!"), "pack/one/a.txt": "A", "pack/two/SKILL.md": skill_md("two")}
+    files |= {"pack/bad/SKILL.md": "---\nname: bad\n", "pack/one/.env": "KEY=1"}
+    upload = zipped(files)
+    if form == "tar":
+        upload = shutil.make_archive(tmp_path / "x", "gztar", write(tmp_path / "files", files))
+    elif form != "bytes":
+        name = "x.skill" if form == "path" else "tmp1a2b"
+        upload = write(tmp_path, {name: upload}) / name
+    source = StoreSource(InMemoryStore())
+    diagnostics = source.put(upload)
+    assert {(found.level, found.path.as_posix()) for found in diagnostics} == {
+        ("warning", "pack/one/SKILL.md"),
+        ("error", "pack/bad/SKILL.md"),
+    }
+    assert not cached_text(cache)
+    one, two = listed(source)
+    assert (one.name, sorted(os.listdir(one.path)), two.name) == ("One!", ["SKILL.md", "a.txt"], "two")
+
+
+@pytest.mark.parametrize(
+    ("upload", "cause"),
+    [
+        (b"", "neither a zip"),
+        (zipped({"SKILL.md": skill_md("one")})[:-30], "neither a zip"),
+        (gzip.compress(bytes(range(256)) * 99)[:-20], "damaged"),
+        (zipped({"README.md": "Hello."}), "no usable skill"),
+        (zipped({"SKILL.md": "---\nname: x\n"}), "never closed"),
+        (zipped({"SKILL.md": skill_md("one"), "../x": ""}), "outside"),
+        (zipped({"SKILL.md": skill_md("one"), "x" * 300: ""}), "too long"),
+    ],
+    ids=range(7),
+)
+def test_a_bad_upload_is_refused_with_its_cause(cache, upload, cause):
+    source = StoreSource(InMemoryStore())
+    with pytest.raises(SourceError, match=cause) as raised:
+        source.put(upload)
+    assert names(source) == [] and str(cache) not in str(raised.value)

@@ -6,12 +6,15 @@ from dataclasses import dataclass
 import pytest
 from langchain.agents import create_agent
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, StateGraph
+from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command
 
-from langchain_agent_skills import MCPSource, Skill, SkillToolkit, StoreSource, SubprocessRunner
+from langchain_agent_skills import ConfigurationError, MCPSource, Skill, SkillToolkit, StoreSource, SubprocessRunner
 from langchain_agent_skills.testing import ScriptedModel, tool_call
-from tests.sources.helpers import skill_md, write, zipped
+from tests.sources.helpers import cached_text, elsewhere, skill_md, write, zipped
 from tests.sources.test_mcp import Origin
+from tests.support import names, wait_until
 
 MARKS = {"a": "alpha", "a.b": "bravo"}
 
@@ -84,3 +87,91 @@ def test_an_mcp_script_waits_for_an_approval_that_is_bound_to_its_content(tmp_pa
         source.refresh()
     answer = agent.invoke(Command(resume={"decisions": [{"type": "approve"}]}), config)["messages"][-2].text
     assert ("changed" if changes else "ran 1") in answer and "ran 2" not in answer
+
+
+def by_context(runtime):
+    return runtime.context
+
+
+def test_one_setting_separates_a_store_s_skills(store):
+    stored, shared = StoreSource(store), StoreSource(store, "shared")
+    toolkit = SkillToolkit(stored, shared, tenant=by_context)
+    shared.put(Skill("common", "For all."))
+    stored.put(Skill("report", "Of ann."), tenant="ann@example.com")
+    stored.put(Skill("report", "Of bob."), context="bob")
+    graph = StateGraph(dict).add_node("save", lambda state: {"found": stored.put(Skill("report", "Of 7."))})
+    graph.add_edge(START, "save").compile().invoke({}, context=7)
+
+    for tenant, description in {"ann@example.com": "Of ann.", "bob": "Of bob.", 7: "Of 7."}.items():
+        own, common = toolkit.list_skills(context=tenant)
+        assert (own.description, own.tenant, common.tenant) == (description, str(tenant), None)
+    stored.delete("report", context="ann@example.com")
+    stored.delete("report", tenant=7)
+    assert [names(toolkit, context=tenant) for tenant in ("ann@example.com", 7, "new")] == [["common"]] * 3
+    assert names(SkillToolkit(StoreSource(store))) == []
+
+
+@pytest.mark.parametrize(
+    ("namespace", "tenant", "arguments"),
+    [
+        (None, None, {"context": "ann"}),
+        ("shared", by_context, {"context": "ann"}),
+        ("shared", by_context, {"tenant": "ann"}),
+        (by_context, by_context, {"tenant": "ann"}),
+        (None, by_context, {"tenant": "ann", "context": "bob"}),
+        (None, by_context, {"tenant": ""}),
+        (None, by_context, {}),
+    ],
+)
+def test_a_write_that_would_miss_its_tenant_is_an_error(namespace, tenant, arguments):
+    store = InMemoryStore()
+    stored = StoreSource(store, namespace)
+    SkillToolkit(stored.prefixed("own"), tenant=tenant)
+    with pytest.raises(ConfigurationError, match="tenant"):
+        stored.put(Skill("payroll", "Private."), **arguments)
+    with pytest.raises(ConfigurationError, match="tenant"):
+        stored.delete("payroll", **arguments)
+    assert store.list_namespaces() == []
+
+
+def test_toolkits_that_disagree_on_the_tenant_write_nothing():
+    stored = StoreSource(InMemoryStore())
+    ann, bob = (SkillToolkit(stored, tenant=name) for name in ("ann", "bob"))
+    with pytest.raises(ConfigurationError, match="different tenants"):
+        stored.put(Skill("payroll", "Private."))
+    stored.put(Skill("payroll", "Private."), tenant="ann")
+    assert (names(ann), names(bob)) == (["payroll"], [])
+
+
+@pytest.mark.parametrize("has_restarted", [False, True])
+def test_other_workers_drop_an_erased_tenant_s_copies_though_it_never_calls(store, cache, tmp_path, has_restarted):
+    def worker():
+        return SkillToolkit(StoreSource(store, refresh=0), tenant=by_context)
+
+    toolkit = worker()
+    for tenant in ("ann", "anna"):
+        StoreSource(store).put(Skill("report", f"secret-of-{tenant}."), tenant=tenant)
+        assert names(toolkit, context=tenant) == ["report"]
+    with elsewhere(tmp_path):
+        eraser = StoreSource(store)
+        assert names(SkillToolkit(eraser, tenant="ann")) == ["report"]
+        eraser.erase("ann")
+    assert "secret-of-ann." not in cached_text(tmp_path / "other-cache")
+    assert not [item for item in store.search(("skills",), limit=100) if "ann" in item.namespace]
+
+    toolkit = worker() if has_restarted else toolkit
+    wait_until(lambda: names(toolkit, context="anna") and "secret-of-ann." not in cached_text(cache))
+    assert names(toolkit, context="ann") == [] and "secret-of-anna." in cached_text(cache)
+    StoreSource(store).put(Skill("fresh", "A new start."), tenant="ann")
+    assert names(toolkit, context="ann") == ["fresh"]
+
+
+def test_erasing_leaves_a_namespace_that_tenants_may_share(cache):
+    store = InMemoryStore()
+    stored = StoreSource(namespace=lambda runtime: "premium")
+    stored.put(Skill("report", "For premium tenants."), store=store)
+    toolkit = SkillToolkit(stored, tenant=by_context)
+    assert names(toolkit, context="ann", store=store) == ["report"]
+    stored.erase("ann")
+    assert "premium" not in cached_text(cache)
+    assert names(toolkit, context="bob", store=store) == ["report"]
