@@ -34,7 +34,18 @@ Call = Callable[..., ToolMessage]
 
 
 class SourceConformance:
-    """Override the `source` fixture to serve the skills in `skills_folder`, and `context` if it needs one."""
+    """A pytest suite that checks that a source of file skills lists, loads, reads and runs like the built-in ones.
+
+    Override the `source` fixture to serve the skills in `skills_folder`, and `context` if it needs one.
+
+    Example:
+        ```python
+        class TestMySource(SourceConformance):
+            @pytest.fixture
+            def source(self, skills_folder):
+                return MySource(upload(skills_folder))
+        ```
+    """
 
     @pytest.fixture
     def skills_folder(self, tmp_path: Path) -> Path:

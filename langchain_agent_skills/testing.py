@@ -21,31 +21,60 @@ Step = Turn | Callable[[list[BaseMessage]], Turn]
 
 
 def tool_call(name: str, /, **args: Any) -> ToolCall:
-    """A step that calls one tool. A list of them is a step with parallel calls."""
+    """Return a step that calls one tool. A list of them is a step with parallel calls.
+
+    Args:
+        name: The tool.
+        **args: Its arguments.
+
+    Example:
+        ```python
+        tool_call("load_skill", skill_name="pdf")
+        ```
+    """
     return ToolCall(name=name, args=args, id=f"call_{uuid.uuid4().hex[:16]}", type="tool_call")
 
 
 @dataclass(frozen=True)
 class ModelInput:
-    """What the model was sent in one call."""
+    """What the model was sent in one call.
+
+    Attributes:
+        messages: The messages, the system message first.
+        tools: The tools on offer, in OpenAI's format.
+    """
 
     messages: list[BaseMessage]
     tools: list[dict[str, Any]]
 
     @property
     def system(self) -> str:
+        """The text of the system messages."""
         return "".join(message.text for message in self.messages if message.type == "system")
 
     @property
     def tool_names(self) -> list[str]:
+        """The names of the tools on offer."""
         return [tool.get("function", tool).get("name", "") for tool in self.tools]
 
 
 class ScriptedModel(BaseChatModel):
     """Plays its steps in order, and keeps what it was sent in `inputs`.
 
-    A step is text, tool calls, an `AIMessage`, or a function from the messages to one of those.
-    Given one function instead of a list, it asks that function at every call.
+    Args:
+        script: The steps. Each is text, tool calls, an `AIMessage`, or a function from the messages to one of
+            those. Given one function instead of a list, it asks that function at every call.
+        **options: The fields of any LangChain chat model, such as `profile`.
+
+    Raises:
+        AssertionError: When it is called after its last step.
+
+    Example:
+        ```python
+        model = ScriptedModel([tool_call("load_skill", skill_name="pdf"), "Done."])
+        create_agent(model, middleware=[toolkit.middleware()]).invoke({"messages": ["Fill the form."]})
+        assert "pdf" in model.inputs[0].system
+        ```
     """
 
     script: Any
@@ -60,6 +89,7 @@ class ScriptedModel(BaseChatModel):
         return "scripted"
 
     def bind_tools(self, tools: Sequence[Any], **kwargs: Any) -> Runnable[Any, AIMessage]:
+        """Return this model with `tools` on offer. They show in `inputs`, and do not limit what a step calls."""
         return self.bind(tools=[convert_to_openai_tool(tool) for tool in tools])
 
     def _generate(

@@ -23,6 +23,7 @@ from langchain_agent_skills.execution.pooled import Emit, PooledRunner, refuse_h
 from langchain_agent_skills.execution.process import TICK
 from langchain_agent_skills.execution.remote_installer import RemoteInstaller
 from langchain_agent_skills.execution.request import RunRequest, RunResult
+from langchain_agent_skills.execution.sandbox.supervision import LEFT_RUNNING_NOTE
 
 _INTERPRETERS = {
     "python": ("python3",),
@@ -115,7 +116,8 @@ class RemoteRunner(PooledRunner):
             raise kind(capture.finish()) from error
         result = self._result(stdout, stderr, exit_code, "remote")
         taken = tuple(map(str, report.get("taken", ())))[:500]
-        return replace(result, from_skill=taken, unseen=unseen_paths(request, layout.holds))
+        notes = (LEFT_RUNNING_NOTE,) if report.get("left_running") and exit_code is not None else ()
+        return replace(result, notes=notes, from_skill=taken, unseen=unseen_paths(request, layout.holds))
 
     def _job_files(
         self, request: RunRequest, layout: transfer.Layout, emit: Emit, cancelled: threading.Event

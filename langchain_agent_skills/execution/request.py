@@ -12,10 +12,22 @@ Stream = Literal["stdout", "stderr", "progress"]
 
 @dataclass(frozen=True, kw_only=True)
 class RunRequest:
-    """One run: either a bundled `script` with its `args`, or a shell `command` that the model wrote."""
+    """One run: either a bundled `script` with its `args`, or a shell `command` that the model wrote.
+
+    The toolkit hands one to its runner, with the rights already worked out.
+
+    Example:
+        ```python
+        def dry_run(request: RunRequest) -> RunResult:
+            return RunResult(stdout=f"Would run {request.command or request.script} in {request.workspace}")
+
+
+        toolkit = SkillToolkit("skills", runner=dry_run)
+        ```
+    """
 
     workspace: Path
-    """Exists, and is the one lasting place where the run may write."""
+    """The conversation's folder, or the project. It exists, and the run may write there."""
     script: Path | None = None
     args: tuple[str, ...] = ()
     command: str | None = None
@@ -53,7 +65,14 @@ class RunRequest:
 
 @dataclass(frozen=True, kw_only=True)
 class RunResult:
-    """What a run produced, as plain data."""
+    """What a run produced, as plain data. The model is shown it, and the tool message's `artifact` holds it.
+
+    Attributes:
+        stdout: Its output, already cut to a length that a model can read.
+        stderr: The same for its errors.
+        timed_out: Whether it was stopped at its time limit.
+        backend: What ran it, such as `"bubblewrap"`.
+    """
 
     stdout: str = ""
     stderr: str = ""

@@ -15,6 +15,7 @@ from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.execution.request import RunRequest
 from langchain_agent_skills.execution.standalone.output import KEPT_CHARACTERS
 from langchain_agent_skills.skill.files import is_private
+from langchain_agent_skills.skill.project import is_hidden, is_read_only
 
 _TOO_LARGE = "The run's files are over the limit set by RemoteRunner(max_transfer_mb=...)."
 _SYSTEM_FOLDER = re.compile(r"/(?:usr|s?bin|lib\d*|etc|dev|proc|sys)(?:/|$)")
@@ -137,7 +138,9 @@ def _local_path(layout: Layout, name: str) -> Path | None:
     path = layout.writable[top].resolve().joinpath(*parts) if top in layout.writable and is_plain else None
     if path is None or path.parent.resolve() != path.parent:
         raise SkillError(f"The remote run returned {name!r}, which leads out of the workspace. No file was taken.")
-    return path
+    inner = "/".join(parts)
+    is_guarded = top == "workspace" and layout.request.is_project and (is_hidden(inner) or is_read_only(inner))
+    return None if is_guarded else path
 
 
 def _remove(path: Path) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import marshal
 import os
 import shutil
 import subprocess
@@ -17,6 +18,7 @@ from .output import KEPT_CHARACTERS, Capture, taken_from_skill
 from .tree import kill_descendants
 
 ROOT = Path(__file__).parent.parent
+LEFT_RUNNING = ROOT / "left-running"
 WRITABLE = ("workspace", "home", "tmp")
 NO_NETWORK = ["--user", "--map-current-user", "--net"]
 
@@ -98,8 +100,10 @@ def _run(job: dict[str, Any]) -> dict[str, Any]:
     if program is None:
         return {"error": f"The run needs {name}, which is not installed in the remote sandbox."}
     confinement = [] if job["network"] else _without_network()
+    (ROOT / "settings").write_bytes(marshal.dumps({"left_running": str(LEFT_RUNNING)}))
     supervisor = f"import sys; sys.path.append({str(ROOT)!r}); import standalone.supervisor as s; s.main()"
-    argv = [sys.executable, "-I", "-S", "-c", supervisor, str(os.getpid()), "", *confinement, program, *arguments]
+    argv = [sys.executable, "-I", "-S", "-c", supervisor, str(os.getpid()), str(ROOT / "settings")]
+    argv += [*confinement, program, *arguments]
     stdout, stderr = (Capture(KEPT_CHARACTERS, job["secrets"]) for _ in range(2))
     with (ROOT / "stdin").open("rb") as stdin:
         process = subprocess.Popen(
@@ -128,4 +132,5 @@ def _run(job: dict[str, Any]) -> dict[str, Any]:
         "stderr": stderr.finish(),
         "exit_code": code,
         "taken": taken_from_skill(str(ROOT)),
+        "left_running": LEFT_RUNNING.exists(),
     }
