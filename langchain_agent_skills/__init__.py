@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from langchain_agent_skills.sources.mcp import MCPSource
     from langchain_agent_skills.sources.memory import InMemorySource
     from langchain_agent_skills.sources.store import StoreSource
+    from langchain_agent_skills.sources.well_known import WellKnownSource
     from langchain_agent_skills.tools.permission_request import PermissionRequest
     from langchain_agent_skills.workspace.folder import Workspace
 
@@ -54,6 +55,7 @@ __all__ = [
     "SourceError",
     "StoreSource",
     "SubprocessRunner",
+    "WellKnownSource",
     "Workspace",
     "create_skill_graph",
 ]
@@ -83,6 +85,7 @@ _MODULES = {
     "MCPSource": "sources.mcp",
     "InMemorySource": "sources.memory",
     "StoreSource": "sources.store",
+    "WellKnownSource": "sources.well_known",
     "PermissionRequest": "tools.permission_request",
     "Workspace": "workspace.folder",
 }

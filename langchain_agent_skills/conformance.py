@@ -58,6 +58,7 @@ class SourceConformance:
 
     @pytest.fixture
     def source(self, skills_folder: Path) -> SkillSource:
+        """The source under test. Override it."""
         pytest.fail("Override the `source` fixture: return your source, serving the skills in `skills_folder`.")
 
     @pytest.fixture
@@ -67,6 +68,7 @@ class SourceConformance:
 
     @pytest.fixture
     def toolkit(self, source: SkillSource, tmp_path: Path) -> SkillToolkit:
+        """A toolkit over the source, whose scripts run unconfined."""
         return SkillToolkit(source, runner=SubprocessRunner(), workspace_root=tmp_path / "workspaces")
 
     @pytest.fixture
@@ -87,6 +89,7 @@ class SourceConformance:
         return call
 
     def test_lists(self, toolkit: SkillToolkit, context: Any) -> None:
+        """Both skills are listed, with their descriptions and metadata."""
         skills = {skill.name: skill for skill in toolkit.list_skills(context=context)}
         assert {name: skill.description for name, skill in skills.items()} == {
             "greeter": "Greets people.",
@@ -96,30 +99,36 @@ class SourceConformance:
         assert not toolkit.diagnostics(context=context)
 
     def test_gives_the_same_skill_objects_on_any_event_loop(self, source: SkillSource, context: Any) -> None:
+        """Nothing is made anew while nothing changes."""
         first, second = (asyncio.run(list_source(source, Runtime(context=context))) for _ in range(2))
         assert first is second, "New objects make the toolkit rebuild its catalog. Keep them, or use `.cached()`."
 
     def test_loads(self, call: Call) -> None:
+        """Loading shows the instructions and the files."""
         loaded = call("load_skill", skill_name="greeter").text
         for expected in ("Be warm.", "references/a guide.md", "scripts/greet.py"):
             assert expected in loaded, loaded
 
     def test_reads_text(self, call: Call) -> None:
+        """A text resource arrives whole."""
         read = call("read_skill_resource", skill_name="greeter", resource_name="references/a guide.md").text
         assert _TEXT in read, read
 
     def test_reads_binary(self, call: Call, toolkit: SkillToolkit, context: Any) -> None:
+        """A binary resource keeps its bytes, and is not dumped as text."""
         read = call("read_skill_resource", skill_name="greeter", resource_name="assets/data.bin").text
         assert str(len(_BINARY)) in read and "\0" not in read, read
         [folder] = [skill.path for skill in toolkit.list_skills(context=context) if skill.name == "greeter"]
         assert folder and (folder / "assets" / "data.bin").read_bytes() == _BINARY
 
     def test_runs_a_script_among_its_files(self, call: Call) -> None:
+        """A script finds its siblings and its assets."""
         ran = call("run_skill_script", skill_name="greeter", script_name="scripts/greet.py", args=["a b", "$c"]).text
         assert f"['a b', '$c'] {hashlib.sha256(_BINARY).hexdigest()}" in ran, ran
 
     @pytest.mark.parametrize("name", ["missing.md", "../../outside.md"])
     def test_reads_nothing_else(self, call: Call, skills_folder: Path, name: str) -> None:
+        """A path that is missing or leads out is an error."""
         (skills_folder.parent / "outside.md").write_text("Private.")
         answer = call("read_skill_resource", skill_name="greeter", resource_name=name)
         assert answer.status == "error" and "Private." not in answer.text, answer.text

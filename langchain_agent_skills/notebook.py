@@ -26,12 +26,14 @@ _TINTS = {"warning": "rgba(230,160,0,.3)", "error": "rgba(230,50,50,.3)"}
 
 
 def skills_html(skills: Sequence["Skill"]) -> str:
+    """Return a table of skills."""
     return _card(_count(len(skills), "skill"), _skill_table(skills))
 
 
 def toolkit_html(
     skills: Callable[[], Sequence["Skill"]], diagnostics: Callable[[], Sequence["Diagnostic"]], settings: str
 ) -> str:
+    """Return a toolkit's card. It shows the reason if the skills cannot be listed without a caller."""
     try:
         listed, found = skills(), diagnostics()
     except SkillError as error:
@@ -41,6 +43,7 @@ def toolkit_html(
 
 
 def skill_html(skill: "Skill") -> str:
+    """Return a skill's card, with its files, rights and instructions."""
     try:
         instructions, files = run_sync(skill.read_instructions()), run_sync(skill.list_files())
     except (SkillError, OSError) as error:
@@ -62,6 +65,7 @@ def skill_html(skill: "Skill") -> str:
 
 
 def diagnostics_html(diagnostics: Sequence["Diagnostic"]) -> str:
+    """Return a table of diagnostics, errors first."""
     return _card(_count(len(diagnostics), "diagnostic"), _diagnostic_table(diagnostics))
 
 
@@ -86,7 +90,9 @@ def _skill_table(skills: Sequence["Skill"]) -> str:
 def _diagnostic_table(diagnostics: Sequence["Diagnostic"]) -> str:
     def row(found: "Diagnostic") -> tuple[str, str]:
         style = f"background:{_TINTS[found.level]};padding:.1em .5em;border-radius:4px"
-        place = _place(found.path) + (f":{found.line}" if found.line else "") if found.path else ""
+        place = _place(found.path) if found.path else ""
+        if place and found.line:
+            place += f":{found.line}"
         lines = [place and _code(place), _text(found.message), found.fix and f"<b>Fix:</b> {_text(found.fix)}"]
         return f'<span style="{style}">{found.level}</span>', "<br>".join(filter(None, lines))
 
@@ -98,8 +104,12 @@ def _rights(grant: Grant) -> list[str]:
     """Names only: a variable's value is a secret, and so may be the address after a package's name."""
     return [
         *(["network"] if grant.network else []),
+        *(f"host {host}" for host in grant.hosts),
         *(f"package {re.split('[@:]', package)[0].strip()}" for package in grant.packages),
+        *(f"npm package {package.partition(':')[0]}" for package in grant.npm),
+        *(f"secret {name}" for name in grant.secrets),
         *(f"variable {name}" for name in grant.env),
+        *(["a lasting home"] if grant.home else []),
         *(f"read {_place(path)}" for path in grant.read),
     ]
 

@@ -25,6 +25,8 @@ _PROMPT = (
 
 
 class TaskParameters(Parameters):
+    """The parameters of a specialist's tool."""
+
     task: str = Field(description="The whole task, with file names. The specialist shares only your workspace")
 
 
@@ -37,6 +39,7 @@ def subagent_tool(
     name: str | None,
     description: str,
 ) -> BaseTool:
+    """Return the tool that `SkillToolkit.subagent` describes. `middleware` has that one skill preloaded."""
     name = name or re.sub(r"[^A-Za-z0-9_]+", "_", f"ask_{skill_name}")[:64]
     agent: Any = create_agent(model, tools, system_prompt=_PROMPT, middleware=[middleware], name=name)
 

@@ -30,6 +30,17 @@ class PooledRunner(ABC):
         self._pools: dict[int, ThreadPoolExecutor] = {}
 
     async def __call__(self, request: RunRequest) -> RunResult:
+        """Do one run. Cancelling the call ends its processes.
+
+        Args:
+            request: What to run, where, and with which rights.
+
+        Returns:
+            Its output and exit code, whether it succeeded or not.
+
+        Raises:
+            SkillError: If it could not start.
+        """
         if (request.script is None) == (request.command is None):
             raise SkillError("A run needs either a script or a command.")
         loop, context, cancelled = asyncio.get_running_loop(), contextvars.copy_context(), threading.Event()

@@ -17,8 +17,13 @@ class SubprocessRunner(LocalRunner):
 
     Args:
         timeout: Seconds after which a run and everything it started are ended.
-        max_output: Characters kept of each stream: its head and its tail.
+        max_output: Characters shown of each stream: its head and its tail.
         max_concurrency: Runs at one time. The rest wait. By default twice the cores, from 8 to 32.
+
+    Example:
+        ```python
+        toolkit = SkillToolkit("skills", runner=SubprocessRunner(timeout=30))
+        ```
     """
 
     def has_module(self, name: str) -> bool:

@@ -18,13 +18,26 @@ _OPTION = re.compile(r"--?([A-Za-z_][\w-]*)(?:=(.*))?", re.DOTALL)
 
 
 class SkillFunction:
-    """Wraps a function, sync or async. A parameter named `runtime` is injected and never shown."""
+    """A Python function, sync or async, that a model calls as a script or reads as a resource.
+
+    A parameter named `runtime` is injected and never shown.
+
+    Args:
+        function: A function, a bound method or a `functools.partial`.
+        name: What the model calls it. The default is the function's own name.
+        description: What the model is told of it. The default is its docstring.
+
+    Raises:
+        ConfigurationError: If it has parameters that a model cannot give.
+    """
 
     def __init__(self, function: Callable[..., Any], name: str | None = None, description: str | None = None) -> None:
         self.function = function
         self._plain = function.func if isinstance(function, partial) else function
         self.name: str = name or str(getattr(self._plain, "__name__", type(function).__name__))
-        self.description = " ".join((inspect.getdoc(self._plain) or "" if description is None else description).split())
+        if description is None:
+            description = inspect.getdoc(self._plain) or ""
+        self.description = " ".join(description.split())
         # What `partial` has bound is the application's choice, and often a secret.
         fixed = function.keywords if isinstance(function, partial) else {}
         self.parameters = {n: p for n, p in inspect.signature(function).parameters.items() if n not in fixed}
@@ -70,9 +83,7 @@ class SkillFunction:
     def bind(self, args: Sequence[str] | Mapping[str, Any]) -> dict[str, Any]:
         """Validate a command line, or named values, against the signature."""
         try:
-            # The advertised type is an array, so models also send their named values as its one item.
-            if isinstance(args, list) and len(args) == 1 and (key := re.match(r'\{\s*"(\w+)"\s*:', args[0])):
-                args = json.loads(args[0]) if key[1] in self.parameters else args
+            args = self._unwrapped(args)
             if isinstance(args, Mapping):
                 named = {key.lstrip("-").replace("-", "_"): value for key, value in args.items()}
                 named = {key: value for key, value in named.items() if value is not None or self._is_required(key)}
@@ -82,6 +93,15 @@ class SkillFunction:
         except ValueError as error:
             raise SkillError(f"{explain(error)}. Usage: {self.usage}") from None
         return {name: getattr(values, f"field_{name}") for name in self.parameters}
+
+    def _unwrapped(self, args: Sequence[str] | Mapping[str, Any]) -> Any:
+        """The advertised type is an array, so models also send their named values as its one item."""
+        if not isinstance(args, list) or len(args) != 1:
+            return args
+        first_key = re.match(r'\{\s*"(\w+)"\s*:', args[0])
+        if first_key and first_key[1] in self.parameters:
+            return json.loads(args[0])
+        return args
 
     async def run(self, arguments: Mapping[str, Any], runtime: Any) -> str | bytes:
         """Call the function. A result that is not text or bytes becomes JSON."""
@@ -121,7 +141,10 @@ class SkillFunction:
                 if name.startswith("no_") and name not in self.parameters and "boolean" in self._types(name[3:]):
                     given[name[3:]], current = ["false"], None
                 else:
-                    given.setdefault(current := name, []).extend([] if option[2] is None else [option[2]])
+                    current = name
+                    given.setdefault(name, [])
+                    if option[2] is not None:
+                        given[name].append(option[2])
             elif current and (awaits_value or "array" in self._types(current) or _is_switch(given[current], word)):
                 given[current].append(word)
             else:
