@@ -1,7 +1,9 @@
 """Rights that the application gives to one skill."""
 
+import logging
 import os
 import re
+import traceback
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -16,6 +18,7 @@ from langchain_agent_skills.skill.hosts import is_listed, parse_entry
 
 Secrets = Mapping[str, str | SecretStr] | Callable[[Any], Any]
 """Variable names and their values, or a function, sync or async, from LangGraph's `Runtime` to those."""
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -202,9 +205,12 @@ async def _ask(function: Callable[[Any], Any], runtime: Any) -> dict[str, str]:
     except SkillError:
         raise
     except Exception as error:
-        # The model reads this, and the error's own text may hold a secret.
-        problem = f"Nothing ran: the application's secrets function raised {type(error).__name__}."
-        raise SkillError(problem) from error
+        if any(kind.__name__ == "GraphBubbleUp" for kind in type(error).__mro__):
+            raise  # it called LangGraph's `interrupt`, perhaps for a login
+        # The error's own text may hold a secret, so neither the log nor the model gets it.
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        logger.error("A secrets function raised %s at %s:%s", type(error).__name__, place.filename, place.lineno)
+        raise SkillError(f"Nothing ran: the application's secrets function raised {type(error).__name__}.") from None
     if secrets is None:
         return {}
     if isinstance(secrets, Mapping):

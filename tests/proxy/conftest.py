@@ -8,8 +8,9 @@ import pytest
 
 from langchain_agent_skills.execution.proxy import open_proxy
 from langchain_agent_skills.execution.proxy.certificates import Authority
+from langchain_agent_skills.execution.sandbox import runner
 from langchain_agent_skills.skill.grant import make_grant
-from tests.execution.conftest import bench, sandbox  # noqa: F401
+from tests.execution.conftest import SANDBOXES, bench, make_runner  # noqa: F401
 from tests.proxy.servers import KEY, Client, Server
 
 
@@ -44,6 +45,17 @@ def dns(monkeypatch, trusted):
 
     monkeypatch.setattr(socket, "getaddrinfo", getaddrinfo)
     return answers
+
+
+@pytest.fixture(scope="session", params=[*SANDBOXES, "landlock without namespaces"])
+def sandbox(request):
+    if request.param in SANDBOXES:
+        return make_runner(request.param)
+    made = make_runner("landlock", timeout=120)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(runner._WAYS, "landlock", ("confine_without_namespaces",))
+        assert made.report().backend
+    return made
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from langgraph.errors import GraphInterrupt
 from pydantic import SecretStr
 
 from langchain_agent_skills.errors import ConfigurationError, SkillError
@@ -124,10 +125,18 @@ async def test_secrets_come_from_a_sync_or_async_function_of_the_runtime():
         (lambda _: {"KEY": b"hunter2"}, ConfigurationError, "needs text as the value of KEY"),
     ],
 )
-async def test_a_failing_secrets_function_is_named_but_no_value_is(function, kind, said):
+async def test_a_failing_secrets_function_is_named_but_no_value_is(function, kind, said, caplog):
     with pytest.raises(SkillError, match=said) as raised:
         await grant(secrets=function).for_caller(None)
-    assert (raised.type, "hunter2" in str(raised.value)) == (kind, False)
+    assert (raised.type, raised.value.__cause__, "hunter2" in f"{raised.value}{caplog.text}") == (kind, None, False)
+
+
+async def test_a_secrets_function_can_pause_the_graph():
+    def log_in(_):
+        raise GraphInterrupt
+
+    with pytest.raises(GraphInterrupt):
+        await grant(secrets=log_in).for_caller(None)
 
 
 @pytest.mark.parametrize("secrets", [{"KEY": None}, {"KEY": " "}, "hunter2", ["hunter2"], {"KEY=hunter2": "x"}])

@@ -10,6 +10,7 @@ import pytest
 
 from langchain_agent_skills.execution.proxy.addresses import is_public, may_connect
 from langchain_agent_skills.execution.proxy.certificates import Authority
+from langchain_agent_skills.skill.hosts import Host
 from tests.proxy.servers import KEY, Server, read_all
 
 with_and_without_a_secret = pytest.mark.parametrize("key", [KEY, None], ids=["read", "tunnelled"])
@@ -41,7 +42,7 @@ def test_addresses_that_are_public(address):
     ],
 )
 def test_a_private_address_must_be_spelt_out(entry, allowed):
-    assert may_connect("10.0.0.5", 8443, [entry]) == allowed
+    assert may_connect(Host("10.0.0.5", 8443), [entry]) == allowed
 
 
 @with_and_without_a_secret
@@ -175,6 +176,14 @@ def test_a_tunnel_carries_protocols_other_than_http(client_for, stack, greeting)
         sock.sendall(b"\0\1\2")
         sock.shutdown(socket.SHUT_WR)
         assert read_all(sock) == b"\2\1\0"
+
+
+def test_a_host_with_a_secret_is_never_tunnelled(plain, client_for):
+    plain.routes["/"] = lambda h: h.reply(KEY.encode())
+    with client_for(plain.entry).tunnel(plain.entry) as sock:
+        sock.sendall(b" GET / HTTP/1.0\r\n\r\n")  # not HTTP to us, though it is to this server
+        assert read_all(sock).startswith(b"HTTP/1.1 400")
+    assert plain.seen == []
 
 
 def test_websockets_pass_unless_the_host_has_a_secret(plain, client_for):

@@ -188,6 +188,11 @@ def test_a_reply_that_cannot_be_read_is_not_passed_on(api, client_for):
         client.fetch(f"{api.url}/cut")
 
 
+def test_a_length_that_reads_like_the_secret_is_left_alone(api, client_for):
+    api.routes["/"] = lambda h: h.reply(b"x" * 4821)
+    assert client_for(api.entry, key="4821").fetch(api.url).data == b"x" * 4821
+
+
 def test_a_large_reply_keeps_its_length(api, client_for):
     api.routes["/"] = lambda h: h.reply((b"x" * 1000 + KEY.encode()) * 2000)
     reply = client_for(api.entry).fetch(api.url)

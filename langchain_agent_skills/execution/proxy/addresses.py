@@ -1,9 +1,9 @@
 """Which addresses a name may lead to. These are plain functions that make no connection."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
-from langchain_agent_skills.skill.hosts import Host, is_address, is_listed
+from langchain_agent_skills.skill.hosts import Host, is_address
 
 _PUBLIC_IPV6 = ip_network("2000::/3")
 _NAT64 = ip_network("64:ff9b::/96")
@@ -11,9 +11,9 @@ _NAT64 = ip_network("64:ff9b::/96")
 _CLOUD_SERVICES = (ip_network("192.0.0.0/24"), ip_network("168.63.129.16/32"))
 
 
-def may_connect(address: str, port: int, entries: Iterable[str]) -> bool:
+def may_connect(address: Host, entries: Collection[str]) -> bool:
     """Tell whether a listed name may lead to this address."""
-    return is_public(address) or is_spelt_out(address, port, entries)
+    return is_public(address.name) or is_spelt_out(address, entries)
 
 
 def is_public(address: str) -> bool:
@@ -24,10 +24,9 @@ def is_public(address: str) -> bool:
     return ip.is_global and not ip.is_multicast and not any(ip in network for network in _CLOUD_SERVICES)
 
 
-def is_spelt_out(address: str, port: int, entries: Iterable[str]) -> bool:
+def is_spelt_out(address: Host, entries: Collection[str]) -> bool:
     """Tell whether `entries` has this very address, either with this port or with none."""
-    listed = list(entries)
-    return str(Host(address)) in listed or is_listed(Host(address, port), listed)
+    return str(address) in entries or str(Host(address.name)) in entries
 
 
 def is_loopback(name: str) -> bool:

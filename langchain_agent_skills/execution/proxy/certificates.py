@@ -20,6 +20,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import BestAvailableEncryption, Encoding, PrivateFormat
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
+from langchain_agent_skills._util.locks import Lock
 from langchain_agent_skills.skill.hosts import is_address
 
 _EXTRA_BUNDLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
@@ -35,6 +36,7 @@ _SIGNS_CERTIFICATES = x509.KeyUsage(
     encipher_only=False,
     decipher_only=False,
 )
+_loading = Lock()
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,8 @@ def host_trust() -> Trust:
     defaults = ssl.get_default_verify_paths()
     places = [defaults.cafile or certifi.where(), defaults.capath, *map(os.environ.get, _EXTRA_BUNDLES)]
     existing = [Path(place) for place in places if place and os.path.exists(place)]
-    return _trust_in(tuple({place: place.stat().st_mtime_ns for place in existing}.items()))
+    with _loading:  # runs that start together wait for one reading
+        return _trust_in(tuple({place: place.stat().st_mtime_ns for place in existing}.items()))
 
 
 @lru_cache(maxsize=1)

@@ -23,7 +23,7 @@ class Line:
 
     host: Host
     channel: Channel
-    address: str | None = None
+    address: Host | None = None
     """The checked address at its other end, unless that is the host's own proxy or the run's own server."""
     forwarder: Upstream | None = None
     """The host's own proxy, if that takes whole URLs on this line instead of being a tunnel."""
@@ -52,7 +52,7 @@ class Dialer:
             return await self._dial_inside_run(host)
         upstream = upstream_for(scheme, host)
         addresses = await _resolve(host)
-        allowed = [address for address in addresses if may_connect(address, host.port or 0, self._entries)]
+        allowed = [address for address in addresses if may_connect(address, self._entries)]
         # Another proxy looks the name up for itself, and might choose any of the addresses.
         if allowed != addresses and (upstream or not allowed):
             problem = (
@@ -62,7 +62,7 @@ class Dialer:
             raise Refusal(403, problem, host)
         if upstream:
             return await self._dial_through(upstream, scheme, host)
-        channel, address = await _connect(allowed, host.port, host.entry)
+        channel, address = await _connect(allowed, host.entry)
         return Line(host, channel, address)
 
     async def start_tls(self, channel: Channel, host: Host, called: str) -> Channel:
@@ -76,7 +76,7 @@ class Dialer:
 
     async def _dial_through(self, upstream: Upstream, scheme: str, host: Host) -> Line:
         called = "the application's own proxy"
-        channel, _ = await _connect(await _resolve(upstream.host), upstream.host.port, called)
+        channel, _ = await _connect(await _resolve(upstream.host), called)
         try:
             if upstream.uses_tls:
                 channel = await self.start_tls(channel, upstream.host, called)
@@ -98,32 +98,32 @@ class Dialer:
         return Line(host, PlainChannel(sock))
 
 
-async def _resolve(host: Host) -> list[str]:
+async def _resolve(host: Host) -> list[Host]:
     if is_address(host.name):
-        return [host.name]
+        return [host]
     try:
         found = await asyncio.get_running_loop().getaddrinfo(host.name, host.port, type=socket.SOCK_STREAM)
     except OSError:
         return []
-    addresses = dict.fromkeys(str(address[0]) for *_, address in found)
-    return sorted(addresses, key=lambda address: ":" in address)  # a broken IPv6 route is the commoner fault
+    addresses = dict.fromkeys(Host(str(address[0]), int(address[1])) for *_, address in found)
+    return sorted(addresses, key=lambda address: ":" in address.name)  # a broken IPv6 route is the commoner fault
 
 
-async def _connect(addresses: list[str], port: int | None, called: str) -> tuple[Channel, str]:
+async def _connect(addresses: list[Host], called: str) -> tuple[Channel, Host]:
     problem = "its name was not found"
     for address in addresses:
         try:
-            return await _connect_to(address, port), address
+            return await _connect_to(address), address
         except OSError as error:
             problem = type(error).__name__
     raise Refusal(502, f"Could not connect to {called}: {problem}.")
 
 
-async def _connect_to(address: str, port: int | None) -> Channel:
-    channel = PlainChannel(socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET))
+async def _connect_to(address: Host) -> Channel:
+    channel = PlainChannel(socket.socket(socket.AF_INET6 if ":" in address.name else socket.AF_INET))
     try:
         async with asyncio.timeout(_SECONDS_FOR_EACH_ADDRESS):
-            await asyncio.get_running_loop().sock_connect(channel.sock, (address, port))
+            await asyncio.get_running_loop().sock_connect(channel.sock, (address.name, address.port))
     except BaseException:
         channel.close()
         raise

@@ -97,7 +97,7 @@ class Relay:
 
     def _check_is_private(self, secret: Secret) -> None:
         host, address = self._line.host, self._line.address
-        if self._scheme == "https" or (address and is_spelt_out(address, host.port or 0, secret.hosts)):
+        if self._scheme == "https" or (address and is_spelt_out(address, secret.hosts)):
             return
         raise Refusal(403, f"{secret.name} is not sent to {host.entry} in plain HTTP. Use https.")
 
@@ -122,9 +122,9 @@ class Relay:
         reason, body = reply.reason, self._server.body()
         if self._secrets:
             reason = self._scrub(reason)
-            headers = [(name, self._scrub(value)) for name, value in headers if self._scrub(name) == name]
+            headers = self._scrubbed_headers(headers)
             if request.method != b"HEAD" and reply.status_code not in (204, 304):
-                headers, body = await self._scrubbed(reply, headers, body)
+                headers, body = await self._scrubbed_body(reply, headers, body)
         await self._client.send(h11.Response(status_code=reply.status_code, headers=headers, reason=reason))
         async for data in body:
             await self._client.send(h11.Data(data))
@@ -141,7 +141,16 @@ class Relay:
                 raise
             raise Refusal(502, f"{self._line.host.entry} gave no valid HTTP reply.") from None
 
-    async def _scrubbed(
+    def _scrubbed_headers(self, headers: Headers) -> Headers:
+        scrubbed = []
+        for name, value in headers:
+            if name.lower() == b"content-length":  # it is true of the body, even if it reads like a PIN
+                scrubbed.append((name, value))
+            elif self._scrub(name) == name:
+                scrubbed.append((name, self._scrub(value)))
+        return scrubbed
+
+    async def _scrubbed_body(
         self, reply: h11.Response | h11.InformationalResponse, headers: Headers, body: AsyncIterator[bytes]
     ) -> tuple[Headers, AsyncIterator[bytes]]:
         encoding = header(reply, b"content-encoding").lower()

@@ -22,7 +22,7 @@ from langchain_agent_skills.execution.proxy.upstream import DEFAULT_PORTS
 from langchain_agent_skills.skill.hosts import Host, parse_host
 
 _URL = re.compile(rb"(?P<scheme>https?)://(?:[^/?#@]*@)?(?P<host>[^/?#]+)/?(?P<rest>[^#]*).*", re.IGNORECASE)
-_TLS_HANDSHAKE = b"\x16"
+_TLS_START = re.compile(rb"[\x14-\x18]")  # any kind of record, since a server may skip those before the greeting
 _HTTP_START = re.compile(rb"(?!SSH-)[A-Za-z\r\n]")
 _SECONDS_TO_READ_A_REFUSAL = 5
 logger = logging.getLogger(__name__)
@@ -101,32 +101,17 @@ class Session:
         await self._client.send(h11.Response(status_code=200, headers=[], reason="Connection established"))
         client = self._client.leave_http()
 
+        has_secrets = bool(self._rules.stand_ins.for_host(host))
+        if self._line and not has_secrets and not await _starts_plain_http(client, self._line.channel, host):
+            await splice(client, self._line.channel)
+            return False
+        # All else is read as HTTP, so nothing passes to or from a host with a secret unseen.
         scheme = "http"
-        if self._line:
-            server = self._line.channel
-            has_secrets = bool(self._rules.stand_ins.for_host(host))
-            protocol = await self._protocol(client, self._line)
-            if protocol == "other" or (protocol == "https" and not has_secrets):
-                await splice(client, server)
-                return False
-            scheme = protocol
-        if scheme == "https":
+        if await _starts_tls(client, host):
+            scheme = "https"
             client = await TlsChannel(client, self._rules.authority.context_for(host.name)).shake_hands()
         self._client, self._tunnel = Peer(client, h11.SERVER), (scheme, host)
         return True
-
-    async def _protocol(self, client: Channel, line: Line) -> str:
-        if await speaks_first(client, line.channel) is not client:
-            return "other"
-        start = await client.peek()
-        if start.startswith(_TLS_HANDSHAKE):
-            name = await requested_tls_name(client)
-            if name is not None:  # one address often serves many sites, and picks by this name
-                _check_is_same(_host_in(name.encode(), line.host.port), line.host)
-            return "https"
-        if _HTTP_START.match(start):
-            return "http"
-        return "other"
 
     def _destination(self, request: h11.Request) -> tuple[str, Host, bytes]:
         if url := _URL.fullmatch(request.target):
@@ -179,6 +164,22 @@ class Session:
                 await self._client.channel.send_end()
                 while await self._client.channel.receive():  # closing on an upload would discard the answer
                     pass
+
+
+async def _starts_plain_http(client: Channel, server: Channel, host: Host) -> bool:
+    if await speaks_first(client, server) is server or await _starts_tls(client, host):
+        return False
+    return bool(_HTTP_START.match(await client.peek()))
+
+
+async def _starts_tls(client: Channel, host: Host) -> bool:
+    """Tell whether the client starts TLS. It may not name another site, which the same address might also serve."""
+    if not _TLS_START.match(await client.peek()):
+        return False
+    name = await requested_tls_name(client)
+    if name is not None:
+        _check_is_same(_host_in(name.encode(), host.port), host)
+    return True
 
 
 def _host_in(text: bytes, default_port: int | None) -> Host:
