@@ -7,10 +7,11 @@ from pathlib import Path
 
 from langchain_agent_skills.execution.process import Launch, supervised
 
-_LEFT_RUNNING = (
+LEFT_RUNNING_NOTE = (
     "A background process was still running when this run finished, and was ended. "
     "Start a server and use it within one command."
 )
+_LEFT_RUNNING = LEFT_RUNNING_NOTE
 
 
 def under_supervisor(launch: Launch, scratch: Path | str, **settings: object) -> Launch:
@@ -27,4 +28,4 @@ def left_running_marker(scratch: Path | str) -> str:
 
 def left_running_notes(scratch: Path | str) -> list[str]:
     """Return what to tell the model about background processes, once the run has ended."""
-    return [_LEFT_RUNNING] if os.path.lexists(left_running_marker(scratch)) else []
+    return [LEFT_RUNNING_NOTE] if os.path.lexists(left_running_marker(scratch)) else []

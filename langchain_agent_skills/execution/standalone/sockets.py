@@ -12,6 +12,7 @@ from . import relay
 from .tracer import Descriptor
 
 SOCKET_TYPE, LONGEST_UNIX_PATH, LISTENING = 0xF, 107, "0A"
+_LOOPBACK_IPV6 = (bytes(16), bytes(15) + b"\1", bytes(10) + b"\xff\xff\x7f")  # ::, ::1 and ::ffff:127
 
 
 class Sockets:
@@ -21,16 +22,14 @@ class Sockets:
         self._scratch, self._proxy = scratch, proxy
         first, second, third = os.urandom(3)
         self._address = f"127.{1 + first % 254}.{second}.{1 + third % 254}"
-        self._moved_ports: dict[int, int] = {}
+        self._bound: dict[int, tuple[int, int]] = {}  # the family and the real port, by the port that was asked for
         if proxy:
             relay.offer_own_servers(proxy, self._connect_to_own)
 
     def create(self, family: int, kind: int) -> Descriptor:
         """Answer `socket` for the Internet's families."""
-        if family != socket.AF_INET:
-            raise OSError(errno.EAFNOSUPPORT, "only IPv4 has addresses to spare")
         # Programs ask a datagram socket about interfaces. Any socket answers that, and this one can send nothing.
-        own = _tcp() if kind & SOCKET_TYPE == socket.SOCK_STREAM else socket.socket(socket.AF_UNIX)
+        own = _tcp(family) if kind & SOCKET_TYPE == socket.SOCK_STREAM else socket.socket(socket.AF_UNIX)
         own.setblocking(not kind & os.O_NONBLOCK)
         return Descriptor(own.detach(), kind)
 
@@ -40,24 +39,28 @@ class Sockets:
             with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE) as own:
                 own.bind((0, 0))
                 return own.detach()
-        port = _loopback_port(address, errno.EADDRNOTAVAIL)
-        if port and self._is_listening(self._moved_ports.get(port, port)):
+        family, port = _loopback(address, errno.EADDRNOTAVAIL)
+        is_taken = self._is_listening(port)
+        if is_taken and self._bound[port][0] == family:
             raise OSError(errno.EADDRINUSE, "the run has a server there")
-        with _tcp() as own:
+        with _tcp(family) as own:
             own.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             try:
-                own.bind((self._address, port))
-            except OSError:  # the host has this port on all its addresses, or it is a privileged one
-                own.bind((self._address, 0))
-            self._moved_ports[port] = own.getsockname()[1]
+                own.bind(self._own(family, port))
+            except OSError:  # the host has this port, or it is privileged, or the run has it in the other family
+                own.bind(self._own(family, 0))
+            real_port = own.getsockname()[1]
+            self._bound[real_port] = (family, real_port)
+            if not is_taken:
+                self._bound[port] = (family, real_port)
             return own.detach()
 
     def connect(self, address: bytes) -> int:
         """Return a socket that is connected as a `sockaddr` asks."""
-        port = _loopback_port(address, errno.ENETUNREACH)
+        family, port = _loopback(address, errno.ENETUNREACH)
         if self._proxy and port == self._proxy[0]:
             return self._connect_to_proxy(self._proxy).detach()
-        return self._connect_to_own(port).detach()
+        return self._connect_to_own(port, family).detach()
 
     def bind_unix(self, path: str) -> int:
         """Return a socket that is bound to `path`. The supervisor's own Landlock rules keep it within the run."""
@@ -78,16 +81,19 @@ class Sockets:
             own.connect(path)
             return own.detach()
 
-    def _connect_to_own(self, port: int) -> socket.socket:
-        port = self._moved_ports.get(port, port)
+    def _own(self, family: int, port: int) -> tuple[str, int]:
+        """Return the run's address. IPv6 has no loopback addresses to spare, so it spells the IPv4 one."""
+        return (self._address if family == socket.AF_INET else f"::ffff:{self._address}"), port
+
+    def _connect_to_own(self, port: int, family: int = socket.AF_INET) -> socket.socket:
         if not self._is_listening(port):  # or else a server that the host has on all its addresses would answer
             raise OSError(errno.ECONNREFUSED, "the run has no server there")
-        return _connected((self._address, port))
+        return _connected(family, self._own(family, self._bound[port][1]))
 
     def _connect_to_proxy(self, proxy: relay.Proxy) -> socket.socket:
         """Return one end of a new TCP connection, whose other end is relayed. No port stays open to the host."""
         with socket.create_server((self._address, 0)) as listener:
-            own = _connected(listener.getsockname())
+            own = _connected(socket.AF_INET, listener.getsockname())
             accepted, peer = listener.accept()
         if peer != own.getsockname():
             raise OSError(errno.ECONNREFUSED, "another process connected first")
@@ -95,34 +101,39 @@ class Sockets:
         return own
 
     def _is_listening(self, port: int) -> bool:
-        wanted = f"{socket.inet_aton(self._address)[::-1].hex()}:{port:04x}".upper()
-        with open("/proc/self/net/tcp") as table:
+        if not port or port not in self._bound:
+            return False
+        family, real_port = self._bound[port]
+        wanted = f"{socket.inet_aton(self._address)[::-1].hex()}:{real_port:04x}".upper()
+        with open("/proc/self/net/tcp" if family == socket.AF_INET else "/proc/self/net/tcp6") as table:
             next(table)
             for line in table:
                 _, local, _, state, *_ = line.split()
-                if state != LISTENING or local == wanted:  # listeners come first
+                if state != LISTENING or local.endswith(wanted):  # listeners come first
                     return state == LISTENING
         return False
 
 
-def _tcp() -> socket.socket:
+def _tcp(family: int) -> socket.socket:
     """Return a socket that no other machine can reach, even if the run listens without binding."""
-    own = socket.socket()
+    own = socket.socket(family)
     own.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")
     own.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # the caller's own options are lost with its socket
     return own
 
 
-def _connected(address: tuple[str, int]) -> socket.socket:
-    own = _tcp()
+def _connected(family: int, address: tuple[str, int]) -> socket.socket:
+    own = _tcp(family)
     own.settimeout(5)
     own.connect(address)
     return own
 
 
-def _loopback_port(address: bytes, refusal: int) -> int:
-    """Return the port of a `sockaddr` that names this machine, or raise the error `refusal`."""
-    is_local = address[4] == 127 or address[4:8] == bytes(4)
-    if int.from_bytes(address[:2], "little") != socket.AF_INET or not is_local:
-        raise OSError(refusal, "outside the run")
-    return int.from_bytes(address[2:4], "big")
+def _loopback(address: bytes, refusal: int) -> tuple[int, int]:
+    """Return the family and port of a `sockaddr` that names this machine, or raise the error `refusal`."""
+    family, port = int.from_bytes(address[:2], "little"), int.from_bytes(address[2:4], "big")
+    if family == socket.AF_INET and (address[4] == 127 or address[4:8] == bytes(4)):
+        return family, port
+    if family == socket.AF_INET6 and address[8:24].startswith(_LOOPBACK_IPV6):
+        return family, port
+    raise OSError(refusal, "outside the run")
