@@ -23,7 +23,7 @@ from langchain_agent_skills.execution.pooled import Emit, PooledRunner, refuse_h
 from langchain_agent_skills.execution.process import TICK
 from langchain_agent_skills.execution.remote_installer import RemoteInstaller
 from langchain_agent_skills.execution.request import RunRequest, RunResult
-from langchain_agent_skills.execution.sandbox.supervision import _LEFT_RUNNING as LEFT_RUNNING_NOTE
+from langchain_agent_skills.execution.sandbox.supervision import LEFT_RUNNING_NOTE
 
 _INTERPRETERS = {
     "python": ("python3",),
