@@ -43,6 +43,8 @@ def guarded_paths(project: Path) -> tuple[list[str], list[str]]:
                 hidden.append(os.path.realpath(entry))
             elif is_read_only(name) or (entry.name == ".git" and not is_folder):  # such a file points to the hooks
                 read_only.append(os.path.realpath(entry))
+                if is_folder:  # a hook is often a link to a script elsewhere in the project
+                    read_only += [os.path.realpath(inner) for inner in _entries(entry.path) if inner.is_symlink()]
             elif is_folder and entry.name not in _NOT_ENTERED and not prefix.endswith(".git/"):
                 pending.append(f"{name}/")
 

@@ -1,5 +1,7 @@
 """What the application chose when it made the toolkit."""
 
+import asyncio
+import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -18,6 +20,7 @@ from langchain_agent_skills.prompts.catalog import Catalog
 from langchain_agent_skills.skill.model import Skill
 from langchain_agent_skills.sources.base import SkillSource, callback_error
 from langchain_agent_skills.tools.permission_request import Permissions
+from langchain_agent_skills.workspace.folder import Workspace
 
 Approval = bool | Callable[[PendingRun], bool | Awaitable[bool]]
 Tenant = str | Callable[[Runtime[Any]], Any] | None
@@ -34,7 +37,8 @@ class ToolkitConfig:
     approval: Approval
     permissions: Permissions
     tenant: Tenant
-    workspace_root: Path
+    workspace_root: Path | str
+    max_workspace_bytes: int
     project: Project
     workspace_tools: bool
     preload: Sequence[str]
@@ -58,6 +62,36 @@ class ToolkitConfig:
         if tenant in (None, ""):  # a missing tenant must not become a shared one
             raise ConfigurationError(f"`tenant` must name the caller's tenant, but returned {tenant!r}.")
         return str(tenant)
+
+    async def project_of(self, runtime: Runtime[Any]) -> Path | None:
+        """Return the real path of the caller's own folder, or None if the caller works in a workspace."""
+        if not callable(self.project):
+            return self.project
+        try:
+            project = await call_maybe_async(self.project, runtime)
+        except Exception as error:
+            raise callback_error("`project`", error, runtime) from error
+        return None if project is None else await asyncio.to_thread(project_folder, project)
+
+    def workspace(self, thread_id: str, tenant: str | None, anonymous: bool = False) -> Workspace:
+        """Return a thread's workspace. A project that depends on the caller is not filled in."""
+        project = None if callable(self.project) else self.project
+        return Workspace(self.workspace_root, thread_id, anonymous, tenant, project, self.max_workspace_bytes)
+
+
+def project_folder(given: object) -> Path:
+    """Return the real path of a project, or raise `ConfigurationError` if `given` names no folder."""
+    if not isinstance(given, str | os.PathLike) or given == "" or not Path(given).expanduser().is_dir():
+        raise ConfigurationError(f"`project` must be a folder that exists, not {given!r}.")
+    return Path(given).expanduser().resolve()
+
+
+def root_at(given: str | os.PathLike[str]) -> Path | str:
+    """Return a `workspace_root` as an absolute folder, or as a URL for fsspec."""
+    text = os.fspath(given)
+    if "://" in text and not text.startswith("file://"):
+        return text.rstrip("/")
+    return Path(text.removeprefix("file://")).expanduser().absolute()
 
 
 def as_tool(given: BaseTool | Callable[..., Any]) -> BaseTool:

@@ -1,24 +1,32 @@
 """The tools that read, write and edit a workspace's files."""
 
 import asyncio
+import os
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
 
 from pydantic import Field
 
-from langchain_agent_skills._util.content import Content, folder_listing, page, present, read_bounded, sniff
+from langchain_agent_skills._util.content import Content, page, present, read_bounded, sniff
 from langchain_agent_skills._util.locks import Lock
+from langchain_agent_skills._util.lru import LRU
 from langchain_agent_skills._util.names import not_found
 from langchain_agent_skills.errors import SkillError
+from langchain_agent_skills.prompts import files as words
+from langchain_agent_skills.skill import project as project_rules
 from langchain_agent_skills.tools.context import CallContext
+from langchain_agent_skills.tools.masking import credentials_for, masked
 from langchain_agent_skills.tools.order import take_turn
 from langchain_agent_skills.tools.spec import Offset, P, Parameters, Reply, ToolSpec
-from langchain_agent_skills.tools.workspaces import workspace_of
-from langchain_agent_skills.workspace.folder import Workspace
+from langchain_agent_skills.tools.visit import Visit, visit
+from langchain_agent_skills.tools.workspaces import guarded_skills
+from langchain_agent_skills.workspace import names
 
 _LINE_END = r"(?>\r\n?|\n)"
 # Parallel agents may edit one file at once, and neither may undo the other.
-_writing = Lock()
+_file_locks: LRU[Lock] = LRU(1024)
 
 
 class PathParameters(Parameters):
@@ -38,51 +46,116 @@ class EditParameters(PathParameters):
     new_text: str
 
 
-def _read(workspace: Workspace, parameters: ReadParameters) -> Content:
-    path = workspace.resolve(parameters.path)
-    if path.is_dir():
-        listing = folder_listing(workspace.files(), path.relative_to(workspace.path).as_posix())
-        return page(listing, parameters.offset) or "(empty folder)"
-    return present(_bytes(workspace, parameters.path), parameters.path, parameters.offset)
+@dataclass(frozen=True)
+class FileAccess:
+    """The caller's files as a model may use them. Every method blocks."""
+
+    caller: CallContext
+    opened: Visit
+    credentials: tuple[str, ...]
+
+    def read(self, name: str) -> bytes:
+        """Return a file's content, with credentials masked."""
+        try:
+            with self.opened.workspace.open(name) as file:
+                return masked(read_bounded(file, name), self.credentials)
+        except FileNotFoundError:
+            raise SkillError(not_found(name, self.opened.workspace.files(), "workspace file")) from None
+
+    def write(self, name: str, content: str | bytes) -> None:
+        """Write a file, unless a project keeps it from the model."""
+        workspace = self.opened.workspace
+        path = workspace.resolve(name)
+        if (
+            workspace.project
+            and path.is_relative_to(workspace.project)
+            and self._is_guarded(name, path, workspace.project)
+        ):
+            raise SkillError(words.read_only(name))
+        workspace.write(name, content, author=self.opened.author)
+
+    def _is_guarded(self, name: str, path: Path, project: Path) -> bool:
+        inner = path.relative_to(project).as_posix()
+        if project_rules.is_hidden(inner):
+            return False  # our own HOME or /tmp, since `resolve` refuses the project's secrets
+        if project_rules.is_read_only(inner) or project_rules.is_read_only(name) or ".git" in inner.lower().split("/"):
+            return True
+        if path.exists() and not os.access(path, os.W_OK):
+            return True
+        # A hook may be a link to a file of any name.
+        guarded = (*guarded_skills(self.caller, project), *project_rules.guarded_paths(project)[1])
+        return any(path.is_relative_to(folder) for folder in guarded)
 
 
-def _write(workspace: Workspace, parameters: WriteParameters) -> Content:
-    with _writing:
-        workspace.write(parameters.path, parameters.content)
+async def file_access(caller: CallContext) -> FileAccess:
+    """Open the caller's workspace for a tool that reads or writes a file."""
+    opened = await visit(caller)
+    return FileAccess(caller, opened, await credentials_for(caller, opened))
+
+
+def _read(files: FileAccess, parameters: ReadParameters) -> Content:
+    workspace, name = files.opened.workspace, parameters.path
+    is_folder = workspace.resolve(name).is_dir() or name.rstrip("/") in ("~", "/tmp")
+    if is_folder or (not workspace.resolve(name).exists() and workspace.files(name)):
+        return page(words.listing(workspace.files(name), name), parameters.offset) or "(empty folder)"
+    return present(files.read(name), name, parameters.offset)
+
+
+def _write(files: FileAccess, parameters: WriteParameters) -> Content:
+    with _lock_of(files, parameters.path):
+        files.write(parameters.path, parameters.content)
     return f"Wrote {len(parameters.content):,} characters to {parameters.path}."
 
 
-def _edit(workspace: Workspace, parameters: EditParameters) -> Content:
-    with _writing:
-        data = _bytes(workspace, parameters.path)
-        if (encoding := sniff(data)[0]) is None:
-            raise SkillError(f"{parameters.path} is a binary file. Change it with a script or a command.")
-        encoding = "utf-8" if encoding == "ascii" else encoding
-        text = data.decode(encoding)
-        # The model was shown plain line ends, whatever the file has.
-        lines = re.split(_LINE_END, parameters.old_text)
-        around = re.split(_LINE_END.join(map(re.escape, lines)), text)
-        if len(around) != 2:
-            advice = "Include more of the text around it." if around[1:] else "Read the file and copy the text exactly."
-            raise SkillError(f"old_text occurs {len(around) - 1} times in {parameters.path}. {advice}")
-        line_end = [*re.findall(_LINE_END, text[:10_000]), "\n"][0]
-        new = re.sub(_LINE_END, line_end, parameters.new_text)
-        workspace.write(parameters.path, new.join(around).encode(encoding))
-    return f"Edited {parameters.path}."
+def _edit(files: FileAccess, parameters: EditParameters) -> Content:
+    name = parameters.path
+    with _lock_of(files, name):
+        shown = files.read(name)
+        location = names.locate(files.opened.workspace.place, files.opened.workspace.project, name)
+        if location.tree.status(location.name) is None:
+            raise SkillError(f"{name} belongs to a skill's scripts, and only they can change it.")
+        with location.tree.open(location.name) as file:
+            data = read_bounded(file, name)
+        # First on what the model is shown, so that no guess at a masked credential is answered.
+        edited = _replaced(shown, parameters)
+        files.write(name, edited if data == shown else _replaced(data, parameters))
+    return f"Edited {name}."
 
 
-def _bytes(workspace: Workspace, name: str) -> bytes:
-    try:
-        with workspace.open(name) as file:
-            return read_bounded(file, name)
-    except FileNotFoundError:
-        raise SkillError(not_found(name, workspace.files(), "workspace file")) from None
+def _replaced(data: bytes, parameters: EditParameters) -> bytes:
+    encoding = sniff(data)[0]
+    if encoding is None:
+        raise SkillError(f"{parameters.path} is a binary file. Change it with a script or a command.")
+    if encoding == "ascii":
+        encoding = "utf-8"
+    text = data.decode(encoding)
+    # The model was shown plain line ends, whatever the file has.
+    lines = re.split(_LINE_END, parameters.old_text)
+    around = re.split(_LINE_END.join(map(re.escape, lines)), text)
+    if len(around) != 2:
+        advice = "Include more of the text around it." if around[1:] else "Read the file and copy the text exactly."
+        raise SkillError(f"old_text occurs {len(around) - 1} times in {parameters.path}. {advice}")
+    line_end = [*re.findall(_LINE_END, text[:10_000]), "\n"][0]
+    return re.sub(_LINE_END, line_end, parameters.new_text).join(around).encode(encoding)
 
 
-def _file_action(name: str, about: str, parameters: type[P], work: Callable[[Workspace, P], Content]) -> ToolSpec[P]:
+def _lock_of(files: FileAccess, name: str) -> Lock:
+    return _file_locks.get_or_make(files.opened.workspace.resolve(name), Lock)
+
+
+def _with_notes(content: Content, notes: list[str]) -> Content:
+    lines = [f"Note: {note}" for note in notes]
+    if isinstance(content, str):
+        return "\n".join([content, *lines])
+    return [*content, *({"type": "text", "text": line} for line in lines)]
+
+
+def _file_action(name: str, about: str, parameters: type[P], work: Callable[[FileAccess, P], Content]) -> ToolSpec[P]:
     async def act(caller: CallContext, values: P) -> Reply:
         await take_turn(caller)
-        return await asyncio.to_thread(work, workspace_of(caller), values), values.model_dump(include={"path"})
+        files = await file_access(caller)
+        content = await asyncio.to_thread(work, files, values)
+        return _with_notes(content, files.opened.notes), values.model_dump(include={"path"}) | files.opened.artifact()
 
     return ToolSpec(name, about, parameters, act, workspace_use="exclusive")
 

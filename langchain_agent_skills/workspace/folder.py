@@ -1,193 +1,260 @@
-"""A folder for each conversation: the scripts' working directory, and the way files go in and out."""
+"""`Workspace`: a conversation's files, as the application sees them."""
 
 import contextlib
-import hashlib
-import json
+import io
+import logging
 import os
-import re
-import shutil
 import stat
-import threading
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import BinaryIO, Literal
+from typing import BinaryIO
 
-from langchain_agent_skills._util.locks import Lock
 from langchain_agent_skills.errors import SkillError
-from langchain_agent_skills.skill.files import WORKSPACE_SUFFIX
+from langchain_agent_skills.skill import project as project_rules
+from langchain_agent_skills.workspace import access, names, roots
+from langchain_agent_skills.workspace.copying import contents_of, copy_into
+from langchain_agent_skills.workspace.history import Author
+from langchain_agent_skills.workspace.links import outward_links
+from langchain_agent_skills.workspace.mirror import WORK, Mirror
+from langchain_agent_skills.workspace.place import Place, read_identity
 from langchain_agent_skills.workspace.records import Records
+from langchain_agent_skills.workspace.storage import make_private_folder
+from langchain_agent_skills.workspace.tree import DRAFT, Status, Tree
 
-Snapshot = dict[str, tuple[int, int, int, bool]]
-_RECORDS = f".records{WORKSPACE_SUFFIX}"  # the suffix keeps it out of every skill
-_writers: dict[threading.Event, "Workspace"] = {}
-_writers_lock = Lock()
+DEFAULT_MAX_BYTES = 10 * 2**30
+_APPLICATION = Author("application")
+logger = logging.getLogger("langchain_agent_skills")
 
 
 @dataclass(frozen=True)
 class Workspace:
-    """One conversation's files. No method follows a link out of the folder."""
+    """One conversation's files. Get it from `SkillToolkit.workspace`.
 
-    root: Path
+    A name is relative to the working folder. `~/name` is in the conversation's HOME, and `/tmp/name` in its temporary
+    folder. No method follows a link out of these. Every method blocks, and only `path`, `write` and `add` create
+    anything.
+
+    Example:
+        ```python
+        workspace = toolkit.workspace("chat-1")
+        workspace.add("sales.xlsx")
+        ...
+        report = workspace.read("report.pdf")
+        ```
+    """
+
+    root: Path | str = field(repr=False)
+    """The folder, or the fsspec URL, that holds every workspace."""
     thread_id: str
     anonymous: bool = False
     """True for a run that had no thread id. Its `thread_id` is then made up, and cannot clash with a real one."""
-
-    def _repr_html_(self) -> str:
-        from langchain_agent_skills.notebook import workspace_html
-
-        sizes = {name: size for name, (_, size, _, is_link) in self.snapshot().items() if not is_link}
-        return workspace_html(self.thread_id, sizes, self.read)
-
-    @property
-    def _key(self) -> str:
-        digest = hashlib.sha256(json.dumps([self.thread_id, self.anonymous]).encode()).hexdigest()
-        return f"{re.sub(r'[^a-z0-9]+', '-', self.thread_id[:24].lower()).strip('-') or 'thread'}-{digest[:24]}"
+    tenant: str | None = None
+    project: Path | None = field(default=None, compare=False)
+    """The user's own folder, if that is the working folder."""
+    max_bytes: int = field(default=DEFAULT_MAX_BYTES, compare=False, repr=False)
 
     @property
     def path(self) -> Path:
-        """The folder, made on first use."""
-        return self.create()
+        """The working folder, made on first use. Under a URL it is this machine's copy, so change it by `write`."""
+        if self.project:
+            return self.project
+        with self.opened() as mirror:
+            mirror.fetch()
+            mirror.scan()  # a worker that was killed could not remove its run's outward links
+        return self.place.work
 
-    def create(self) -> Path:
-        folder = self.root.resolve() / f"{self._key}{WORKSPACE_SUFFIX}"
-        if not folder.is_dir():
-            self.root.mkdir(parents=True, exist_ok=True)
-            if not any(self.root.iterdir()):  # in a folder of the user's own, this would hide their files from git
-                (self.root / ".gitignore").write_text("*\n")
-            self._records_folder.mkdir(parents=True, exist_ok=True)
-            identity = {"version": 1, "thread_id": self.thread_id, "anonymous": self.anonymous}
-            (self._records_folder / "workspace.json").write_text(json.dumps(identity))
-            folder.mkdir(exist_ok=True)
-        return folder
+    def exists(self) -> bool:
+        """Tell whether the workspace has been made, and not deleted since."""
+        return read_identity(self.place.storage, self.place.records) is not None
+
+    def files(self, folder: str = ".") -> list[str]:
+        """List the files below a folder.
+
+        Args:
+            folder: The working folder, a folder in it, `"~"` or `"/tmp"`.
+
+        Returns:
+            Sorted names, as `read` takes them.
+        """
+        area, _ = names.split(self.place, self.project, folder)
+        listed = set()
+        for tree, inner in self._candidates(folder):
+            for name, status in self._scan(tree).items():
+                if stat.S_ISREG(status.mode) and (inner == "." or name.startswith(f"{inner}/")):
+                    listed.add(names.shown_in(area, name))
+        return sorted(listed)
+
+    def read(self, name: str, version: int | None = None) -> bytes:
+        """Return a file's content.
+
+        Args:
+            name: The file.
+            version: Read it as it was then. Each tool's artifact has the `version` that the call left.
+
+        Raises:
+            FileNotFoundError: If there is no such file, or that version of it is no longer kept.
+            SkillError: If `name` leads outside, or is not a regular file.
+        """
+        if version is not None:
+            return self._read_version(name, version)
+        with self.open(name) as file:
+            return file.read()
+
+    def open(self, name: str) -> BinaryIO:
+        """Open a file for reading, as for a download that is too large for `read`. It raises as `read` does."""
+        present = [(status, tree, inner) for tree, inner in self._candidates(name) if (status := tree.status(inner))]
+        if not present:
+            raise FileNotFoundError(f"The workspace has no file {name!r}.")
+        _, tree, inner = max(present, key=lambda each: each[0].modified_ns)
+        return tree.open(inner)
+
+    def write(self, name: str, content: str | bytes, *, author: Author = _APPLICATION) -> None:
+        """Write a file, as a whole or not at all, making its folders.
+
+        Args:
+            name: The file.
+            content: Text is saved as UTF-8.
+            author: For the toolkit's own use.
+
+        Raises:
+            SkillError: If `name` leads outside or is a folder, or the workspace would pass its limit.
+            OSError: If the disk is full, or the storage cannot be reached.
+        """
+        data = content.encode() if isinstance(content, str) else content
+        self._write_file(name, io.BytesIO(data), len(data), None, author)
+
+    def add(self, file: str | os.PathLike[str], name: str | None = None) -> str:
+        """Copy in a file or a folder, with its run bits and the links that stay inside it.
+
+        Args:
+            file: A path on this machine.
+            name: Its name in the workspace. The default is its own.
+
+        Returns:
+            Its name in the workspace. It raises as `write` does.
+        """
+        name = name or Path(os.path.abspath(file)).name
+        source = Tree(Path(os.path.realpath(file)), is_ours=False)
+        if not os.path.isdir(file):
+            with open(file, "rb") as content:
+                status = os.fstat(content.fileno())
+                self._write_file(name, content, status.st_size, status.st_mode | 0o600, _APPLICATION)
+            return name
+        contents = contents_of(source)
+        sizes = {f"/{inner}": status.size for inner, status in contents.items()}
+        with self._changing(name, sizes, _APPLICATION) as (location, changed):
+            changed += copy_into(location.tree, location.name, source, contents)
+        return name
+
+    def delete(self) -> None:
+        """Remove the files, HOME, `/tmp`, every version and the records of runs. A project is left as it is."""
+        access.delete(self.place)
+
+    # What follows is for the toolkit.
+
+    @cached_property
+    def place(self) -> Place:
+        """Where the workspace is stored."""
+        return Place(self.root, self.thread_id, self.anonymous, self.tenant)
 
     @property
     def records(self) -> Records:
         """The facts that are kept about this workspace, out of its scripts' reach."""
-        return Records(self._records_folder, self.create)
+        return Records(self.place)
 
-    @property
-    def _records_folder(self) -> Path:
-        return self.root / _RECORDS / self._key
-
-    def files(self) -> list[str]:
-        """List the files by relative name."""
-        return sorted(name for name, (*_, is_link) in self.snapshot().items() if not is_link)
-
-    def read(self, name: str) -> bytes:
-        with self.open(name) as file:
-            return file.read()
-
-    def write(self, name: str, content: str | bytes) -> None:
-        """Write a file, making its folders. Text is saved as UTF-8."""
-        data = content.encode() if isinstance(content, str) else content
-        with self.writing(), self.open(name, "wb") as file:
-            file.write(data)
-
-    def add(self, file: str | os.PathLike[str], name: str | None = None) -> str:
-        """Copy in a file or a folder, and return its name in the workspace."""
-        name = name or Path(os.path.abspath(file)).name
-        if os.path.isdir(file):
-            self.resolve(name).mkdir(parents=True, exist_ok=True)
-            for inner in sorted(Path(file).iterdir()):
-                # Not through a link, nor into the workspaces themselves when the folder holds them.
-                if not inner.is_symlink() and not inner.name.endswith(WORKSPACE_SUFFIX):
-                    self.add(inner, f"{name}/{inner.name}")
-        elif Path(file).resolve() != self.resolve(name):
-            with open(file, "rb") as source, self.open(name, "wb") as target:
-                shutil.copyfileobj(source, target)
-        return name
-
-    def delete(self) -> None:
-        """Remove the folder and everything in it."""
-        folder = self.path
-        for parent, folders, _ in os.walk(folder):
-            for inner in (Path(parent, name) for name in folders):
-                if not inner.is_symlink():
-                    inner.chmod(0o700)  # copies of a skill's read-only folders are read-only too
-        shutil.rmtree(folder)
-        shutil.rmtree(self._records_folder, ignore_errors=True)
+    def opened(self, workspace_id: str | None = None) -> contextlib.AbstractContextManager[Mirror]:
+        """Lock the workspace. It is made if need be, unless the id of an existing one is given."""
+        return access.opened(self.place, self.max_bytes, workspace_id)
 
     def resolve(self, name: str) -> Path:
-        """The real path of `name`, which must lie inside."""
-        folder = self.path
-        path = Path(os.path.realpath(folder / name))
-        if not path.is_relative_to(folder):
-            raise SkillError(f"{name!r} is outside the workspace. Use a path relative to it.")
-        return path
+        """Return the real path at which `name` is written, or raise `SkillError` if it leads outside."""
+        return names.locate(self.place, self.project, name).path
 
-    def open(self, name: str, mode: Literal["rb", "wb"] = "rb") -> BinaryIO:
-        """Open a regular file."""
-        path = self.resolve(name)
-        if os.open not in os.supports_dir_fd:
-            if mode == "wb":
-                path.parent.mkdir(parents=True, exist_ok=True)
-            return open(path, mode)
-        # Step by step and through no link, since a running script could swap one in after the check.
-        *folders, leaf = path.relative_to(self.path).parts or (".",)
-        with contextlib.ExitStack() as opened:
-            opened.callback(os.close, at := os.open(self.path, os.O_RDONLY))
-            for folder in folders:
-                if mode == "wb":
-                    with contextlib.suppress(FileExistsError):
-                        os.mkdir(folder, dir_fd=at)
-                opened.callback(os.close, at := os.open(folder, os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=at))
-            safely = os.O_NOFOLLOW | os.O_NONBLOCK
-            file = open(leaf, mode, opener=lambda _, flags: os.open(leaf, flags | safely, 0o666, dir_fd=at))  # noqa: SIM115
-        if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
-            file.close()
-            raise SkillError(f"{name!r} is not a regular file.")
-        return file
+    def snapshot(self) -> dict[str, Status]:
+        """Return the state of the working folder's files and links, to tell later what has changed."""
+        found = self._scan(names.working_tree(self.place, self.project)) if self._candidates(".") else {}
+        return {names.shown_in(WORK, name): status for name, status in found.items() if not stat.S_ISDIR(status.mode)}
+
+    def _repr_html_(self) -> str:
+        from langchain_agent_skills.notebook import workspace_html
+
+        sizes = {name: status.size for name, status in self.snapshot().items() if stat.S_ISREG(status.mode)}
+        return workspace_html(self.thread_id, sizes, self.read)
+
+    def _scan(self, tree: Tree) -> dict[str, Status]:
+        found = tree.scan() if tree.is_ours else tree.scan(project_rules.is_hidden)
+        if tree.root == self.place.work:
+            for link in outward_links(tree, found):
+                tree.remove(link)
+        return {name: status for name, status in found.items() if not DRAFT.search(name)}
+
+    def _candidates(self, name: str) -> list[tuple[Tree, str]]:
+        """Return each folder in which `name` may be, up to date, with its name there."""
+        area, rest = names.split(self.place, self.project, name)
+        if area == WORK:
+            is_there = self.project is not None or self._fetch(self.place)
+            location = names.locate(self.place, self.project, name)
+            return [(location.tree, location.name)] if is_there else []
+        trees = names.folders_of(self.place, area) if self._fetch(self.place) else []
+        if area == "home":
+            homes = roots.places_of(self.root, self.tenant, homes=True)
+            trees += [tree for home in homes if self._fetch(home) for tree in names.folders_of(home, area)]
+        return [(tree, tree.resolve(rest)) for tree in trees]
+
+    def _fetch(self, place: Place) -> bool:
+        """Bring this machine's copy up to date. Return False if there is nothing to copy."""
+        if not place.is_remote:
+            return True
+        workspace_id = place.find()
+        if workspace_id is None:
+            access.remove_local_folders(place)
+            return False
+        with access.opened(place, self.max_bytes, workspace_id) as mirror:
+            mirror.fetch()
+        return True
+
+    def _read_version(self, name: str, version: int) -> bytes:
+        if workspace_id := self.place.find():
+            with self.opened(workspace_id) as mirror:
+                files = mirror.history.files_at(version)
+                entry = next((files[stored] for stored in files if names.shown(stored) == name), None)
+                if entry and stat.S_ISREG(entry.mode) and not entry.size:
+                    return b""
+                if entry and mirror.history.has(entry.content):
+                    with self.place.storage.download(mirror.history.object_of(entry.content)) as content:
+                        return content.read()
+        raise FileNotFoundError(f"Version {version} of the workspace has no file {name!r}, or it is no longer kept.")
+
+    def _write_file(self, name: str, content: BinaryIO, size: int, mode: int | None, author: Author) -> None:
+        with self._changing(name, {"": size}, author) as (location, changed):
+            status = location.tree.status(location.name)
+            if status and not stat.S_ISREG(status.mode):
+                raise SkillError(f"{name!r} is not a regular file.")
+            location.tree.write(location.name, content, mode)
+            changed.append(location.name)
 
     @contextlib.contextmanager
-    def writing(self) -> Iterator[threading.Event]:
-        """Mark a time in which files may change. The event is set if another writer shares any of it."""
-        overlapped = threading.Event()
-        with _writers_lock:
-            for other in (event for event, workspace in _writers.items() if workspace == self):
-                other.set()
-                overlapped.set()
-            _writers[overlapped] = self
-        try:
-            yield overlapped
-        finally:
-            with _writers_lock:
-                del _writers[overlapped]
-
-    def snapshot(self) -> Snapshot:
-        """Each file's and link's identity, size and time, to tell later what a run did."""
-        return dict(_entries(str(self.path)))
-
-    def changes_since(self, before: Snapshot) -> dict[str, list[str]]:
-        """Say what a run created, changed and deleted, and remove the links it made that lead outside."""
-        after, folder = self.snapshot(), self.path
-        touched = sorted(name for name in after if after[name] != before.get(name))
-        # The application would otherwise read one of its own files in the belief that it is an output.
-        escaping = [n for n in touched if after[n][3] and not Path(os.path.realpath(folder / n)).is_relative_to(folder)]
-        for name in escaping:
-            (folder / name).unlink(missing_ok=True)
-        return {
-            "created": [name for name in touched if name not in before and name not in escaping],
-            "changed": [name for name in touched if name in before and name not in escaping],
-            "deleted": sorted(before.keys() - after.keys()),
-            "removed_links": escaping,
-        }
-
-
-def list_workspaces(root: Path) -> list[Workspace]:
-    identities = (json.loads(file.read_text()) for file in sorted(root.glob(f"{_RECORDS}/*/workspace.json")))
-    return [Workspace(root, identity["thread_id"], identity["anonymous"]) for identity in identities]
-
-
-def _entries(folder: str) -> Iterator[tuple[str, tuple[int, int, int, bool]]]:
-    pending = [""]
-    while pending:
-        prefix = pending.pop()
-        with contextlib.suppress(OSError), os.scandir(os.path.join(folder, prefix)) as entries:
-            for entry in entries:
-                if entry.is_dir(follow_symlinks=False):
-                    pending.append(f"{prefix}{entry.name}/")
-                    continue
-                with contextlib.suppress(FileNotFoundError):  # a parallel run may remove it
-                    status = entry.stat(follow_symlinks=False)
-                    yield prefix + entry.name, (status.st_ino, status.st_size, status.st_mtime_ns, entry.is_symlink())
+    def _changing(
+        self, name: str, sizes: Mapping[str, int], author: Author
+    ) -> Iterator[tuple[names.Location, list[str]]]:
+        """Make a version of the files that the block lists. `sizes` go by what follows `name` in each file's name."""
+        location = names.locate(self.place, self.project, name)
+        if location.prefix is None:
+            with access.writing(self.place):
+                yield location, []
+            return
+        with access.writing(self.place), self.opened() as mirror:
+            mirror.fetch()
+            location, changed = names.locate(self.place, self.project, name), list[str]()
+            make_private_folder(location.tree.root)
+            mirror.require_room({f"{location.prefix}/{location.name}{rest}": size for rest, size in sizes.items()})
+            yield location, changed
+            statuses = {f"{location.prefix}/{inner}": location.tree.status(inner) for inner in changed}
+            try:
+                mirror.save(author, {full: status for full, status in statuses.items() if status}, is_whole=False)
+            except OSError as error:
+                if self.place.is_remote:
+                    raise
+                logger.warning("%r was written, but no version of it could be kept: %s", name, error)

@@ -1,42 +1,39 @@
 """Small named facts about a workspace, kept out of its scripts' reach."""
 
-import os
-import uuid
-from collections.abc import Callable
-from dataclasses import dataclass
-from pathlib import Path
+from langchain_agent_skills.workspace.place import Place
 
 
-@dataclass(frozen=True)
 class Records:
-    """The records of one workspace. Every method blocks, and reading creates nothing."""
+    """The records of one workspace, which lie in its storage. Every method blocks, and reading creates nothing."""
 
-    folder: Path
-    create_workspace: Callable[[], object]
+    def __init__(self, place: Place) -> None:
+        self._place = place
+        self._has_written = False
 
     def read(self, name: str) -> str | None:
         """Return a record's text, which is empty if it was only claimed, or None if there is none."""
-        try:
-            return (self.folder / name).read_text("utf-8")
-        except FileNotFoundError:
-            return None
+        data = self._place.storage.read(self._path(name))
+        return None if data is None else data.decode()
 
     def write(self, name: str, text: str) -> None:
         """Replace a record. A reader sees the old text or the new."""
-        self.create_workspace()
-        draft = self.folder / f"{uuid.uuid4().hex}.draft"
-        draft.write_text(text, "utf-8")
-        os.replace(draft, self.folder / name)
+        if self._has_written and self._place.find() is None:
+            return  # the workspace was deleted during the run, and must not come back
+        self._create_workspace()
+        self._place.storage.write(self._path(name), text.encode())
 
-    def claim(self, name: str) -> bool:
-        """Create an empty record. Of all who try, in any process, only one gets True."""
-        self.create_workspace()
-        try:
-            (self.folder / name).touch(exist_ok=False)
-        except FileExistsError:
-            return False
-        return True
+    def claim(self, name: str, text: str = "") -> bool:
+        """Create a record unless it exists. Of all who try, on any worker, only one gets True."""
+        self._create_workspace()
+        return self._place.storage.create(self._path(name), text.encode())
 
     def remove(self, name: str) -> None:
         """Remove a record, if it is there."""
-        (self.folder / name).unlink(missing_ok=True)
+        self._place.storage.remove(self._path(name))
+
+    def _create_workspace(self) -> None:
+        self._place.create()
+        self._has_written = True
+
+    def _path(self, name: str) -> str:
+        return f"{self._place.records}/{name}"

@@ -1,0 +1,139 @@
+"""Files follow checkpoints: a conversation that goes back, or is copied, gets the files that it had then.
+
+The thread remembers the version that its latest call left. A later version is left out only if it came from a call
+of this same conversation that is not in its past. Whatever is in doubt stays.
+"""
+
+import asyncio
+import hashlib
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, TypedDict
+
+from langchain_core.messages import AIMessage
+
+from langchain_agent_skills.tools import compat
+from langchain_agent_skills.tools.context import CallContext
+from langchain_agent_skills.tools.state import KEY, latest_calls, messages_of, remembered
+from langchain_agent_skills.workspace.folder import Workspace
+from langchain_agent_skills.workspace.history import Author, History, Version
+
+FILES, NEWS = "workspace_files", "workspace_news"
+
+
+class Mark(TypedDict):
+    """What a thread remembers of its workspace: under `FILES` from its latest call, under `NEWS` from a model call."""
+
+    thread_id: str
+    anonymous: bool
+    tenant: str | None
+    id: str
+    version: int
+    told: int
+    """The latest version whose files from the application the model knows of."""
+    conversation: str | None
+
+
+def mark_of(workspace: Workspace, history: History, version: int, told: int, conversation: str | None) -> Mark:
+    """Return what the thread is to remember."""
+    return Mark(
+        thread_id=workspace.thread_id,
+        anonymous=workspace.anonymous,
+        tenant=workspace.tenant,
+        id=history.id,
+        version=version,
+        told=told,
+        conversation=conversation,
+    )
+
+
+def marks_in(state: Any) -> list[Mark]:
+    """Return the thread's marks, that of its latest call first."""
+    facts = remembered(state)
+    return [facts[key] for key in (FILES, NEWS) if key in facts]
+
+
+def author_of(caller: CallContext) -> Author:
+    """Describe the running call. It names the call only if its conversation can go back to before it."""
+    info, mark = caller.runtime.execution_info, remembered(caller.state).get(FILES)
+    message = next((each for each in reversed(messages_of(caller.state)) if isinstance(each, AIMessage)), None)
+    # An agent inside another graph or tool cannot know whether its messages will be kept.
+    if info is None or message is None or "|" in info.checkpoint_ns or compat.checkpointer() is None:
+        return Author("agent")
+    if mark is None and not (isinstance(caller.state, Mapping) and KEY in caller.state):
+        # A graph of the user's own remembers only through its messages, which it may have cleared.
+        return Author("agent", _call_key(message, caller.tool_runtime.tool_call_id), None, info.checkpoint_id)
+    conversation = (mark and mark["conversation"]) or info.checkpoint_id
+    return Author("agent", _call_key(message, caller.tool_runtime.tool_call_id), info.checkpoint_id, conversation)
+
+
+async def go_to_checkpoint(caller: CallContext, workspace: Workspace, history: History, author: Author) -> list[str]:
+    """Put this checkpoint's files in place. Return the names of those that are no longer kept."""
+    mark = remembered(caller.state).get(FILES)
+    known = mark["version"] if mark and mark["id"] == history.id else 0
+    later = list(enumerate(history.versions, 1))[known:]
+    abandoned, missing = set(), []
+    if author.step is not None:
+        past = _past_calls(caller) if later else set()
+        for number, version in later:
+            if version.author.call not in past and await _is_on_another_branch(caller, version.author, author):
+                abandoned.add(number)
+    if abandoned:
+        missing += await asyncio.to_thread(_check_out, workspace, history.id, author, known, abandoned)
+
+    marks = marks_in(caller.state)
+    if marks and marks[0]["id"] != history.id and marks[0]["tenant"] == workspace.tenant:
+        origin = f"{marks[0]['id']}@{marks[0]['version']}"
+        if not any(origin in version.author.received for number, version in later if number not in abandoned):
+            missing += await asyncio.to_thread(_bring_files, workspace, marks, replace(author, received=(origin,)))
+    return missing
+
+
+async def _is_on_another_branch(caller: CallContext, theirs: Author, ours: Author) -> bool:
+    if theirs.call is None or theirs.step == ours.step:
+        return False
+    if theirs.conversation == ours.conversation:
+        return True
+    # With no call in common, the other may be a conversation that a restart wiped from an in-memory checkpointer.
+    return theirs.step is not None and await compat.is_saved(caller.runtime, theirs.step)
+
+
+def _past_calls(caller: CallContext) -> set[str]:
+    """Return the calls in this conversation, except those that are still to be answered."""
+    replies = [message for message in messages_of(caller.state) if isinstance(message, AIMessage)]
+    past = {_call_key(reply, call["id"]) for reply in replies[:-1] for call in reply.tool_calls}
+    _, answered = latest_calls(messages_of(caller.state))
+    return past | {_call_key(replies[-1], call_id) for call_id in answered}
+
+
+def _call_key(reply: AIMessage, call_id: str | None) -> str:
+    return hashlib.sha256(repr((reply.id, call_id)).encode()).hexdigest()[:24]  # some providers repeat call ids
+
+
+def _check_out(workspace: Workspace, workspace_id: str, author: Author, known: int, abandoned: set[int]) -> list[str]:
+    with workspace.opened(workspace_id) as mirror:
+        mirror.check_out(author, known, abandoned)
+        return mirror.missing
+
+
+def _bring_files(workspace: Workspace, marks: list[Mark], author: Author) -> list[str]:
+    """Copy in the files of the thread that this state came from. The id proves that the state did come from it."""
+    mark = marks[0]
+    origin = replace(workspace, thread_id=mark["thread_id"], anonymous=mark["anonymous"])
+    if origin.place.find() != mark["id"]:
+        return []
+    told = max(each["told"] for each in marks if each["id"] == mark["id"])
+    with origin.opened(mark["id"]) as source:
+        uploads = filter(_is_from_application, source.history.versions[mark["version"] : told])
+        history, files = source.history, source.history.files_at(mark["version"], uploads)
+    with workspace.opened() as mirror:
+        for name in sorted(files):
+            if mirror.status(name) is None:
+                mirror.put(name, files[name], history)
+        received = [key for version in history.versions[: mark["version"]] for key in version.author.received]
+        mirror.save(replace(author, received=(*author.received, *received)), mirror.scan())
+        return mirror.missing
+
+
+def _is_from_application(version: Version) -> bool:
+    return version.author.kind == "application"

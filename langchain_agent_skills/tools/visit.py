@@ -1,0 +1,186 @@
+"""Opening the caller's workspace for one tool call, and the news of files that the application put in."""
+
+import asyncio
+import contextlib
+import hashlib
+import stat
+from collections.abc import AsyncIterator, Callable
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from langchain_core.messages import HumanMessage
+
+from langchain_agent_skills.errors import SkillError
+from langchain_agent_skills.prompts import files as words
+from langchain_agent_skills.tools import branches
+from langchain_agent_skills.tools.attachments import attachments_in
+from langchain_agent_skills.tools.context import CallContext
+from langchain_agent_skills.tools.identity import anonymous_id, current_thread_id
+from langchain_agent_skills.tools.state import messages_of
+from langchain_agent_skills.workspace import access, names, roots
+from langchain_agent_skills.workspace.folder import Workspace
+from langchain_agent_skills.workspace.history import Author, History
+from langchain_agent_skills.workspace.mirror import WORK, Mirror
+from langchain_agent_skills.workspace.tree import Status
+
+
+def workspace_of(caller: CallContext) -> Workspace:
+    """Return the workspace that the caller's thread and tenant name. Nothing is read or created."""
+    thread_id = current_thread_id()
+    if thread_id is None:
+        return caller.config.workspace(anonymous_id(caller.state), caller.tenant, anonymous=True)
+    return caller.config.workspace(thread_id, caller.tenant)
+
+
+def server_user(caller: CallContext) -> str | None:
+    """Return the user whom LangGraph Server has authenticated, where the application names no tenant."""
+    info = caller.runtime.server_info
+    if caller.tenant is not None or info is None or info.user is None:
+        return None
+    return str(info.user.identity) or None
+
+
+@dataclass
+class Visit:
+    """The caller's workspace, with the files of the caller's checkpoint in place."""
+
+    workspace: Workspace
+    author: Author
+    history: History
+    user: str | None
+    """The user whom LangGraph Server has authenticated, where there is no tenant."""
+    removed_links: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    told: int = 0
+
+    def artifact(self) -> dict[str, Any]:
+        """Return what the call's artifact says of the files, once the call has changed them."""
+        version = len(self.history.versions)
+        mark = branches.mark_of(self.workspace, self.history, version, self.told, self.author.conversation)
+        return {"version": version, "remember": {branches.FILES: mark}}
+
+
+@dataclass
+class _Delegation:
+    """A call that has handed its task to another agent, which works on its behalf."""
+
+    caller: CallContext
+    author: Author
+    latest_visit: Visit | None = None
+
+
+_delegation: ContextVar[_Delegation | None] = ContextVar("delegation", default=None)
+
+
+async def visit(caller: CallContext, is_shared: Callable[[], bool] = lambda: False) -> Visit:
+    """Open the caller's workspace, making it if need be. `is_shared` says whether another agent is at work in it."""
+    workspace = replace(workspace_of(caller), project=await caller.config.project_of(caller.runtime))
+    outermost = _delegation.get() or _Delegation(caller, branches.author_of(caller))
+    opened = await asyncio.to_thread(_open, caller, workspace, outermost.author, is_shared)
+    if missing := await branches.go_to_checkpoint(outermost.caller, opened.workspace, opened.history, opened.author):
+        opened.notes.append(words.not_kept([names.shown(name) for name in missing]))
+    await asyncio.to_thread(_save_attachments, outermost.caller, opened)
+    outermost.latest_visit = opened
+    opened.told = len(opened.history.versions)
+    if caller.runtime.execution_info and (news := _untold(caller, opened.history)):
+        opened.notes.append(words.put_in(news))
+    return opened
+
+
+@contextlib.asynccontextmanager
+async def shared_files(caller: CallContext) -> AsyncIterator[dict[str, Any]]:
+    """Let the agents inside this block work on the caller's files, on its behalf.
+
+    Yields what to add to the call's artifact, which is filled in when the block ends.
+    """
+    delegation, artifact = _delegation.get() or _Delegation(caller, branches.author_of(caller)), dict[str, Any]()
+    token = _delegation.set(delegation)
+    try:
+        yield artifact
+    finally:
+        _delegation.reset(token)
+    if delegation.latest_visit:
+        artifact |= delegation.latest_visit.artifact()
+
+
+async def files_news(caller: CallContext) -> tuple[str, dict[str, Any]] | None:
+    """Return what to tell the model of files that the application put in, and what the thread is to remember.
+
+    No remote storage is asked. What another worker put there is told with the next answer of a workspace tool.
+    """
+    if current_thread_id() is None:
+        return None
+    try:
+        workspace, history = await asyncio.to_thread(_history_at_hand, caller, workspace_of(caller))
+    except (OSError, SkillError):  # a tool that needs the workspace will say what is wrong with it
+        return None
+    told = len(history.versions) if history else 0
+    if history is None or not (news := _untold(caller, history)):
+        return None
+    return words.put_in(news), {branches.NEWS: branches.mark_of(workspace, history, 0, told, None)}
+
+
+def save(mirror: Mirror, author: Author, found: dict[str, Status]) -> list[str]:
+    """Store the changes in `found`, and return what the model must know of that. A failure only makes a note."""
+    notes = []
+    try:
+        mirror.save(author, found)
+    except OSError as error:
+        notes.append(words.not_saved(error, is_remote=mirror.place.is_remote))
+    notes += [words.set_aside(names.shown(name), names.shown(other)) for name, other in mirror.set_aside.items()]
+    if mirror.left_out:
+        notes.append(words.over_limit([names.shown(name) for name in mirror.left_out], mirror.max_bytes))
+    if mirror.missing:
+        notes.append(words.not_kept([names.shown(name) for name in mirror.missing]))
+    return notes
+
+
+def _open(caller: CallContext, workspace: Workspace, author: Author, is_shared: Callable[[], bool]) -> Visit:
+    roots.drop_removed_copies(workspace.root)
+    if user := server_user(caller):
+        # A thread's files are its first user's. Another user who comes by the same thread id gets others.
+        owner = workspace.records.read(roots.OWNER)
+        if owner is None and not workspace.records.claim(roots.OWNER, user):
+            owner = workspace.records.read(roots.OWNER)
+        if owner not in (None, user):
+            workspace = replace(workspace, tenant=user)
+    with workspace.opened() as mirror:
+        unannounced = author if is_shared() else Author("found")
+        notes = save(mirror, unannounced, mirror.scan())
+        mirror.fetch()  # if that failed while saving, the call must not go on with outdated files
+        access.mark_used(workspace.place, mirror.history)
+        return Visit(workspace, author, mirror.history, user, mirror.removed_links, notes)
+
+
+def _save_attachments(caller: CallContext, opened: Visit) -> None:
+    received = {key for version in opened.history.versions for key in version.author.received}
+    for message in messages_of(caller.state):
+        attached = attachments_in(message, caller.config) if isinstance(message, HumanMessage) else {}
+        for file in attached.values():
+            key = hashlib.sha256(f"{message.id}/{file.name}/{file.content}".encode(errors="replace")).hexdigest()[:24]
+            if key in received:
+                continue
+            try:
+                opened.workspace.write(file.name, file.data(), author=Author("message", received=(key,)))
+            except (SkillError, ValueError) as error:
+                opened.notes.append(words.attachment_not_saved(file.name, error))
+
+
+def _history_at_hand(caller: CallContext, workspace: Workspace) -> tuple[Workspace, History | None]:
+    history = access.history_at_hand(workspace.place, workspace.max_bytes)
+    user = server_user(caller)
+    if history and user and (workspace.place.is_remote or workspace.records.read(roots.OWNER) not in (None, user)):
+        return workspace, None  # the names may be another user's
+    return workspace, history
+
+
+def _untold(caller: CallContext, history: History) -> list[str]:
+    told = max((mark["told"] for mark in branches.marks_in(caller.state) if mark["id"] == history.id), default=0)
+    put_in = [version for version in history.versions[told:] if version.author.kind == "application"]
+    files = {name: history.files.get(name) for version in put_in for name in version.changes}
+    return [
+        names.shown(name)
+        for name, entry in files.items()
+        if entry and stat.S_ISREG(entry.mode) and name.startswith(f"{WORK}/")
+    ]

@@ -1,0 +1,230 @@
+"""Keeping this machine's folders and the storage's versions in step. Only changed files move."""
+
+import hashlib
+import io
+import re
+import stat
+import uuid
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import PurePosixPath
+
+from langchain_agent_skills.errors import SkillError
+from langchain_agent_skills.workspace.history import Author, Changes, Entry, History
+from langchain_agent_skills.workspace.index import Index
+from langchain_agent_skills.workspace.links import outward_links
+from langchain_agent_skills.workspace.place import Place
+from langchain_agent_skills.workspace.tree import DRAFT, EMPTY_FOLDER, Status, Tree
+
+WORK, AROUND = "work", "around"
+"""A version's names start with one of these: the working folder, or the folder of every HOME and `/tmp`."""
+CACHE = re.compile(rf"{AROUND}/(.*/)?(\.cache|\.npm|_cacache|__pycache__|node-compile-cache|Library/Caches)(/|$)")
+"""What programs can make again, which is neither reported nor stored."""
+
+
+def tree_of(place: Place, area: str) -> Tree:
+    """Return the local folder of `WORK` or `AROUND`."""
+    return Tree(place.work if area == WORK else place.machine / AROUND)
+
+
+@dataclass
+class Mirror:
+    """One workspace, while its lock is held. Names include their area, and every method blocks."""
+
+    place: Place
+    history: History
+    index: Index
+    max_bytes: int
+    removed_links: list[str] = field(default_factory=list)
+    set_aside: dict[str, str] = field(default_factory=dict)
+    """For each file that two wrote at once, the name that the other content got."""
+    left_out: list[str] = field(default_factory=list)
+    """The files that are too large to store."""
+    missing: list[str] = field(default_factory=list)
+    """The files that could not be put in place."""
+
+    def __post_init__(self) -> None:
+        self._index_path = self.place.machine / f"index-{self.history.id}.jsonl"
+        self._trees = {area: tree_of(self.place, area) for area in (WORK, AROUND)}
+        self._uploaded: dict[str, str] = {}
+        self.index.load(self._index_path)
+
+    def scan(self) -> dict[str, Status]:
+        """Return this machine's files, having removed outward links and the drafts of a worker that died."""
+        work = self._trees[WORK].scan()
+        # The application would otherwise read one of its own files in the belief that it is an output.
+        for link in outward_links(self._trees[WORK], work):
+            self._trees[WORK].remove(link)
+            self.removed_links.append(link)
+            del work[link]
+        found = {f"{WORK}/{name}": status for name, status in work.items()}
+        found |= {f"{AROUND}/{name}": status for name, status in self._trees[AROUND].scan().items() if "/" in name}
+        for draft in [name for name in found if DRAFT.search(name)]:
+            self._remove(draft)
+            del found[draft]
+        return found
+
+    def save(self, author: Author, found: Mapping[str, Status], *, is_whole: bool = True) -> None:
+        """Store what differs in `found`: a whole scan, or some files' states. Then fetch others' changes."""
+        differing = {name: status for name, status in found.items() if status != self.index.statuses.get(name)}
+        gone = [name for name in self.index.entries if name not in found] if is_whole else []
+        if author.kind == "found" and self.place.is_remote:  # no run deleted them: the cache was cleaned
+            self.index.update(self._index_path, dict.fromkeys(gone))
+            gone = []
+        names = self._within_limit(differing, gone)
+        stored = self.place.storage.each(lambda name: self._store(name, differing[name]), names)
+        entries = {name: entry for name, entry in zip(names, stored, strict=True) if entry}
+        changes = {name: entry for name, entry in entries.items() if entry != self.index.entries.get(name)}
+        self._commit(author, {**changes, **dict.fromkeys(gone)}, differing)
+        seen = {name: (entry, differing[name]) for name, entry in entries.items()}
+        self.index.update(self._index_path, {**seen, **dict.fromkeys(gone)})
+        self.fetch()
+
+    def fetch(self) -> None:
+        """Make the local files those of the latest version. A file that is being changed here is left alone."""
+        if self.index.entries == self.history.files:
+            return
+        latest, local = self.history.files, self.index.entries
+        outdated = [name for name in {*latest, *local} if latest.get(name) != local.get(name)]
+        outdated = [name for name in outdated if not self._has_unsaved_change(name)]
+        removed = [name for name in outdated if name not in latest]
+        for name in removed:
+            self._remove(name, with_emptied_folders=True)
+        self.index.update(self._index_path, dict.fromkeys(removed))
+        wanted = [name for name in outdated if name in latest]
+        statuses = self.place.storage.each(lambda name: self.put(name, latest[name], self.history), wanted)
+        placed = {name: (latest[name], status) for name, status in zip(wanted, statuses, strict=True) if status}
+        self.index.update(self._index_path, placed)
+
+    def check_out(self, author: Author, number: int, abandoned: Collection[int]) -> None:
+        """Go to the files of a version, plus the later changes that are not `abandoned`."""
+        while True:
+            later = list(enumerate(self.history.versions, 1))[number:]
+            kept = [version for at, version in later if at not in abandoned and version.author.kind != "checkout"]
+            wanted, now = self.history.files_at(number, kept), self.history.files
+            changes = {name: wanted.get(name) for name in {*wanted, *now} if wanted.get(name) != now.get(name)}
+            self.missing = [name for name, entry in changes.items() if entry and not _is_kept(entry, self.history)]
+            changes |= dict.fromkeys(self.missing)
+            if not changes or self.history.append(replace(author, kind="checkout"), changes, {}, self.max_bytes):
+                return self.fetch()
+
+    def put(self, name: str, entry: Entry, history: History) -> Status | None:
+        """Make a local file from what `history` has stored. Return None if that cannot be done."""
+        tree, inner = self._locate(name)
+        if not _is_kept(entry, history):
+            self.missing.append(name)
+            return None
+        try:
+            if stat.S_ISDIR(entry.mode):
+                tree.remove(inner)
+                tree.make_folder(inner)
+            elif stat.S_ISLNK(entry.mode):
+                tree.link(inner, entry.content)
+            elif not entry.size:
+                tree.write(inner, io.BytesIO(), entry.mode, entry.modified_ns)
+            else:
+                with self.place.storage.download(history.object_of(entry.content)) as content:
+                    tree.write(inner, content, entry.mode, entry.modified_ns)
+        except (IsADirectoryError, NotADirectoryError):  # two writers made a file and a folder of one name
+            self.missing.append(name)
+            return None
+        return tree.status(inner)
+
+    def status(self, name: str) -> Status | None:
+        """Return the state of a local file, or None if it is not there."""
+        tree, inner = self._locate(name)
+        return tree.status(inner)
+
+    def require_room(self, sizes: Mapping[str, int]) -> None:
+        """Raise `SkillError` if files of these names and sizes would take the workspace past its limit."""
+        replaced = sum(self.index.entries[name].size for name in sizes if name in self.index.entries)
+        total = sum(entry.size for entry in self.index.entries.values()) - replaced + sum(sizes.values())
+        if total > self.max_bytes and sum(sizes.values()) > replaced:
+            raise SkillError(
+                f"The workspace would hold {total:,} bytes, over its limit of {self.max_bytes:,}. "
+                "Delete files from it, or raise the toolkit's max_workspace_bytes."
+            )
+
+    def _within_limit(self, differing: Mapping[str, Status], gone: Collection[str]) -> list[str]:
+        """Choose what to store, smallest first. A sparse file can be far larger than the room that it takes."""
+        replaced = {*differing, *gone}
+        room = self.max_bytes - sum(entry.size for name, entry in self.index.entries.items() if name not in replaced)
+        chosen = []
+        for name in sorted(differing, key=lambda name: differing[name].size):
+            if CACHE.match(name):
+                continue
+            room -= differing[name].size
+            (chosen if room >= 0 else self.left_out).append(name)
+        return chosen
+
+    def _store(self, name: str, status: Status) -> Entry | None:
+        """Upload a file's content if it is new. Pipes, sockets and files that have just gone give None."""
+        if stat.S_ISDIR(status.mode) or status.target:
+            return Entry(stat.S_IFMT(status.mode), status.target)
+        if not stat.S_ISREG(status.mode):
+            return None
+        if not status.size:
+            return Entry(status.mode, modified_ns=status.modified_ns)
+        # From a copy, because a parallel run may change the file between the hash and the upload.
+        object_name, digest, (tree, inner) = uuid.uuid4().hex, hashlib.sha256(), self._locate(name)
+        copy = self.place.machine / "drafts" / object_name
+        try:
+            source = tree.open(inner)
+        except (FileNotFoundError, NotADirectoryError, PermissionError, SkillError):
+            return None
+        try:
+            with source, copy.open("wb") as target:
+                for chunk in iter(partial(source.read, 1 << 20), b""):
+                    digest.update(chunk)
+                    target.write(chunk)
+                entry = Entry(status.mode, digest.hexdigest(), target.tell(), status.modified_ns)
+            is_new = not self.history.has(entry.content)
+            if is_new and self._uploaded.setdefault(entry.content, object_name) == object_name:
+                self.place.storage.upload(self.history.object_name(object_name), copy)
+        finally:
+            copy.unlink(missing_ok=True)
+        return entry
+
+    def _commit(self, author: Author, changes: Changes, statuses: Mapping[str, Status]) -> None:
+        while True:
+            merged = self._merged(author, changes)
+            if not (merged or author.received) or self.history.append(author, merged, self._uploaded, self.max_bytes):
+                return
+            for name, entry in changes.items():  # the faster worker may have dropped a content that is needed here
+                if entry and not _is_kept(entry, self.history) and entry.content not in self._uploaded:
+                    self._store(name, statuses[name])
+
+    def _merged(self, author: Author, changes: Changes) -> Changes:
+        """Return `changes` as they apply to the latest version. Where two changed one file, both contents stay."""
+        merged: dict[str, Entry | None] = {}
+        for name, ours in changes.items():
+            theirs = self.history.files.get(name)
+            if ours == theirs:
+                continue
+            if theirs is None or theirs == self.index.entries.get(name) or stat.S_ISDIR(theirs.mode):
+                merged[name] = ours
+            elif ours is not None and not stat.S_ISDIR(ours.mode):
+                path = PurePosixPath(name)
+                number = len(self.history.versions) + 1
+                aside = str(path.with_name(f"{path.stem[:50]}.conflict-{number}{path.suffix[:12]}"))
+                self.set_aside[name] = aside
+                # What was merely found here is left over from a run that died, and must not displace finished work.
+                merged |= {aside: ours} if author.kind == "found" else {name: ours, aside: theirs}
+        return merged
+
+    def _has_unsaved_change(self, name: str) -> bool:
+        return self.status(name) not in (None, EMPTY_FOLDER, self.index.statuses.get(name))
+
+    def _remove(self, name: str, with_emptied_folders: bool = False) -> None:
+        tree, inner = self._locate(name)
+        # Never HOME or `/tmp` themselves, in which a parallel run may be working.
+        tree.remove(inner, with_emptied_folders=with_emptied_folders and name.startswith(f"{WORK}/"))
+
+    def _locate(self, name: str) -> tuple[Tree, str]:
+        area, _, inner = name.partition("/")
+        return self._trees[area], inner
+
+
+def _is_kept(entry: Entry, history: History) -> bool:
+    return not entry.size or history.has(entry.content)

@@ -1,0 +1,130 @@
+"""The names and folders of one workspace, in the storage and on this machine."""
+
+import contextlib
+import hashlib
+import json
+import os
+import re
+import uuid
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from langchain_agent_skills._util.cache import cache_dir
+from langchain_agent_skills.errors import ConfigurationError
+from langchain_agent_skills.skill.files import WORKSPACE_SUFFIX
+from langchain_agent_skills.workspace.storage import Storage, make_private_folder, storage_at
+
+FORMAT = 2
+# The suffix keeps each of these out of every skill.
+RECORDS = f".records{WORKSPACE_SUFFIX}"
+MACHINE = f".machine{WORKSPACE_SUFFIX}"
+TENANTS = f".tenants{WORKSPACE_SUFFIX}"
+HOMES = f".homes{WORKSPACE_SUFFIX}"
+IDENTITY = "workspace.json"
+_IGNORE_ALL = b"*\n"
+
+
+def key_of(name: str, flag: bool = False) -> str:
+    """Return a safe, readable folder name that no other `name` and `flag` have."""
+    digest = hashlib.sha256(json.dumps([name, flag]).encode()).hexdigest()
+    slug = re.sub(r"[^a-z0-9]+", "-", name[:24].lower()).strip("-")
+    return f"{slug or 'thread'}-{digest[:24]}"
+
+
+def tenant_prefix(tenant: str | None) -> str:
+    """Return what all the names of a tenant start with."""
+    return "" if tenant is None else f"{TENANTS}/{key_of(tenant)}/"
+
+
+def local_root(root: Path | str) -> Path:
+    """Return the real folder in which this machine has the files of `root`: itself, or a copy in the cache."""
+    if isinstance(root, str):
+        root = cache_dir() / "workspaces" / hashlib.sha256(root.encode()).hexdigest()[:12]
+    return Path(os.path.realpath(root))
+
+
+def read_identity(storage: Storage, records: str) -> dict[str, Any] | None:
+    """Return whose workspace the folder `records` is for, or None if it holds none."""
+    try:
+        identity: dict[str, Any] = json.loads(storage.read(f"{records}/{IDENTITY}") or b"")
+    except ValueError:  # missing, or cut short by a full disk
+        return None
+    if identity["version"] > FORMAT:
+        raise ConfigurationError("This workspace was saved by a newer langchain-agent-skills. Upgrade to open it.")
+    return identity
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where one workspace is, whether or not it exists."""
+
+    root: Path | str
+    thread_id: str
+    anonymous: bool = False
+    tenant: str | None = None
+    is_home: bool = False
+    """True for the HOME that a skill keeps across conversations. `thread_id` then names the skill."""
+
+    @property
+    def is_remote(self) -> bool:
+        """Whether this machine has only a copy."""
+        return isinstance(self.root, str)
+
+    @property
+    def storage(self) -> Storage:
+        """The storage of the whole root."""
+        return storage_at(self.root)
+
+    @cached_property
+    def records(self) -> str:
+        """The folder in the storage that has the workspace's identity, records and versions."""
+        return f"{self._prefix}{RECORDS}/{key_of(self.thread_id, self.anonymous)}"
+
+    @cached_property
+    def work(self) -> Path:
+        """The working folder on this machine."""
+        return local_root(self.root) / f"{self._prefix}{key_of(self.thread_id, self.anonymous)}{WORKSPACE_SUFFIX}"
+
+    @cached_property
+    def machine(self) -> Path:
+        """The folder with the rest of what this machine has: HOME, `/tmp`, the lock and the index."""
+        return self.work.parent / MACHINE / key_of(self.thread_id, self.anonymous)
+
+    @property
+    def _prefix(self) -> str:
+        return tenant_prefix(self.tenant) + (f"{HOMES}/" if self.is_home else "")
+
+    def find(self) -> str | None:
+        """Return the workspace's id, which is new each time that it is made, or None if it does not exist."""
+        return (read_identity(self.storage, self.records) or {}).get("id")
+
+    def create(self) -> str:
+        """Make the workspace in the storage, or bring it to the current format, and return its id."""
+        if found := self.find():
+            return found
+        if not self.is_remote:
+            self._claim_root()
+        # The id is settled first, so that workers which race to replace an older identity all write the same.
+        self.storage.create(f"{self.records}/id", uuid.uuid4().hex.encode())
+        settled = (self.storage.read(f"{self.records}/id") or b"").decode() or uuid.uuid4().hex
+        whose = {"thread_id": self.thread_id, "anonymous": self.anonymous, "tenant": self.tenant}
+        identity = json.dumps({"version": FORMAT, "id": settled, **whose})
+        self.storage.write(f"{self.records}/{IDENTITY}", identity.encode())
+        return settled
+
+    def _claim_root(self) -> None:
+        """Hide the root from git and from other users, unless it also holds the user's own files."""
+        root = local_root(self.root)
+        make_private_folder(root)
+        with os.scandir(root) as entries:
+            is_empty = next(entries, None) is None
+        if is_empty:
+            self.storage.write(".gitignore", _IGNORE_ALL)
+        ours = [root / RECORDS, self.work]
+        if self.storage.read(".gitignore") == _IGNORE_ALL:
+            ours.append(root)
+        for folder in ours:
+            with contextlib.suppress(OSError):  # it is not made yet, or is a volume that belongs to another user
+                folder.chmod(0o700)

@@ -1,0 +1,251 @@
+"""A folder whose content is not trusted: it may hold any link, any mode and any depth, and change while it is read."""
+
+import contextlib
+import os
+import re
+import shutil
+import stat
+import uuid
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from langchain_agent_skills.errors import SkillError
+from langchain_agent_skills.skill.files import WORKSPACE_SUFFIX
+
+DRAFT = re.compile(rf"(?:^|/)\.draft-[0-9a-f]{{32}}{re.escape(WORKSPACE_SUFFIX)}$")
+"""The name of a file that is still being written."""
+_HAS_DIR_FD = os.open in os.supports_dir_fd
+_NO_LINK = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
+
+
+class Status(NamedTuple):
+    """What tells one state of a file from another without reading it."""
+
+    mode: int
+    size: int = 0
+    modified_ns: int = 0
+    changed_ns: int = 0
+    inode: int = 0
+    target: str = ""
+    """Where a link leads."""
+
+
+EMPTY_FOLDER = Status(stat.S_IFDIR)
+
+
+@dataclass(frozen=True)
+class Tree:
+    """The files below `root`, by relative POSIX name. Only `resolve` follows links."""
+
+    root: Path
+    is_ours: bool = True
+    """Whether modes that lock the owner out are repaired. In a user's own folder they are not."""
+
+    def resolve(self, name: str) -> str:
+        """Return `name` without links, or raise `SkillError` if it leads outside. The root is `.`."""
+        try:
+            return Path(os.path.realpath(self.root / name)).relative_to(self.root).as_posix()
+        except (ValueError, RecursionError):
+            raise SkillError(f"{name!r} is outside the workspace. Use a path relative to it.") from None
+
+    def scan(self, is_skipped: Callable[[str], bool] = lambda _: False, *, strict: bool = False) -> dict[str, Status]:
+        """Return every file, link and empty folder. Folders that cannot be read are left out, unless `strict`."""
+        for _ in range(5):
+            with contextlib.suppress(_MovedError):
+                return self._scan(is_skipped, strict)
+        raise SkillError("The workspace's folders keep being moved by another run. Try again when it has ended.")
+
+    def _scan(self, is_skipped: Callable[[str], bool], strict: bool) -> dict[str, Status]:
+        found: dict[str, Status] = {}
+        with contextlib.suppress(FileNotFoundError), contextlib.closing(_Cursor(self)) as here:
+            pending = [here.list_into(found, is_skipped)]
+            while pending:
+                if not pending[-1]:
+                    pending.pop()
+                    here.leave()
+                    continue
+                try:
+                    here.enter(pending[-1].pop())
+                except OSError:
+                    if strict:
+                        raise
+                    continue
+                pending.append(here.list_into(found, is_skipped))
+        return found
+
+    def status(self, name: str) -> Status | None:
+        """Return the state of `name`, or None if it is not there."""
+        with contextlib.suppress(OSError), self._beside(name) as (here, leaf):
+            return here.status(leaf)
+        return None
+
+    def open(self, name: str) -> BinaryIO:
+        """Open a regular file for reading."""
+        with self._beside(name) as (here, leaf):
+            if not stat.S_ISREG(here.status(leaf).mode):
+                raise SkillError(f"{name!r} is not a regular file.")
+            return here.open(leaf, "rb")
+
+    def write(self, name: str, content: BinaryIO, mode: int | None = None, modified_ns: int | None = None) -> None:
+        """Replace `name` as a whole or not at all, making its folders. By default it keeps its mode."""
+        with self._beside(name, make=True) as (here, leaf), here.draft_for(leaf) as draft:
+            with here.open(draft, "xb") as file:
+                shutil.copyfileobj(content, file)
+                file.flush()
+                written = file.fileno() if _HAS_DIR_FD else here.at(draft)
+                with contextlib.suppress(FileNotFoundError, PermissionError):
+                    old = os.stat(here.at(leaf), dir_fd=here.fd, follow_symlinks=False)
+                    if stat.S_ISREG(old.st_mode) and _HAS_DIR_FD:
+                        os.chmod(written, old.st_mode & 0o777)
+                        os.chown(written, old.st_uid, old.st_gid)
+                if mode is not None:
+                    os.chmod(written, mode & 0o777 | 0o400)
+                if modified_ns is not None:
+                    os.utime(written, ns=(modified_ns, modified_ns))
+
+    def link(self, name: str, target: str) -> None:
+        """Make `name` a symbolic link."""
+        with self._beside(name, make=True) as (here, leaf), here.draft_for(leaf) as draft:
+            os.symlink(target, here.at(draft), dir_fd=here.fd)
+
+    def make_folder(self, name: str) -> None:
+        """Make a folder, and those above it."""
+        with self._beside(f"{name}/.", make=True):
+            pass
+
+    def remove(self, name: str, *, with_emptied_folders: bool = False) -> None:
+        """Remove a file, a link or an empty folder, if it is there."""
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError), self._beside(name) as (here, leaf):
+            if not stat.S_ISDIR(here.status(leaf).mode):
+                os.unlink(here.at(leaf), dir_fd=here.fd)
+            with contextlib.suppress(OSError, _MovedError):  # it ends at the first folder that holds something
+                with contextlib.suppress(FileNotFoundError):
+                    os.rmdir(here.at(leaf), dir_fd=here.fd)
+                while with_emptied_folders and here.parts:
+                    os.rmdir(here.at(here.leave()), dir_fd=here.fd)
+
+    @contextlib.contextmanager
+    def _beside(self, name: str, make: bool = False) -> Iterator[tuple["_Cursor", str]]:
+        *folders, leaf = name.split("/")
+        if {"", ".."} & {*folders, leaf}:
+            raise SkillError(f"{name!r} is outside the workspace. Use a path relative to it.")
+        with contextlib.closing(_Cursor(self)) as here:
+            for folder in folders:
+                if make:
+                    with contextlib.suppress(FileExistsError):
+                        os.mkdir(here.at(folder), dir_fd=here.fd)
+                here.enter(folder)
+            yield here, leaf
+
+
+class _MovedError(Exception):
+    """The folder that was being read is no longer where it was entered."""
+
+
+class _Cursor:
+    """An open folder that moves one step at a time, so that no path grows too long and no link is swapped in."""
+
+    def __init__(self, tree: Tree) -> None:
+        self.fd: int | None = None
+        self.parts: list[str] = []
+        self._tree = tree
+        self._inodes: list[int] = []
+        self._inodes.append(self._move_to(str(tree.root)))
+
+    def at(self, name: str) -> str:
+        """Return what names an entry of this folder, together with `dir_fd=self.fd`."""
+        return name if _HAS_DIR_FD else os.path.join(self._tree.root, *self.parts, name)
+
+    def enter(self, name: str) -> None:
+        self._inodes.append(self._move_to(self.at(name)))
+        self.parts.append(name)
+
+    def leave(self) -> str:
+        """Go up, unless this is the root, and return the name of the folder that was left."""
+        if not self.parts:
+            return ""
+        self._inodes.pop()
+        if _HAS_DIR_FD:
+            try:
+                parent = os.open("..", os.O_DIRECTORY, dir_fd=self.fd)
+            except OSError:
+                raise _MovedError from None
+            self.close()
+            self.fd = parent
+            if os.fstat(parent).st_ino != self._inodes[-1]:
+                raise _MovedError
+        return self.parts.pop()
+
+    def close(self) -> None:
+        if self.fd is not None:
+            os.close(self.fd)
+            self.fd = None
+
+    def list_into(self, found: dict[str, Status], is_skipped: Callable[[str], bool]) -> list[str]:
+        """Add this folder's files and links to `found`, and return the names of its folders."""
+        names = os.listdir(self.at("") if self.fd is None else self.fd)
+        prefix, folders = "/".join([*self.parts, ""]), []
+        if not names and self.parts:
+            found[prefix[:-1]] = EMPTY_FOLDER
+        for name in names:
+            with contextlib.suppress(OSError):  # a parallel run may remove it
+                if is_skipped(name):
+                    continue
+                status = self.status(name)
+                if status is EMPTY_FOLDER:
+                    folders.append(name)
+                else:
+                    found[prefix + name] = status
+        return folders
+
+    def status(self, name: str) -> Status:
+        now = os.stat(self.at(name), dir_fd=self.fd, follow_symlinks=False)
+        if stat.S_ISDIR(now.st_mode):
+            return EMPTY_FOLDER
+        if self._allow_owner(self.at(name), now.st_mode, 0o400):
+            now = os.stat(self.at(name), dir_fd=self.fd, follow_symlinks=False)
+        target = os.readlink(self.at(name), dir_fd=self.fd) if stat.S_ISLNK(now.st_mode) else ""
+        return Status(now.st_mode, now.st_size, now.st_mtime_ns, now.st_ctime_ns, now.st_ino, target)
+
+    def open(self, name: str, mode: str) -> BinaryIO:
+        def opener(path: str, flags: int) -> int:
+            return os.open(path, flags | _NO_LINK, 0o666, dir_fd=self.fd)
+
+        return open(self.at(name), mode, opener=opener)  # type: ignore[return-value]
+
+    @contextlib.contextmanager
+    def draft_for(self, name: str) -> Iterator[str]:
+        """Yield a free name, whose file takes the place of `name` if the block succeeds."""
+        draft = f".draft-{uuid.uuid4().hex}{WORKSPACE_SUFFIX}"
+        try:
+            yield draft
+            os.replace(self.at(draft), self.at(name), src_dir_fd=self.fd, dst_dir_fd=self.fd)
+        except BaseException:
+            with contextlib.suppress(OSError):
+                os.unlink(self.at(draft), dir_fd=self.fd)
+            raise
+
+    def _move_to(self, path: str) -> int:
+        now = os.stat(path, dir_fd=self.fd, follow_symlinks=False)
+        if not stat.S_ISDIR(now.st_mode):
+            raise NotADirectoryError(f"{os.path.basename(path)!r} is not a folder.")
+        self._allow_owner(path, now.st_mode, 0o700)
+        if not _HAS_DIR_FD:
+            return now.st_ino
+        inner = os.open(path, os.O_DIRECTORY | _NO_LINK, dir_fd=self.fd)
+        self.close()
+        self.fd = inner
+        return os.fstat(inner).st_ino
+
+    def _allow_owner(self, path: str, mode: int, rights: int) -> bool:
+        if mode & rights == rights or not self._tree.is_ours or stat.S_ISLNK(mode):
+            return False
+        try:
+            os.chmod(path, stat.S_IMODE(mode) | rights, dir_fd=self.fd, follow_symlinks=False)
+        except (NotImplementedError, ValueError):  # this system may follow a link, so others are given nothing
+            os.chmod(path, rights, dir_fd=self.fd)
+        except PermissionError:
+            return False
+        return True
