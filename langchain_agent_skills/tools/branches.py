@@ -13,7 +13,7 @@ from typing import Any, TypedDict
 from langchain_core.messages import AIMessage
 
 from langchain_agent_skills.tools import compat
-from langchain_agent_skills.tools.context import CallContext
+from langchain_agent_skills.tools.running_call import RunningCall
 from langchain_agent_skills.tools.state import KEY, latest_calls, messages_of, remembered
 from langchain_agent_skills.workspace.folder import Workspace
 from langchain_agent_skills.workspace.history import Author, History, Version
@@ -53,35 +53,37 @@ def marks_in(state: Any) -> list[Mark]:
     return [facts[key] for key in (FILES, NEWS) if key in facts]
 
 
-def author_of(caller: CallContext) -> Author:
-    """Describe the running call. It names the call only if its conversation can go back to before it."""
-    info, mark = caller.runtime.execution_info, remembered(caller.state).get(FILES)
-    message = next((each for each in reversed(messages_of(caller.state)) if isinstance(each, AIMessage)), None)
-    # An agent inside another graph or tool cannot know whether its messages will be kept.
-    if info is None or message is None or "|" in info.checkpoint_ns or compat.checkpointer() is None:
+def author_of(call: RunningCall) -> Author:
+    """Describe a call as the maker of a version. Without a `step`, it cannot tell which branch it is on."""
+    info, state = call.runtime.execution_info, call.tool_runtime.state
+    reply = next((each for each in reversed(messages_of(state)) if isinstance(each, AIMessage)), None)
+    # An agent that is a node of another graph cannot know whether its messages will be kept.
+    if info is None or reply is None or "|" in info.checkpoint_ns or not call.has_checkpointer:
         return Author("agent")
-    if mark is None and not (isinstance(caller.state, Mapping) and KEY in caller.state):
-        # A graph of the user's own remembers only through its messages, which it may have cleared.
-        return Author("agent", _call_key(message, caller.tool_runtime.tool_call_id), None, info.checkpoint_id)
+    key, mark = _call_key(reply, call.tool_runtime.tool_call_id), remembered(state).get(FILES)
+    # A graph of the user's own remembers only through its messages, which it may have cleared.
+    may_have_forgotten = mark is None and not (isinstance(state, Mapping) and KEY in state)
     conversation = (mark and mark["conversation"]) or info.checkpoint_id
-    return Author("agent", _call_key(message, caller.tool_runtime.tool_call_id), info.checkpoint_id, conversation)
+    return Author("agent", key, None if may_have_forgotten else info.checkpoint_id, conversation)
 
 
-async def go_to_checkpoint(caller: CallContext, workspace: Workspace, history: History, author: Author) -> list[str]:
+async def go_to_checkpoint(call: RunningCall, workspace: Workspace, history: History, author: Author) -> list[str]:
     """Put this checkpoint's files in place. Return the names of those that are no longer kept."""
-    mark = remembered(caller.state).get(FILES)
+    mark = remembered(call.tool_runtime.state).get(FILES)
     known = mark["version"] if mark and mark["id"] == history.id else 0
     later = list(enumerate(history.versions, 1))[known:]
     abandoned, missing = set(), []
-    if author.step is not None:
-        past = _past_calls(caller) if later else set()
+    # Such a mark is of another toolkit's root, or from before a deletion, and says nothing of these versions.
+    is_in_doubt = mark and mark["id"] != history.id and mark["thread_id"] == workspace.thread_id
+    if author.step is not None and not is_in_doubt:
+        past = _past_calls(call) if later else set()
         for number, version in later:
-            if version.author.call not in past and await _is_on_another_branch(caller, version.author, author):
+            if version.author.call not in past and await _is_on_another_branch(call, version.author, author):
                 abandoned.add(number)
     if abandoned:
         missing += await asyncio.to_thread(_check_out, workspace, history.id, author, known, abandoned)
 
-    marks = marks_in(caller.state)
+    marks = marks_in(call.tool_runtime.state)
     if marks and marks[0]["id"] != history.id and marks[0]["tenant"] == workspace.tenant:
         origin = f"{marks[0]['id']}@{marks[0]['version']}"
         if not any(origin in version.author.received for number, version in later if number not in abandoned):
@@ -89,20 +91,20 @@ async def go_to_checkpoint(caller: CallContext, workspace: Workspace, history: H
     return missing
 
 
-async def _is_on_another_branch(caller: CallContext, theirs: Author, ours: Author) -> bool:
+async def _is_on_another_branch(call: RunningCall, theirs: Author, ours: Author) -> bool:
     if theirs.call is None or theirs.step == ours.step:
         return False
     if theirs.conversation == ours.conversation:
         return True
     # With no call in common, the other may be a conversation that a restart wiped from an in-memory checkpointer.
-    return theirs.step is not None and await compat.is_saved(caller.runtime, theirs.step)
+    return theirs.step is not None and await compat.is_saved(call.runtime, theirs.step)
 
 
-def _past_calls(caller: CallContext) -> set[str]:
+def _past_calls(call: RunningCall) -> set[str]:
     """Return the calls in this conversation, except those that are still to be answered."""
-    replies = [message for message in messages_of(caller.state) if isinstance(message, AIMessage)]
-    past = {_call_key(reply, call["id"]) for reply in replies[:-1] for call in reply.tool_calls}
-    _, answered = latest_calls(messages_of(caller.state))
+    replies = [message for message in messages_of(call.tool_runtime.state) if isinstance(message, AIMessage)]
+    past = {_call_key(reply, made["id"]) for reply in replies[:-1] for made in reply.tool_calls}
+    _, answered = latest_calls(messages_of(call.tool_runtime.state))
     return past | {_call_key(replies[-1], call_id) for call_id in answered}
 
 

@@ -5,7 +5,6 @@ import contextlib
 import hashlib
 import stat
 from collections.abc import AsyncIterator, Callable
-from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -17,6 +16,7 @@ from langchain_agent_skills.tools import branches
 from langchain_agent_skills.tools.attachments import attachments_in
 from langchain_agent_skills.tools.context import CallContext
 from langchain_agent_skills.tools.identity import anonymous_id, current_thread_id
+from langchain_agent_skills.tools.running_call import RunningCall, on_behalf_of
 from langchain_agent_skills.tools.state import messages_of
 from langchain_agent_skills.workspace import access, names, roots
 from langchain_agent_skills.workspace.folder import Workspace
@@ -46,6 +46,8 @@ class Visit:
     """The caller's workspace, with the files of the caller's checkpoint in place."""
 
     workspace: Workspace
+    call: RunningCall
+    """The outermost call, on whose behalf the files change."""
     author: Author
     history: History
     user: str | None
@@ -55,33 +57,21 @@ class Visit:
     told: int = 0
 
     def artifact(self) -> dict[str, Any]:
-        """Return what the call's artifact says of the files, once the call has changed them."""
+        """Return what the call's artifact says of the files, once they are saved, and leave it for the outermost call."""
         version = len(self.history.versions)
         mark = branches.mark_of(self.workspace, self.history, version, self.told, self.author.conversation)
+        self.call.facts[branches.FILES] = mark
         return {"version": version, "remember": {branches.FILES: mark}}
-
-
-@dataclass
-class _Delegation:
-    """A call that has handed its task to another agent, which works on its behalf."""
-
-    caller: CallContext
-    author: Author
-    latest_visit: Visit | None = None
-
-
-_delegation: ContextVar[_Delegation | None] = ContextVar("delegation", default=None)
 
 
 async def visit(caller: CallContext, is_shared: Callable[[], bool] = lambda: False) -> Visit:
     """Open the caller's workspace, making it if need be. `is_shared` says whether another agent is at work in it."""
     workspace = replace(workspace_of(caller), project=await caller.config.project_of(caller.runtime))
-    outermost = _delegation.get() or _Delegation(caller, branches.author_of(caller))
-    opened = await asyncio.to_thread(_open, caller, workspace, outermost.author, is_shared)
-    if missing := await branches.go_to_checkpoint(outermost.caller, opened.workspace, opened.history, opened.author):
+    call = RunningCall(caller.config, caller.tool_runtime).outermost()
+    opened = await asyncio.to_thread(_open, caller, workspace, call, is_shared)
+    if missing := await branches.go_to_checkpoint(call, opened.workspace, opened.history, opened.author):
         opened.notes.append(words.not_kept([names.shown(name) for name in missing]))
-    await asyncio.to_thread(_save_attachments, outermost.caller, opened)
-    outermost.latest_visit = opened
+    await asyncio.to_thread(_save_attachments, call, opened)
     opened.told = len(opened.history.versions)
     if caller.runtime.execution_info and (news := _untold(caller, opened.history)):
         opened.notes.append(words.put_in(news))
@@ -94,14 +84,11 @@ async def shared_files(caller: CallContext) -> AsyncIterator[dict[str, Any]]:
 
     Yields what to add to the call's artifact, which is filled in when the block ends.
     """
-    delegation, artifact = _delegation.get() or _Delegation(caller, branches.author_of(caller)), dict[str, Any]()
-    token = _delegation.set(delegation)
-    try:
+    artifact: dict[str, Any] = {}
+    with on_behalf_of(caller.config, caller.tool_runtime) as facts:
         yield artifact
-    finally:
-        _delegation.reset(token)
-    if delegation.latest_visit:
-        artifact |= delegation.latest_visit.artifact()
+    if facts:
+        artifact["remember"] = facts
 
 
 async def files_news(caller: CallContext) -> tuple[str, dict[str, Any]] | None:
@@ -136,7 +123,7 @@ def save(mirror: Mirror, author: Author, found: dict[str, Status]) -> list[str]:
     return notes
 
 
-def _open(caller: CallContext, workspace: Workspace, author: Author, is_shared: Callable[[], bool]) -> Visit:
+def _open(caller: CallContext, workspace: Workspace, call: RunningCall, is_shared: Callable[[], bool]) -> Visit:
     roots.drop_removed_copies(workspace.root)
     if user := server_user(caller):
         # A thread's files are its first user's. Another user who comes by the same thread id gets others.
@@ -145,18 +132,19 @@ def _open(caller: CallContext, workspace: Workspace, author: Author, is_shared: 
             owner = workspace.records.read(roots.OWNER)
         if owner not in (None, user):
             workspace = replace(workspace, tenant=user)
+    author = branches.author_of(call)
     with workspace.opened() as mirror:
         unannounced = author if is_shared() else Author("found")
         notes = save(mirror, unannounced, mirror.scan())
         mirror.fetch()  # if that failed while saving, the call must not go on with outdated files
         access.mark_used(workspace.place, mirror.history)
-        return Visit(workspace, author, mirror.history, user, mirror.removed_links, notes)
+        return Visit(workspace, call, author, mirror.history, user, mirror.removed_links, notes)
 
 
-def _save_attachments(caller: CallContext, opened: Visit) -> None:
+def _save_attachments(call: RunningCall, opened: Visit) -> None:
     received = {key for version in opened.history.versions for key in version.author.received}
-    for message in messages_of(caller.state):
-        attached = attachments_in(message, caller.config) if isinstance(message, HumanMessage) else {}
+    for message in messages_of(call.tool_runtime.state):
+        attached = attachments_in(message, call.config) if isinstance(message, HumanMessage) else {}
         for file in attached.values():
             key = hashlib.sha256(f"{message.id}/{file.name}/{file.content}".encode(errors="replace")).hexdigest()[:24]
             if key in received:

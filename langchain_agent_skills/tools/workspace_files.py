@@ -5,7 +5,6 @@ import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
 from pydantic import Field
 
@@ -14,6 +13,7 @@ from langchain_agent_skills._util.locks import Lock
 from langchain_agent_skills._util.lru import LRU
 from langchain_agent_skills._util.names import not_found
 from langchain_agent_skills.errors import SkillError
+from langchain_agent_skills.execution.sandbox.project import Project
 from langchain_agent_skills.prompts import files as words
 from langchain_agent_skills.skill import project as project_rules
 from langchain_agent_skills.tools.context import CallContext
@@ -58,32 +58,35 @@ class FileAccess:
         """Return a file's content, with credentials masked."""
         try:
             with self.opened.workspace.open(name) as file:
-                return masked(read_bounded(file, name), self.credentials)
+                return self.shown(name, read_bounded(file, name))
         except FileNotFoundError:
             raise SkillError(not_found(name, self.opened.workspace.files(), "workspace file")) from None
+
+    def shown(self, name: str, data: bytes) -> bytes:
+        """Return what a model may see of a file's content."""
+        workspace = self.opened.workspace
+        if workspace.project and (path := workspace.resolve(name)).name == "config":
+            cleaned = Project(str(workspace.project)).cleaned.get(str(path))  # git's, which may hold a token
+            data = data if cleaned is None else cleaned.encode()
+        return masked(data, self.credentials)
 
     def write(self, name: str, content: str | bytes) -> None:
         """Write a file, unless a project keeps it from the model."""
         workspace = self.opened.workspace
-        path = workspace.resolve(name)
-        if (
-            workspace.project
-            and path.is_relative_to(workspace.project)
-            and self._is_guarded(name, path, workspace.project)
-        ):
+        location = names.locate(workspace.place, workspace.project, name)
+        if location.prefix is None and self._is_guarded(name, location):
             raise SkillError(words.read_only(name))
         workspace.write(name, content, author=self.opened.author)
 
-    def _is_guarded(self, name: str, path: Path, project: Path) -> bool:
-        inner = path.relative_to(project).as_posix()
-        if project_rules.is_hidden(inner):
-            return False  # our own HOME or /tmp, since `resolve` refuses the project's secrets
-        if project_rules.is_read_only(inner) or project_rules.is_read_only(name) or ".git" in inner.lower().split("/"):
+    def _is_guarded(self, typed: str, location: names.Location) -> bool:
+        project, path = location.tree.root, location.path
+        if project_rules.is_read_only(typed) or project_rules.is_read_only(location.name):
+            return True
+        if ".git" in location.name.lower().split("/"):  # git itself writes there, in a command
             return True
         if path.exists() and not os.access(path, os.W_OK):
             return True
-        # A hook may be a link to a file of any name.
-        guarded = (*guarded_skills(self.caller, project), *project_rules.guarded_paths(project)[1])
+        guarded = (*guarded_skills(self.caller, project), *Project(str(project)).read_only)
         return any(path.is_relative_to(folder) for folder in guarded)
 
 

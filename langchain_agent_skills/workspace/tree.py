@@ -41,7 +41,7 @@ class Tree:
 
     root: Path
     is_ours: bool = True
-    """Whether modes that lock the owner out are repaired. In a user's own folder they are not."""
+    """Whether a mode that locks the owner out is overridden. In a user's own folder it is not."""
 
     def resolve(self, name: str) -> str:
         """Return `name` without links, or raise `SkillError` if it leads outside. The root is `.`."""
@@ -84,26 +84,34 @@ class Tree:
     def open(self, name: str) -> BinaryIO:
         """Open a regular file for reading."""
         with self._beside(name) as (here, leaf):
-            if not stat.S_ISREG(here.status(leaf).mode):
+            mode = here.status(leaf).mode
+            if not stat.S_ISREG(mode):
                 raise SkillError(f"{name!r} is not a regular file.")
-            return here.open(leaf, "rb")
+            was_locked = here.allow_owner(here.at(leaf), mode, 0o400)
+            file = here.open(leaf, "rb")
+            if was_locked:
+                os.chmod(file.fileno(), stat.S_IMODE(mode))
+            return file
 
     def write(self, name: str, content: BinaryIO, mode: int | None = None, modified_ns: int | None = None) -> None:
         """Replace `name` as a whole or not at all, making its folders. By default it keeps its mode."""
-        with self._beside(name, make=True) as (here, leaf), here.draft_for(leaf) as draft:
-            with here.open(draft, "xb") as file:
-                shutil.copyfileobj(content, file)
-                file.flush()
-                written = file.fileno() if _HAS_DIR_FD else here.at(draft)
-                with contextlib.suppress(FileNotFoundError, PermissionError):
-                    old = os.stat(here.at(leaf), dir_fd=here.fd, follow_symlinks=False)
-                    if stat.S_ISREG(old.st_mode) and _HAS_DIR_FD:
-                        os.chmod(written, old.st_mode & 0o777)
-                        os.chown(written, old.st_uid, old.st_gid)
-                if mode is not None:
-                    os.chmod(written, mode & 0o777 | 0o400)
-                if modified_ns is not None:
-                    os.utime(written, ns=(modified_ns, modified_ns))
+        with (
+            self._beside(name, make=True) as (here, leaf),
+            here.draft_for(leaf) as draft,
+            here.open(draft, "xb") as file,
+        ):
+            shutil.copyfileobj(content, file)
+            file.flush()
+            written = file.fileno() if _HAS_DIR_FD else here.at(draft)
+            with contextlib.suppress(FileNotFoundError, PermissionError):
+                old = os.stat(here.at(leaf), dir_fd=here.fd, follow_symlinks=False)
+                if stat.S_ISREG(old.st_mode) and _HAS_DIR_FD:
+                    os.chmod(written, old.st_mode & 0o777)
+                    os.chown(written, old.st_uid, old.st_gid)
+            if mode is not None:
+                os.chmod(written, mode & 0o777)
+            if modified_ns is not None:
+                os.utime(written, ns=(modified_ns, modified_ns))
 
     def link(self, name: str, target: str) -> None:
         """Make `name` a symbolic link."""
@@ -204,8 +212,6 @@ class _Cursor:
         now = os.stat(self.at(name), dir_fd=self.fd, follow_symlinks=False)
         if stat.S_ISDIR(now.st_mode):
             return EMPTY_FOLDER
-        if self._allow_owner(self.at(name), now.st_mode, 0o400):
-            now = os.stat(self.at(name), dir_fd=self.fd, follow_symlinks=False)
         target = os.readlink(self.at(name), dir_fd=self.fd) if stat.S_ISLNK(now.st_mode) else ""
         return Status(now.st_mode, now.st_size, now.st_mtime_ns, now.st_ctime_ns, now.st_ino, target)
 
@@ -231,7 +237,7 @@ class _Cursor:
         now = os.stat(path, dir_fd=self.fd, follow_symlinks=False)
         if not stat.S_ISDIR(now.st_mode):
             raise NotADirectoryError(f"{os.path.basename(path)!r} is not a folder.")
-        self._allow_owner(path, now.st_mode, 0o700)
+        self.allow_owner(path, now.st_mode, 0o700)
         if not _HAS_DIR_FD:
             return now.st_ino
         inner = os.open(path, os.O_DIRECTORY | _NO_LINK, dir_fd=self.fd)
@@ -239,7 +245,7 @@ class _Cursor:
         self.fd = inner
         return os.fstat(inner).st_ino
 
-    def _allow_owner(self, path: str, mode: int, rights: int) -> bool:
+    def allow_owner(self, path: str, mode: int, rights: int) -> bool:
         if mode & rights == rights or not self._tree.is_ours or stat.S_ISLNK(mode):
             return False
         try:

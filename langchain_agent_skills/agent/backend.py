@@ -1,0 +1,204 @@
+"""A toolkit's workspaces and sandbox as a deepagents backend."""
+
+import os
+import stat
+import uuid
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import PurePosixPath
+from typing import Any, TypeVar
+
+from langchain_core.runnables import ensure_config
+from langgraph.prebuilt import ToolRuntime
+
+from langchain_agent_skills._util.bridge import run_sync
+from langchain_agent_skills.errors import ConfigurationError, SkillError
+from langchain_agent_skills.execution.pending import PendingRun, Run
+from langchain_agent_skills.sources.base import current_runtime
+from langchain_agent_skills.tools.config import ToolkitConfig
+from langchain_agent_skills.tools.context import CallContext, call_context
+from langchain_agent_skills.tools.execute import execute
+from langchain_agent_skills.tools.run import run_command
+from langchain_agent_skills.tools.running_call import running_call
+from langchain_agent_skills.tools.state import KEY
+from langchain_agent_skills.tools.workspace_files import FileAccess, file_access
+
+try:
+    from deepagents.backends import protocol
+    from deepagents.backends.sandbox import BaseSandbox
+except ImportError as error:
+    raise ConfigurationError("toolkit.backend() needs deepagents: pip install deepagents") from error
+
+R = TypeVar("R")
+_MAX_OUTPUT = 2_000_000  # deepagents reads files through a command's output, and cuts what a model gets by itself
+# The file tools are small Python programs that need no approval, so they must import nothing that a model wrote.
+_ISOLATED = "export PYTHONSAFEPATH=1 PYTHONNOUSERSITE=1; unset PYTHONPATH\n"
+
+
+class WorkspaceBackend(protocol.SandboxBackendProtocol):
+    """Made by `SkillToolkit.backend()`. For its file methods `/` is the working folder, and `/tmp` the thread's own.
+
+    `execute` takes the path of any command: it is approved, confined and audited. deepagents documents each method.
+    """
+
+    def __init__(self, config: ToolkitConfig) -> None:
+        self._config = config
+        self._id = uuid.uuid4().hex
+
+    @property
+    def id(self) -> str:
+        """A name for this backend. Outside a graph, it is also the id of the workspace that it uses."""
+        return self._id
+
+    def execute(self, command: str, *, timeout: int | None = None) -> protocol.ExecuteResponse:
+        """Run a bash command in the working folder. `timeout` can shorten the runner's limit."""
+        return run_sync(self.aexecute(command, timeout=timeout))
+
+    async def aexecute(self, command: str, *, timeout: int | None = None) -> protocol.ExecuteResponse:
+        """Like `execute`, for async code."""
+        limits = [limit for limit in (timeout, getattr(self._config.runner, "timeout", None)) if limit]
+        try:
+            caller = await self._caller()
+            text, artifact = await run_command(caller, command, min(limits, default=None), _MAX_OUTPUT)
+        except ConfigurationError:
+            raise
+        except (SkillError, OSError) as error:
+            return protocol.ExecuteResponse(f"Error: {error}", 1)
+        if call := running_call():
+            call.facts |= artifact.get("remember", {})
+        is_plain_success = artifact.get("exit_code") == 0 and artifact.get("decision") != "edit"
+        if not is_plain_success or artifact["notes"] or artifact["hint"]:
+            return protocol.ExecuteResponse(str(text), artifact.get("exit_code"))
+        output = artifact["stdout"] + artifact["stderr"]
+        return protocol.ExecuteResponse(output, 0, truncated=len(output) >= _MAX_OUTPUT)
+
+    def ls(self, path: str) -> protocol.LsResult:
+        """List a folder."""
+        return self._on(path, lambda files, real: files.ls(real))
+
+    def read(self, file_path: str, offset: int = 0, limit: int = 2000) -> protocol.ReadResult:
+        """Read some lines of a file."""
+        return self._on(file_path, lambda files, real: files.read(real, offset, limit))
+
+    def write(self, file_path: str, content: str) -> protocol.WriteResult:
+        """Write a text file."""
+        return self._on(file_path, lambda files, real: files.write(real, content))
+
+    def edit(self, file_path: str, old_string: str, new_string: str, replace_all: bool = False) -> protocol.EditResult:
+        """Replace text in a file."""
+        return self._on(file_path, lambda files, real: files.edit(real, old_string, new_string, replace_all))
+
+    def delete(self, file_path: str) -> protocol.DeleteResult:
+        """Remove a file or a folder."""
+        return self._on(file_path, lambda files, real: files.delete(real))
+
+    def grep(
+        self, pattern: str, path: str | None = None, glob: str | None = None, *, max_count: int | None = None
+    ) -> protocol.GrepResult:
+        """Find literal text in files."""
+        return self._on(path or "/", lambda files, real: files.grep(pattern, real, glob, max_count=max_count))
+
+    def glob(self, pattern: str, path: str | None = None) -> protocol.GlobResult:
+        """Find files by name."""
+        return self._on(path or "/", lambda files, real: files.glob(pattern, real))
+
+    def upload_files(self, files: list[tuple[str, bytes]]) -> list[protocol.FileUploadResponse]:
+        """Write files, each by an absolute path."""
+        return self._files().upload_files(files)
+
+    def download_files(self, paths: list[str]) -> list[protocol.FileDownloadResponse]:
+        """Read files, each by an absolute path."""
+        return self._files().download_files(paths)
+
+    def _on(self, path: str, work: "Callable[[_Files, str], R]") -> R:
+        """Do `work` on the real path, and give its result the paths that the caller knows."""
+        files = self._files()
+        real = files.real_path(path)
+        result: Any = work(files, real)
+        if real == path:
+            return result  # type: ignore[no-any-return]
+        root = str(files.working_folder)
+        for found in getattr(result, "entries", None) or getattr(result, "matches", None) or ():
+            found["path"] = found["path"].removeprefix(root)
+        for name in ("path", "error"):
+            if text := getattr(result, name, None):
+                result = replace(result, **{name: text.replace(root, "")})
+        return result  # type: ignore[no-any-return]
+
+    def _files(self) -> "_Files":
+        return _Files(run_sync(file_access(run_sync(self._caller()))))
+
+    async def _caller(self) -> CallContext:
+        runtime, call = current_runtime(), running_call()
+        if call:
+            return await call_context(self._config, runtime, call.tool_runtime.state, call.tool_runtime)
+        # In a graph the backend serves many runs, so they must not share the workspace of its own id.
+        state = {} if runtime.execution_info else {KEY: {"workspace": self._id}}
+        tool_runtime: Any = ToolRuntime(
+            state, runtime.context, ensure_config(), runtime.stream_writer, None, runtime.store
+        )
+        return await call_context(self._config, runtime, state, tool_runtime)
+
+
+class _Files(BaseSandbox):
+    """deepagents' own file operations, which run in the sandbox, for one call."""
+
+    def __init__(self, access: FileAccess) -> None:
+        self._access, self._workspace = access, access.opened.workspace
+        self.working_folder = self._workspace.project or self._workspace.place.work
+
+    @property
+    def id(self) -> str:
+        return self._access.opened.history.id
+
+    def real_path(self, path: str) -> str:
+        """Return the path by which a command knows the file."""
+        given = PurePosixPath(path)
+        if any(given.is_relative_to(real) for real in ("/tmp", self.working_folder, self._workspace.place.machine)):
+            return path
+        return str(self.working_folder / path.lstrip("/"))
+
+    def execute(self, command: str, *, timeout: int | None = None) -> protocol.ExecuteResponse:
+        caller = self._access.caller
+        pending = PendingRun(None, None, (), _ISOLATED + command, caller.tool_runtime)
+        try:
+            result = run_sync(execute(caller, Run(pending, max_output=_MAX_OUTPUT))).result
+        except (SkillError, OSError) as error:
+            return protocol.ExecuteResponse(f"Error: {error}", 1)
+        return protocol.ExecuteResponse(result.stdout + result.stderr, result.exit_code, bool(result.overflow))
+
+    def upload_files(self, files: list[tuple[str, bytes]]) -> list[protocol.FileUploadResponse]:
+        responses = []
+        for path, content in files:
+            try:
+                self._access.write(self._checked(path), content)
+                responses.append(protocol.FileUploadResponse(path))
+            except (SkillError, OSError) as error:
+                responses.append(protocol.FileUploadResponse(path, _error_code(error)))
+        self._access.opened.artifact()  # so that the thread remembers the new version
+        return responses
+
+    def download_files(self, paths: list[str]) -> list[protocol.FileDownloadResponse]:
+        responses = []
+        for path in paths:
+            try:
+                with self._workspace.open(self._checked(path)) as file:
+                    if not os.fstat(file.fileno()).st_mode & stat.S_IRUSR:
+                        raise PermissionError(path)
+                    responses.append(
+                        protocol.FileDownloadResponse(path, self._access.shown(self.real_path(path), file.read()))
+                    )
+            except (SkillError, OSError) as error:
+                responses.append(protocol.FileDownloadResponse(path, None, _error_code(error)))
+        return responses
+
+    def _checked(self, path: str) -> str:
+        if not path.startswith("/"):
+            raise SkillError("The path is not absolute.")
+        return self.real_path(path)
+
+
+def _error_code(error: Exception) -> protocol.FileOperationError:
+    if isinstance(error, FileNotFoundError):
+        return "file_not_found"
+    return "invalid_path" if isinstance(error, SkillError | NotADirectoryError) else "permission_denied"
