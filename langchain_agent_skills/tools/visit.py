@@ -57,7 +57,7 @@ class Visit:
     told: int = 0
 
     def artifact(self) -> dict[str, Any]:
-        """Return what the call's artifact says of the files, once they are saved, and leave it for the outermost call."""
+        """Return what the artifact says of the files, once they are saved, and leave it for the outermost call."""
         version = len(self.history.versions)
         mark = branches.mark_of(self.workspace, self.history, version, self.told, self.author.conversation)
         self.call.facts[branches.FILES] = mark

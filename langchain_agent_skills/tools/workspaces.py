@@ -21,6 +21,7 @@ from langchain_agent_skills.tools.context import CallContext
 from langchain_agent_skills.tools.visit import Visit, files_news, save, shared_files, visit, workspace_of
 from langchain_agent_skills.workspace import access, names
 from langchain_agent_skills.workspace.history import Author
+from langchain_agent_skills.workspace.links import LinkWatch
 from langchain_agent_skills.workspace.mirror import AROUND, CACHE, WORK
 from langchain_agent_skills.workspace.place import Place, key_of, local_root
 from langchain_agent_skills.workspace.storage import make_private_folder
@@ -88,6 +89,7 @@ class _Loan:
             self._home = Place(workspace.root, skill.name, tenant=workspace.tenant or opened.user, is_home=True)
         self._ids = {workspace.place: opened.history.id}
         self._before: dict[str, Status] = {}
+        self._applications_links: dict[str, str] = {}
 
     def begin(self) -> RunRequest:
         workspace, project = self._workspace, self._workspace.project
@@ -100,6 +102,7 @@ class _Loan:
         for folder in (home, tmp):
             make_private_folder(folder)
         self._before = self._look(None)
+        self._watch = LinkWatch(workspace.place, self._applications_links)
         return RunRequest(
             workspace=project or workspace.place.work,
             grant=self._grant,
@@ -120,6 +123,7 @@ class _Loan:
         except (OSError, SkillError) as error:  # the run's result must reach the model all the same
             self._opened.notes.append(words.not_saved(error, self._workspace.place.is_remote))
             return {}
+        self._watch.end()
         before, removed_links = self._before, self._opened.removed_links
         touched = sorted(name for name in after if not _is_same(after[name], before.get(name)))
         elsewhere = {name for name in touched if name.startswith(("~/", "/tmp/"))}
@@ -137,7 +141,8 @@ class _Loan:
         found: dict[str, Status] = {}
         for place, workspace_id in self._ids.items():
             with access.opened(place, self._workspace.max_bytes, workspace_id) as mirror:
-                scanned = mirror.scan()
+                scanned = mirror.scan(self._applications_links if author else None)
+                self._applications_links |= mirror.applications_links
                 self._opened.removed_links += mirror.removed_links
                 if author:
                     self._opened.notes += save(mirror, author, scanned)

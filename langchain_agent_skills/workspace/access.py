@@ -56,11 +56,15 @@ def opened(place: Place, max_bytes: int, workspace_id: str | None = None) -> Ite
         if current_id is None or workspace_id not in (None, current_id):
             raise WorkspaceDeletedError("The workspace was deleted meanwhile, with all its files.")
         with _file_lock(place):
-            _prepare_folders(place, current_id)
+            is_first_use = id_of_copy(place.machine) != current_id
+            _prepare_folders(place, current_id, is_first_use)
             if known.history is None or known.history.id != current_id:
                 known.history = History(place, current_id)
             known.history.catch_up()
-            yield Mirror(place, known.history, known.index, max_bytes)
+            mirror = Mirror(place, known.history, known.index, max_bytes)
+            if is_first_use:
+                mirror.scan(allowed_links={})  # format 1 let some outward links through
+            yield mirror
 
 
 def history_at_hand(place: Place, max_bytes: int) -> History | None:
@@ -128,9 +132,8 @@ def _file_lock(place: Place) -> contextlib.AbstractContextManager[object]:
     return FileLock(place.machine / "lock").acquire(poll_interval=0.005)
 
 
-def _prepare_folders(place: Place, workspace_id: str) -> None:
-    is_another_workspace = id_of_copy(place.machine) != workspace_id
-    if is_another_workspace:
+def _prepare_folders(place: Place, workspace_id: str, is_first_use: bool) -> None:
+    if is_first_use:
         if place.is_remote:  # a copy of one that has since been deleted
             remove_tree(place.work)
             remove_tree(place.machine / AROUND)

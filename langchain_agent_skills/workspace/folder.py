@@ -16,7 +16,6 @@ from langchain_agent_skills.skill import project as project_rules
 from langchain_agent_skills.workspace import access, names, roots
 from langchain_agent_skills.workspace.copying import contents_of, copy_into
 from langchain_agent_skills.workspace.history import Author
-from langchain_agent_skills.workspace.links import outward_links
 from langchain_agent_skills.workspace.mirror import WORK, Mirror
 from langchain_agent_skills.workspace.place import Place, read_identity
 from langchain_agent_skills.workspace.records import Records
@@ -185,9 +184,6 @@ class Workspace:
 
     def _scan(self, tree: Tree) -> dict[str, Status]:
         found = tree.scan() if tree.is_ours else tree.scan(project_rules.is_hidden)
-        if tree.root == self.place.work:
-            for link in outward_links(tree, found):
-                tree.remove(link)
         return {name: status for name, status in found.items() if not DRAFT.search(name)}
 
     def _candidates(self, name: str) -> list[tuple[Tree, str]]:

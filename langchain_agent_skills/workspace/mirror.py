@@ -13,7 +13,7 @@ from pathlib import PurePosixPath
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.workspace.history import Author, Changes, Entry, History
 from langchain_agent_skills.workspace.index import Index
-from langchain_agent_skills.workspace.links import outward_links
+from langchain_agent_skills.workspace.links import is_applications, outward_links
 from langchain_agent_skills.workspace.place import Place
 from langchain_agent_skills.workspace.tree import DRAFT, EMPTY_FOLDER, Status, Tree
 
@@ -37,6 +37,8 @@ class Mirror:
     index: Index
     max_bytes: int
     removed_links: list[str] = field(default_factory=list)
+    applications_links: dict[str, str] = field(default_factory=dict)
+    """The outward links that the application made itself, with their targets. They are not stored."""
     set_aside: dict[str, str] = field(default_factory=dict)
     """For each file that two wrote at once, the name that the other content got."""
     left_out: list[str] = field(default_factory=list)
@@ -50,14 +52,21 @@ class Mirror:
         self._uploaded: dict[str, str] = {}
         self.index.load(self._index_path)
 
-    def scan(self) -> dict[str, Status]:
-        """Return this machine's files, having removed outward links and the drafts of a worker that died."""
+    def scan(self, allowed_links: Mapping[str, str] | None = None) -> dict[str, Status]:
+        """Return this machine's files, having removed runs' outward links and the drafts of a worker that died.
+
+        With `allowed_links`, no other outward link stays.
+        """
         work = self._trees[WORK].scan()
-        # The application would otherwise read one of its own files in the belief that it is an output.
         for link in outward_links(self._trees[WORK], work):
-            self._trees[WORK].remove(link)
-            self.removed_links.append(link)
-            del work[link]
+            target = work.pop(link).target
+            is_allowed = allowed_links is None or allowed_links.get(link) == target
+            # One that was stored led inside then, and has been re-aimed since.
+            if is_allowed and f"{WORK}/{link}" not in self.index.entries and is_applications(self.place, link, target):
+                self.applications_links[link] = target
+            else:
+                self._trees[WORK].remove(link)
+                self.removed_links.append(link)
         found = {f"{WORK}/{name}": status for name, status in work.items()}
         found |= {f"{AROUND}/{name}": status for name, status in self._trees[AROUND].scan().items() if "/" in name}
         for draft in [name for name in found if DRAFT.search(name)]:

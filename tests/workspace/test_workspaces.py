@@ -31,7 +31,7 @@ def folder(tmp_path, in_tmp_path):
 
 @pytest.fixture
 def toolkit(folder):
-    return SkillToolkit(DirectorySource(folder).granted("kit", env={"KEY": "hunter2-secret"}), workspace_tools=True)
+    return SkillToolkit(folder, workspace_tools=True)
 
 
 def command(toolkit, line, **more):
@@ -80,7 +80,8 @@ def test_a_run_with_no_thread_has_a_workspace_of_its_own(toolkit, make_agent):
     assert answers(agent.ask(thread=None)) == ["(empty folder)"]
 
 
-def test_model_written_code_gets_the_skills_modules_but_not_its_secrets(toolkit):
+def test_model_written_code_gets_the_skills_modules_but_not_its_secrets(folder):
+    toolkit = SkillToolkit(DirectorySource(folder).granted("kit", env={"KEY": "hunter2-secret"}), workspace_tools=True)
     code = "import os\nfrom core.shapes import SIDES\nprint(SIDES, os.environ.get('KEY'))"
     use(toolkit, "write_workspace_file", path="src/mine.py", content=code)
     assert command(toolkit, "python src/mine.py", skill_name="kit").text == "4 None"
@@ -143,7 +144,7 @@ def test_uv_commands_start_what_is_already_there(toolkit, line):
 def test_the_model_is_told_about_packages(folder):
     toolkit = SkillToolkit(DirectorySource(folder).granted("kit", packages=["pypdf"]), workspace_tools=True)
     assert "do not install them: pypdf" in use(toolkit, "load_skill", skill_name="kit").text
-    assert "packages=[...]" in command(toolkit, "pip install --no-index nothing").text
+    assert 'packages=["nothing"]' in command(toolkit, "pip install --no-index nothing").text
 
 
 def test_parallel_edits_all_land(toolkit, make_agent):
