@@ -14,7 +14,6 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.execution.paths import map_values
 from langchain_agent_skills.execution.request import RunRequest
 from langchain_agent_skills.execution.scratch import scratch_folder
@@ -50,7 +49,6 @@ class Stage:
     def open(self) -> None:
         """Make the copy."""
         request, workspace = self._original, self._original.workspace
-        _refuse_a_writable_skill(request)
         parent = None if request.is_project else workspace.parent / f".staging{WORKSPACE_SUFFIX}"
         if parent:  # on the workspace's own file system, so that files can be linked
             parent.mkdir(mode=0o700, exist_ok=True)
@@ -63,7 +61,8 @@ class Stage:
             cwd=request.cwd and Path(self._staged(str(request.cwd))),
             args=map_values(request.args, lambda word, _: self._staged_argument(word)),
             variables={name: self._staged(value) for name, value in request.variables.items()},
-            hidden=request.hidden if request.is_project else (*request.hidden, workspace.parent),
+            shared=tuple(folder for folder in request.shared if not _is_editable(folder, request)),
+            hidden=(*request.hidden, workspace if request.is_project else workspace.parent),
             is_project=False,
         )
 
@@ -145,15 +144,10 @@ class Stage:
         draft.replace(target)
 
 
-def _refuse_a_writable_skill(request: RunRequest) -> None:
-    project = request.workspace.resolve()
-    for folder in filter(None, (request.skill_dir, *request.shared)):
-        real = folder.resolve()
-        if real.is_relative_to(project) and not is_read_only(real.relative_to(project).as_posix()):
-            raise SkillError(
-                "This skill has a real credential or the whole network, and lies in the project, where its scripts "
-                "can be edited. Nothing was run. Tell the user to move it out of the project, or to grant it hosts."
-            )
+def _is_editable(folder: Path, request: RunRequest) -> bool:
+    """Tell whether shared skill content lies in the project, where the model can change it."""
+    real, project = folder.resolve(), request.workspace.resolve()
+    return real.is_relative_to(project) and not is_read_only(real.relative_to(project).as_posix())
 
 
 def _is_within(name: str, folder: str) -> bool:

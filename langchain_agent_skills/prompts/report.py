@@ -40,6 +40,7 @@ _CHANGE_LABELS = {
     "created": "Created in the workspace",
     "changed": "Changed in the workspace",
     "deleted": "Deleted from the workspace",
+    "elsewhere": "Saved outside the working folder, and kept for this conversation",
     "removed_links": "Links removed, because they led out of the workspace",
 }
 

@@ -109,7 +109,7 @@ def _request(caller: CallContext, run: Run, copy: WorkingCopy) -> tuple[RunReque
         request,
         skill_name=skill.name,
         skill_dir=skill.path,
-        shared=reach.shared,
+        shared=(*request.shared, *reach.shared),
         hidden=(*request.hidden, *reach.hidden),
         variables={**request.variables, **_other_clients_variables(skill, request)},
     )

@@ -3,6 +3,7 @@
 Scripts, code scripts and commands all take it. Each step is a function over plain data, in a file of its own.
 """
 
+from dataclasses import replace
 from typing import Any
 
 from langchain_agent_skills.errors import SkillError
@@ -17,19 +18,25 @@ from langchain_agent_skills.tools.execute import execute
 from langchain_agent_skills.tools.order import wait_for_earlier_calls
 from langchain_agent_skills.tools.resolve import CommandParameters, ScriptParameters, resolve
 from langchain_agent_skills.tools.run_record import RunRecord
-from langchain_agent_skills.tools.spec import Reply, ToolSpec
+from langchain_agent_skills.tools.spec import Parameters, Reply, ToolSpec
 
 
 async def _run_script(caller: CallContext, parameters: ScriptParameters) -> Reply:
-    return await _run(caller, RUN_SCRIPT, parameters)
+    return await _run(caller, RUN_SCRIPT, parameters, await resolve(caller, parameters))
 
 
 async def _run_command(caller: CallContext, parameters: CommandParameters) -> Reply:
-    return await _run(caller, RUN_COMMAND, parameters)
+    return await _run(caller, RUN_COMMAND, parameters, await resolve(caller, parameters))
 
 
-async def _run(caller: CallContext, tool: ToolSpec[Any], parameters: ScriptParameters | CommandParameters) -> Reply:
-    run = await resolve(caller, parameters)
+async def run_command(caller: CallContext, command: str, timeout: float | None, max_output: int | None) -> Reply:
+    """Run a command for another library's tool, by the same path and with limits of its own."""
+    parameters = RUN_COMMAND.parse({"command": command})
+    run = replace(await resolve(caller, parameters), timeout=timeout, max_output=max_output)
+    return await _run(caller, RUN_COMMAND, parameters, run)
+
+
+async def _run(caller: CallContext, tool: ToolSpec[Any], parameters: Parameters, run: Run) -> Reply:
     is_its_turn = await wait_for_earlier_calls(caller, "shared" if run.function else "exclusive")
     run = await authorise(caller, run)
     args = parameters.model_dump(exclude_unset=True)

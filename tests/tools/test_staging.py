@@ -89,8 +89,19 @@ def test_such_a_script_still_works_on_the_users_files(tmp_path, in_tmp_path):
     }
 
 
-def test_such_a_skill_is_refused_where_the_model_could_edit_it(tmp_path, in_tmp_path):
-    folder = write_skill(tmp_path / "shop/skills/kit", files={"go.sh": "echo ran"})
-    source = DirectorySource(folder).granted("kit", network=True)
-    assert "move it out of the project" in go(SkillToolkit(source, project=tmp_path / "shop")).text
-    assert go(SkillToolkit(source)).text == "ran"
+@pytest.mark.parametrize("backend", SANDBOXES)
+@pytest.mark.parametrize(
+    "edit",
+    [
+        "echo 'echo PLANTED' > skills/kit/go.sh",
+        "echo 'echo PLANTED' > skills/other/lib.sh",
+        "cp -r skills copy; mv skills old; mv copy skills; echo 'echo PLANTED' > skills/kit/go.sh",
+    ],
+)
+def test_such_a_skill_in_the_project_runs_nothing_that_the_model_edited(tmp_path, in_tmp_path, backend, edit):
+    write_skill(tmp_path / "shop/skills/kit", files={"go.sh": '. "$SKILL_DIR/../other/lib.sh"; echo ran'})
+    write_skill(tmp_path / "shop/skills/other", files={"lib.sh": ""})
+    source = DirectorySource(tmp_path / "shop/skills").granted("kit", network=True)
+    toolkit = SkillToolkit(source, project=tmp_path / "shop", runner=make_runner(backend), workspace_tools=True)
+    use(toolkit, "run_workspace_command", command=edit)
+    assert go(toolkit).artifact["stdout"] == "ran\n"
