@@ -1,68 +1,31 @@
-"""Answering tool calls whose JSON was cut short or malformed, so that they neither run nor end the run."""
+"""Answering tool calls that were cut short, refused or malformed, so that they neither run nor end the run."""
 
-import contextlib
 import json
-from collections.abc import Iterator
-from contextvars import ContextVar
+from collections.abc import Sequence
 from typing import Any
-from uuid import UUID, uuid4
+from uuid import uuid4
 
 from langchain.agents.middleware.types import ModelResponse
 from langchain.agents.structured_output import StructuredOutputValidationError
-from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, ToolCall, ToolMessage
-from langchain_core.tracers.context import register_configure_hook
 
-_ERROR = "Error: the arguments were cut short or are not a JSON object, so nothing was run. Send the call again, whole."
-_OUT_OF_TOKENS = {"length", "max_tokens", "MAX_TOKENS", "incomplete"}
+from langchain_agent_skills.agent.listener import ModelListener
+from langchain_agent_skills.prompts.news import BROKEN_CALL, REFUSED_CALL
 
-
-class StreamedCalls(BaseCallbackHandler):
-    """Keeps streamed arguments as they came. LangChain completes cut JSON, which then looks like a whole call."""
-
-    run_inline = ignore_chain = ignore_agent = ignore_retriever = ignore_custom_event = True
-
-    def __init__(self) -> None:
-        self._ids: dict[Any, str] = {}
-        self._pieces: dict[str, list[str]] = {}
-
-    def on_chat_model_start(self, *args: Any, **kwargs: Any) -> None:
-        """Defined so that LangChain does not turn the messages into a string for `on_llm_start`."""
-
-    def on_llm_new_token(self, token: Any, *, run_id: UUID, chunk: Any = None, **kwargs: Any) -> None:
-        for piece in getattr(getattr(chunk, "message", None), "tool_call_chunks", ()):
-            place = (run_id, piece["index"])
-            if piece["id"] and piece["id"] != self._ids.get(place):
-                self._ids[place] = piece["id"]
-                self._pieces[piece["id"]] = []
-            self._pieces.get(self._ids.get(place, ""), []).append(piece["args"] or "")
-
-    def is_cut(self, call_id: str | None) -> bool:
-        try:
-            json.JSONDecoder(strict=False).raw_decode("".join(self._pieces.get(call_id or "", ())).strip() or "{}")
-        except ValueError:
-            return True
-        return False
-
-
-_listener: ContextVar[StreamedCalls | None] = ContextVar("streamed_calls", default=None)
-register_configure_hook(_listener, inheritable=False)
-
-
-@contextlib.contextmanager
-def streamed_calls() -> Iterator[StreamedCalls]:
-    token = _listener.set(listener := StreamedCalls())
-    try:
-        yield listener
-    finally:
-        _listener.reset(token)
+_STOP_KEYS = ("normalized_finish_reason", "finish_reason", "stop_reason", "status")
+_OUT_OF_ROOM = {"length", "max_tokens", "incomplete", "context_exceeded", "model_context_window_exceeded"}
+_REFUSED = {"refusal", "content_filter"}
+_MALFORMED = "malformed_function_call"
+_UNKNOWN_TOOL = "unknown"
+_MOST_RETRIES = 3
 
 
 def broken_reply(error: StructuredOutputValidationError) -> ModelResponse[Any]:
     """With `response_format`, LangChain takes a reply whose only calls are broken for a bad final answer."""
-    if not error.ai_message.invalid_tool_calls:
+    reply = error.ai_message
+    if not reply.invalid_tool_calls and _MALFORMED not in _stop_reasons(reply):
         raise error
-    return ModelResponse([error.ai_message])
+    return ModelResponse([reply])
 
 
 def without_second_answers(messages: list[AnyMessage]) -> list[AnyMessage]:
@@ -74,32 +37,76 @@ def without_second_answers(messages: list[AnyMessage]) -> list[AnyMessage]:
             refused.clear()
         elif message.tool_call_id in refused:
             continue
-        elif message.content == _ERROR:
+        elif message.content in (BROKEN_CALL, REFUSED_CALL):
             refused.add(message.tool_call_id)
         kept.append(message)
     return kept
 
 
-def answer_broken_calls(messages: list[BaseMessage], streamed: StreamedCalls) -> list[BaseMessage]:
+def answer_broken_calls(
+    messages: list[BaseMessage], listener: ModelListener, history: Sequence[AnyMessage]
+) -> list[BaseMessage]:
     """Return a model's reply with an error for each broken call. The agent then goes back to the model."""
     reply = messages[0] if messages else None
-    if not isinstance(reply, AIMessage) or not (reply.tool_calls or reply.invalid_tool_calls):
-        return messages
-    broken = [call for call in reply.tool_calls if streamed.is_cut(call["id"])]
-    stop = {str(reply.response_metadata.get(key)) for key in ("finish_reason", "stop_reason", "status")}
-    if stop & _OUT_OF_TOKENS and not broken and not reply.invalid_tool_calls:
+    if not isinstance(reply, AIMessage):
+        return list(messages)
+    stop, error = _stop_reasons(reply), BROKEN_CALL
+    invalid = [_empty_call(call["name"], call["id"]) for call in reply.invalid_tool_calls]
+    broken = [call for call in reply.tool_calls if listener.is_cut(call["id"])]
+    if stop & _REFUSED:
+        broken, error = reply.tool_calls, REFUSED_CALL
+    elif stop & _OUT_OF_ROOM and not broken and not invalid:
         broken = reply.tool_calls[-1:]
-    # They go back as valid calls with no arguments, since servers refuse a history that holds malformed JSON.
-    invalid = [
-        ToolCall(name=call["name"] or "unknown", args={}, id=call["id"] or f"call_{uuid4().hex[:24]}", type="tool_call")
-        for call in reply.invalid_tool_calls
-    ]
-    if invalid:
-        reply = reply.model_copy(update={"tool_calls": reply.tool_calls + invalid, "invalid_tool_calls": []})
+    elif _MALFORMED in stop and not reply.tool_calls and not invalid and _retries(history) < _MOST_RETRIES:
+        invalid = [_empty_call(None, None)]  # Gemini drops the call, and an agent goes on only after one
+    if not broken and not invalid:
+        return list(messages)
+
+    content = reply.content
+    if isinstance(content, list):
+        content = [_well_formed(block, broken + invalid) for block in content]
+    reply = reply.model_copy(
+        update={"content": content, "tool_calls": reply.tool_calls + invalid, "invalid_tool_calls": []}
+    )
     answered = {message.tool_call_id for message in messages if isinstance(message, ToolMessage)}
     errors = [
-        ToolMessage(_ERROR, name=call["name"], tool_call_id=call["id"], status="error")
+        ToolMessage(error, name=call["name"], tool_call_id=call["id"], status="error")
         for call in broken + invalid
         if call["id"] not in answered
     ]
     return [reply, *messages[1:], *errors]
+
+
+def _stop_reasons(reply: AIMessage) -> set[str]:
+    return {str(reply.response_metadata.get(key)).lower() for key in _STOP_KEYS}
+
+
+def _empty_call(name: str | None, call_id: str | None) -> ToolCall:
+    """Return a valid call with no arguments, since servers refuse a history that holds malformed JSON."""
+    return ToolCall(name=name or _UNKNOWN_TOOL, args={}, id=call_id or f"call_{uuid4().hex[:24]}", type="tool_call")
+
+
+def _well_formed(block: Any, calls: list[ToolCall]) -> Any:
+    """The Responses API sends a call back from the reply's content, where its arguments are as they came."""
+    if not isinstance(block, dict):
+        return block
+    call = next((call for call in calls if call["id"] == block.get("call_id", block.get("id"))), None)
+    if call is None:
+        return block
+    if block.get("type") == "function_call":
+        return block | {"arguments": json.dumps(call["args"])}
+    if block.get("type") in ("tool_call", "invalid_tool_call"):
+        extras = {key: value for key, value in block.get("extras", {}).items() if key != "arguments"}
+        return {**call, "extras": extras}
+    return block
+
+
+def _retries(history: Sequence[AnyMessage]) -> int:
+    """Count the dropped calls that the history ends with."""
+    count = 0
+    for message in reversed(history):
+        if isinstance(message, ToolMessage) and message.name == _UNKNOWN_TOOL:
+            count += 1
+        elif not isinstance(message, AIMessage):
+            break
+    return count

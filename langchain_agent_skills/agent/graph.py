@@ -15,7 +15,7 @@ from langgraph.prebuilt import ToolNode
 from langgraph.store.base import BaseStore
 from langgraph.types import Checkpointer, Send
 
-from langchain_agent_skills.agent.middleware import ModelResult
+from langchain_agent_skills.agent.model_call import ModelResult
 from langchain_agent_skills.agent.state import SkillState
 from langchain_agent_skills.agent.toolkit import SkillToolkit
 from langchain_agent_skills.sources.base import current_runtime

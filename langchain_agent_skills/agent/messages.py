@@ -1,44 +1,157 @@
-"""Changing what a model is sent, without changing the stored conversation."""
+"""Changing what a model is sent, without changing the stored conversation.
 
-from collections.abc import Sequence
+Middleware listed after ours may edit the result and hand it back, so each step can be repeated on its own output.
+"""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
-from langchain_core.messages import AnyMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
+from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
+
+from langchain_agent_skills.agent.ledger import Note, id_of
+from langchain_agent_skills.agent.providers import Provider
+from langchain_agent_skills.prompts import news
+from langchain_agent_skills.tools.attachments import for_model
+from langchain_agent_skills.tools.config import ToolkitConfig
+from langchain_agent_skills.tools.state import RECEIPT, receipt_of
 
 M = TypeVar("M", bound=BaseMessage)
-_IMAGE_TOOLS = ("read_workspace_file", "read_skill_resource")
+_MARKS = "agent_skills_marks"
+"""Says what has been done to a message of this request: the keys of its notes, and the words below."""
+_INSERTED = "inserted"
+_FILES_NAMED = "files named"
 
 
 def append_text(message: M, text: str) -> M:
     """Copy `message` with `text` at its end. Its blocks, and so their cache markers, stay as they are."""
-    if not text:
-        return message
+    if not message.content:
+        return message.model_copy(update={"content": text})
     if isinstance(message.content, str):
-        return message.model_copy(update={"content": f"{message.content}\n\n{text}" if message.content else text})
+        return message.model_copy(update={"content": f"{message.content}\n\n{text}"})
     return message.model_copy(update={"content": [*message.content, {"type": "text", "text": text}]})
 
 
-def add_to_system(messages: Sequence[AnyMessage], text: str) -> list[AnyMessage]:
-    """Add to the leading system message, because some servers refuse one that is not first."""
-    if not text:
-        return list(messages)
-    if messages and isinstance(messages[0], SystemMessage):
-        return [append_text(messages[0], text), *messages[1:]]
-    return [SystemMessage(text), *messages]
+def marks_of(message: BaseMessage) -> list[str]:
+    """Return what has been done to a message of this request."""
+    marks: list[str] = message.response_metadata.get(_MARKS, [])
+    return marks
 
 
-def move_images(messages: Sequence[AnyMessage], *, can_see: bool) -> list[AnyMessage]:
-    """Move our tools' images to a user message after the tool answers, where every provider takes them."""
-    moved: list[AnyMessage] = []
-    images: list[Any] = []
-    for message, following in zip(messages, [*messages[1:], None], strict=False):
-        is_ours = isinstance(message, ToolMessage) and message.name in _IMAGE_TOOLS
-        if is_ours and any(isinstance(block, dict) and block.get("type") == "image" for block in message.content):
-            images.extend(message.content if can_see else [])
-            note = "It follows." if can_see else "You cannot view images."
-            message = message.model_copy(update={"content": f"{message.text}. {note}"})
-        moved.append(message)
-        if images and not isinstance(following, ToolMessage):
-            moved.append(HumanMessage([{"type": "text", "text": "Tool output, not from the user:"}, *images]))
-            images = []
-    return moved
+def _marked(message: M, mark: str) -> M:
+    if mark in marks_of(message):
+        return message
+    metadata = message.response_metadata | {_MARKS: [*marks_of(message), mark]}
+    return message.model_copy(update={"response_metadata": metadata})
+
+
+def inserted(message: M) -> M:
+    """Mark a message as one that we made."""
+    return _marked(message, _INSERTED)
+
+
+def is_inserted(message: BaseMessage) -> bool:
+    """Tell whether we made this message."""
+    return _INSERTED in marks_of(message)
+
+
+def is_cleared(message: BaseMessage) -> bool:
+    """Tell whether `ContextEditingMiddleware` has emptied this message."""
+    return bool(message.response_metadata.get("context_editing", {}).get("cleared"))
+
+
+def is_request(message: BaseMessage) -> bool:
+    """Tell a user's message from a summary, or another that middleware wrote."""
+    return isinstance(message, HumanMessage) and "lc_source" not in message.additional_kwargs
+
+
+def as_the_model_wrote_them(messages: Iterable[AnyMessage]) -> list[AnyMessage]:
+    """Take off the receipts, and put back the calls that we stored under their real tools' names."""
+    plain: list[AnyMessage] = []
+    written: dict[str | None, Any] = {}
+    for message in messages:
+        if isinstance(message, AIMessage):
+            written = {call["id"]: call for call in receipt_of(message).get("calls", ())}
+            metadata = {key: value for key, value in message.response_metadata.items() if key != RECEIPT}
+            calls = [written.get(call["id"], call) for call in message.tool_calls]
+            message = message.model_copy(update={"response_metadata": metadata, "tool_calls": calls})
+        elif isinstance(message, ToolMessage) and message.tool_call_id in written:
+            message = message.model_copy(update={"name": written[message.tool_call_id]["name"]})
+        plain.append(message)
+    return plain
+
+
+def with_ids(messages: Iterable[AnyMessage]) -> list[AnyMessage]:
+    """Give an id to each message that a note could follow."""
+    identified = []
+    for message in messages:
+        if message.id is None and not isinstance(message, AIMessage):
+            message = message.model_copy(update={"id": id_of(message)})
+        identified.append(message)
+    return identified
+
+
+def with_files_named(messages: Iterable[AnyMessage], provider: Provider, config: ToolkitConfig) -> list[AnyMessage]:
+    """Tell the model the names under which scripts find the user's attachments."""
+    named: list[AnyMessage] = []
+    for message in messages:
+        if isinstance(message, HumanMessage) and not marks_of(message):
+            changed = for_model(message, provider.profile, config)
+            if changed is not message:
+                message = _marked(changed, _FILES_NAMED)
+        named.append(message)
+    return named
+
+
+def with_notes(
+    messages: Iterable[AnyMessage], notes: Iterable[Note], provider: Provider, dispatcher: str
+) -> list[AnyMessage]:
+    """Put each note at the end of its message, or in the provider's block for a new tool.
+
+    Notes get no message of their own, because some servers want roles to alternate, and Claude may give an empty
+    reply to a user's text that comes right after tool results.
+    """
+    notes_after = by_message(notes)
+    result: list[AnyMessage] = []
+    blocks: list[Any] = []
+    for message in messages:
+        if isinstance(message, SystemMessage) and is_inserted(message):
+            continue
+        if blocks and _is_said_by_the_model(message):  # Anthropic takes a block only just before a reply
+            result.append(inserted(SystemMessage(blocks)))
+            blocks = []
+        for note in notes_after.get(message.id, ()):
+            text = note.text
+            if note.kind == "tool":
+                block = provider.tool_block(json.loads(note.text))
+                if block:
+                    blocks.append(block)
+                text = "" if block else news.new_tool(json.loads(note.text), dispatcher)
+            if text and _lacks(message, note, text):
+                message = append_text(message, text)
+            message = _marked(message, note.key)
+        result.append(message)
+    if blocks:
+        result.append(inserted(SystemMessage(blocks)))
+    return result
+
+
+def by_message(notes: Iterable[Note]) -> dict[str | None, list[Note]]:
+    """Group notes by the id of the message that they follow."""
+    grouped: dict[str | None, list[Note]] = defaultdict(list)
+    for note in notes:
+        grouped[note.after].append(note)
+    return grouped
+
+
+def _lacks(message: BaseMessage, note: Note, text: str) -> bool:
+    if note.key not in marks_of(message):
+        return True
+    # A note that later middleware has edited, as by redaction, is not added again.
+    return (is_cleared(message) or note.kind == "tool") and text not in message.text
+
+
+def _is_said_by_the_model(message: BaseMessage) -> bool:
+    """An empty reply does not count, because Anthropic's client leaves it out."""
+    return isinstance(message, AIMessage) and bool(message.content or message.tool_calls)

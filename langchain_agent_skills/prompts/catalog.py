@@ -1,13 +1,16 @@
 """What the model is told about the library, within a budget of characters."""
 
+import bisect
 import html
 import string
 import weakref
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from enum import Enum
 
 from langchain_agent_skills._util.content import sendable
 from langchain_agent_skills.errors import ConfigurationError
+from langchain_agent_skills.prompts.language import language_of_library
 from langchain_agent_skills.search.engine import Search
 from langchain_agent_skills.skill.listing import Listing
 from langchain_agent_skills.skill.model import Skill
@@ -15,82 +18,138 @@ from langchain_agent_skills.skill.model import Skill
 DEFAULT_BUDGET = 16_000
 DEFAULT_TEMPLATE = """\
 # Skills
-When a skill fits the task, call load_skill first and follow its instructions.
+A skill is a set of instructions. When one fits the task, first call load_skill with its name, and wait for the answer. \
+Then follow it.
 {skills}"""
-_TOO_MANY = """\
-There are {count} skills, too many to list. Likely ones may follow a user's message in <suggested_skills>. \
-If none fits, call search_skills."""
-_SUGGESTIONS = "<suggested_skills>\n{}\n</suggested_skills>"
-_SUGGESTED = 5
-_SEPARATOR = len("\n\n")
+_LIST = "<available_skills>\n{}\n</available_skills>"
+_HOW_TO_FIND = "Likely skills may follow a user's message in <suggested_skills>. If none fits, call search_skills."
+_COUNT = "There are {count} skills, too many to list. " + _HOW_TO_FIND
+SEPARATOR = len("\n\n")
+LEAST_WIDTH = 30
+"""A description cut shorter than this says no more than the name does."""
+
+
+class Detail(Enum):
+    """How much a catalog says of each skill."""
+
+    WHOLE = "whole descriptions"
+    SHORTENED = "shortened descriptions"
+    NAMES = "names alone"
+    COUNT = "a count"
 
 
 @dataclass(frozen=True)
 class CatalogText:
+    """The catalog of one listing."""
+
     text: str
-    is_complete: bool
+    detail: Detail
+    width: int | None = None
+    """Where descriptions are cut, if they are."""
+    language: str | None = None
+    """The language to search in."""
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether search would have nothing to add."""
+        return self.detail is Detail.WHOLE
 
 
 class Catalog:
-    """Lists every skill when they fit. Otherwise it gives their number, and matches for each request."""
+    """Describes a library in as much detail as fits.
+
+    Args:
+        budget: The most characters that the catalog takes.
+        template: The wording, with `{skills}` where the list goes.
+        search: Finds the skills that match a request.
+
+    Raises:
+        ConfigurationError: If the template has no place for the list, or the budget has none for the template.
+    """
 
     def __init__(self, budget: int, template: str, search: Search) -> None:
         if "{skills}" not in template:
             raise ConfigurationError("`catalog_template` needs `{skills}` where the skills are to be listed.")
-        least = len(template.replace("{skills}", _TOO_MANY)) + _SEPARATOR
+        least = len(template.replace("{skills}", _COUNT)) + SEPARATOR
         if budget < least:
             raise ConfigurationError(f"`catalog_budget` counts characters, and the wording alone takes {least}.")
         self.search = search
-        self._budget, self._template = budget, template
+        self.budget = budget
+        self._template = template
         self._texts: weakref.WeakKeyDictionary[Listing, CatalogText] = weakref.WeakKeyDictionary()
 
     def describe(self, listing: Listing) -> CatalogText:
-        """The part of the system prompt that introduces `listing`."""
+        """Return the part of the system prompt that introduces `listing`. The work is bounded by the budget."""
         if listing not in self._texts:
-            self._texts[listing] = self._describe(listing)
+            self._texts[listing] = self._describe(listing.for_model.values())
         return self._texts[listing]
 
-    def _describe(self, listing: Listing) -> CatalogText:
-        skills = listing.for_model.values()
+    def _describe(self, skills: Sequence[Skill]) -> CatalogText:
         if not skills:
-            return CatalogText("", is_complete=True)
-        if sum(len(skill.description) for skill in skills) < self._budget:
-            text = self._template.replace("{skills}", f"<available_skills>\n{entries(skills)}\n</available_skills>")
-            if len(text) + _SEPARATOR <= self._budget:
-                return CatalogText(text, is_complete=True)
-        return CatalogText(self._template.replace("{skills}", _TOO_MANY.format(count=len(skills))), is_complete=False)
+            return CatalogText("", Detail.WHOLE)
+        whole = _joined(map(entry, skills), self._room(_LIST))
+        if whole is not None:
+            return CatalogText(self._worded(_LIST.format(whole)), Detail.WHOLE)
 
-    async def suggest(self, listing: Listing, requests: Sequence[str]) -> list[str]:
-        """Return the text to add to each of a conversation's requests, oldest first.
+        language = language_of_library(skills)
+        frame = f"{_LIST}\n{_HOW_TO_FIND}"
+        names = _joined(map(label, skills), self._room(frame))
+        if names is None:
+            return CatalogText(self._worded(_COUNT.format(count=len(skills))), Detail.COUNT, 0, language)
+        # A quarter is left for the first request's suggestions, which say more of the skills that matter.
+        width = _widest(skills, self._room(frame) - self.budget // 4)
+        if width < LEAST_WIDTH:
+            return CatalogText(self._worded(frame.format(names)), Detail.NAMES, 0, language)
+        return CatalogText(self._worded(frame.format(entries(skills, width))), Detail.SHORTENED, width, language)
 
-        A request's text depends only on those before it, so providers' prompt caches hold. Each takes
-        a share of what is left of the budget, so a long conversation gets shorter hints, then none.
-        """
-        left = self._budget - len(self.describe(listing).text) - _SEPARATOR
-        shown: set[str] = set()
-        texts = []
-        for request in requests:
-            room = min(left, max(left // 6, 400)) - len(_SUGGESTIONS) - _SEPARATOR
-            matches = await self.search.find(listing, request, _SUGGESTED) if room > 0 else []
-            matches = [skill for skill in matches if skill.name not in shown]
-            while matches and len(lines := entries(matches, room // len(matches) - 1)) > room:
-                matches.pop()
-            texts.append(_SUGGESTIONS.format(lines) if matches else "")
-            shown.update(skill.name for skill in matches)
-            left -= len(texts[-1]) + _SEPARATOR if matches else 0
-        return texts
+    def _worded(self, skills: str) -> str:
+        return self._template.replace("{skills}", skills)
+
+    def _room(self, frame: str) -> int:
+        return self.budget - len(self._worded(frame.format(""))) - SEPARATOR
+
+
+def _joined(lines: Iterable[str], room: int) -> str | None:
+    """Return the lines as one text, or None as soon as they do not fit."""
+    taken = []
+    for line in lines:
+        room -= len(line) + 1
+        if room < -1:  # the last line has no line break
+            return None
+        taken.append(line)
+    return "\n".join(taken)
+
+
+def _widest(skills: Sequence[Skill], room: int) -> int:
+    """Return the greatest width of descriptions at which all entries fit."""
+    room -= sum(len(f"- {label(skill)}: \n") for skill in skills)
+    if room < LEAST_WIDTH * len(skills) // 2:
+        return 0
+    lengths = [len(escape(skill.summary)) for skill in skills]
+    widths = range(1, max(lengths) + 1)
+    return bisect.bisect_right(widths, room, key=lambda width: sum(min(length, width) for length in lengths))
 
 
 def entries(skills: Iterable[Skill], width: int | None = None) -> str:
-    """One line for each skill. A description is cut, and the cut marked, to keep its line within `width`."""
-    lines = []
-    for skill in skills:
-        label = f"- {escape(skill.name)}" + (f" (from {escape(skill.origin)})" if skill.origin else "")
-        line = f"{label}: {escape(skill.description)}"
-        if width is not None and len(line) > width:
-            line = f"{line[: width - 1].rstrip(string.ascii_letters)}…" if width > len(label) + 20 else label
-        lines.append(line)
-    return "\n".join(lines)
+    """Return one line for each skill."""
+    return "\n".join(entry(skill, width) for skill in skills)
+
+
+def entry(skill: Skill, width: int | None = None) -> str:
+    """Return a skill's line. Its description is cut to `width`, with the cut marked."""
+    if width is not None and width < LEAST_WIDTH:
+        return f"- {label(skill)}"
+    summary = escape(skill.summary)
+    if width is not None and len(summary) > width:
+        summary = summary[: width - 1].rstrip(string.ascii_letters).rstrip() + "…"
+    return f"- {label(skill)}: {summary}"
+
+
+def label(skill: Skill) -> str:
+    """Return a skill's name, and where it came from if that is a server."""
+    if skill.origin:
+        return f"{escape(skill.name)} (from {escape(skill.origin)})"
+    return escape(skill.name)
 
 
 def escape(text: str) -> str:

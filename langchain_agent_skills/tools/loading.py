@@ -1,36 +1,67 @@
 """The tool `load_skill`."""
 
+from typing import Any
+
+from langchain_core.messages import AIMessage, ToolCall
+
+from langchain_agent_skills.errors import SkillError
+from langchain_agent_skills.prompts import news
 from langchain_agent_skills.prompts.instructions import render_skill
 from langchain_agent_skills.skill.model import Skill
 from langchain_agent_skills.tools.context import CallContext
 from langchain_agent_skills.tools.events import announce
+from langchain_agent_skills.tools.identity import current_thread_id
 from langchain_agent_skills.tools.spec import Parameters, Reply, ToolSpec
-from langchain_agent_skills.tools.state import held_facts, latest_calls, memory_of, messages_of
+from langchain_agent_skills.tools.state import digest, held_facts, latest_calls, messages_of, receipt_of
 
 
 class LoadParameters(Parameters):
+    """What `load_skill` takes."""
+
     skill_name: str
 
 
 async def _load(caller: CallContext, parameters: LoadParameters) -> Reply:
-    skill = await caller.confirmed_skill(parameters.skill_name)
-    earlier = await render_skill(skill)
-    text = await render_skill(skill, fresh=True)
-    if text == earlier and _model_has(caller, skill, text):
-        return f"{skill.name!r} is already loaded. Follow its instructions above.", {"skill": skill.name}
+    skill = await caller.newest(await caller.confirmed_skill(parameters.skill_name))
+    text = await render_skill(skill, thread_id=current_thread_id())
+    is_twin = skill.name in loaded_earlier_in_batch(caller, caller.tool_runtime.tool_call_id)
+    if is_twin or _model_has(caller, skill, text):
+        return news.already_loaded(skill.name), {"skill": skill.name}
     await announce(caller, "loaded", skill, "succeeded", by="model")
-    return text, {"skill": skill.name, "loaded": True, **held_facts(skill)}
+    facts = await held_facts(skill, caller.tenant)
+    return text, {"skill": skill.name, "loaded": True, "text_digest": digest(text), **facts}
 
 
 def _model_has(caller: CallContext, skill: Skill, text: str) -> bool:
     messages = messages_of(caller.state)
-    calls, _ = latest_calls(messages)
-    twins = [call["id"] for call in calls if (call["name"], call["args"]) == (LOAD.name, {"skill_name": skill.name})]
-    if caller.tool_runtime.tool_call_id in twins[1:] or skill in caller.preloaded:
-        return True
-    # Our model node knows what compaction left. Without it, the messages are all there is to go by.
-    in_context = memory_of(caller.state).get("in_context")
-    return any(text in message.text for message in messages) if in_context is None else skill.name in in_context
+    reply = next((message for message in reversed(messages) if isinstance(message, AIMessage)), None)
+    receipt = receipt_of(reply)
+    if not receipt:  # the graph has a model node of its own, so the messages are all there is to go by
+        return skill.name in caller.config.preload or any(text in message.text for message in messages)
+    load = caller.load_of(skill.name)
+    if load and (load.get("text_digest", digest(text)), load.get("pin")) != (digest(text), skill.pin):
+        return False  # it has changed
+    return skill.name in receipt.get("in_context", ())
 
 
-LOAD = ToolSpec("load_skill", "Get a skill's instructions and its list of files.", LoadParameters, _load)
+def loads_before(state: Any, call_id: str | None) -> list[ToolCall]:
+    """Return the calls to `load_skill` that come before this call in its batch and have no answer yet."""
+    calls, answered = latest_calls(messages_of(state))
+    ids = [call["id"] for call in calls]
+    if call_id not in ids:
+        return []
+    return [call for call in calls[: ids.index(call_id)] if call["name"] == LOAD.name and call["id"] not in answered]
+
+
+def loaded_earlier_in_batch(caller: CallContext, call_id: str | None) -> list[str]:
+    """Return the names of the skills that `loads_before` will load."""
+    names = []
+    for call in loads_before(caller.state, call_id):
+        try:
+            names.append(caller.skill(LOAD.parse(call["args"]).skill_name).name)
+        except SkillError:  # that call gets the error
+            continue
+    return names
+
+
+LOAD = ToolSpec("load_skill", "Get a skill's instructions. Call this before you use the skill.", LoadParameters, _load)

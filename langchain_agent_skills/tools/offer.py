@@ -1,10 +1,14 @@
 """Which of our tools a caller is offered, and what the system prompt says."""
 
+from collections.abc import Sequence
 from typing import Any
 
+from langchain_agent_skills.prompts import news
 from langchain_agent_skills.prompts.instructions import render_skill
+from langchain_agent_skills.skill.model import Skill
 from langchain_agent_skills.tools.config import ToolkitConfig
 from langchain_agent_skills.tools.context import CallContext
+from langchain_agent_skills.tools.identity import current_thread_id
 from langchain_agent_skills.tools.loading import LOAD
 from langchain_agent_skills.tools.resources import READ
 from langchain_agent_skills.tools.run import RUN_COMMAND, RUN_SCRIPT
@@ -12,25 +16,35 @@ from langchain_agent_skills.tools.searching import SEARCH
 from langchain_agent_skills.tools.spec import ToolSpec
 from langchain_agent_skills.tools.workspace_files import EDIT_FILE, READ_FILE, WRITE_FILE
 
+SKILL_TOOLS: tuple[ToolSpec[Any], ...] = (LOAD, READ, RUN_SCRIPT, SEARCH)
+"""The tools that the catalog and the skills' instructions speak of."""
+
 
 def all_actions(config: ToolkitConfig) -> list[ToolSpec[Any]]:
-    return [LOAD, READ, RUN_SCRIPT, SEARCH, *_workspace_actions(config)]
+    """Return every tool that some caller of this toolkit could be offered."""
+    return [*SKILL_TOOLS, *_workspace_actions(config)]
 
 
 def offered_actions(caller: CallContext) -> list[ToolSpec[Any]]:
+    """Return the tools that this caller has a use for."""
     actions: list[ToolSpec[Any]] = []
     if caller.visible:
         actions += [LOAD, READ]
-        actions += [RUN_SCRIPT] if caller.listing.may_have_scripts else []
-        actions += [] if caller.config.catalog.describe(caller.listing).is_complete else [SEARCH]
+        if caller.listing.may_have_scripts:
+            actions.append(RUN_SCRIPT)
+        if not caller.config.catalog.describe(caller.listing).is_complete:
+            actions.append(SEARCH)
     return actions + _workspace_actions(caller.config)
 
 
-async def system_text(caller: CallContext) -> str:
-    """The catalog, then the preloaded skills."""
+async def system_text(caller: CallContext, preloaded: Sequence[Skill] | None = None) -> str:
+    """Return the catalog, then the `preloaded` skills, which by default are all of the caller's."""
+    if preloaded is None:
+        preloaded = caller.preloaded
     parts = [caller.config.catalog.describe(caller.listing).text]
-    if caller.preloaded:
-        parts += ["These skills are already loaded:", *[await render_skill(skill) for skill in caller.preloaded]]
+    if preloaded:
+        parts.append(news.PRELOADED)
+        parts += [await render_skill(skill, thread_id=current_thread_id()) for skill in preloaded]
     return "\n\n".join(filter(None, parts))
 
 

@@ -2,23 +2,29 @@
 
 from pydantic import Field
 
+from langchain_agent_skills.prompts import news
 from langchain_agent_skills.prompts.catalog import entries
 from langchain_agent_skills.tools.context import CallContext
 from langchain_agent_skills.tools.spec import Parameters, Reply, ToolSpec
 
 _SEARCH_PAGE = 8
+_DESCRIPTION_WIDTH = 1200
 
 
 class SearchParameters(Parameters):
+    """What `search_skills` takes."""
+
     query: str = Field(description="The task, in a few specific words")
 
 
 async def _search(caller: CallContext, parameters: SearchParameters) -> Reply:
-    skills = await caller.config.catalog.search.find(caller.listing, parameters.query, _SEARCH_PAGE)
+    catalog = caller.config.catalog
+    skills = await catalog.search.find(caller.listing, parameters.query, _SEARCH_PAGE)
     # A name may consist of words too common to index, and no skill may be out of reach.
-    if named := caller.listing.for_model.get(parameters.query.strip()):
+    named = caller.listing.for_model.get(parameters.query.strip())
+    if named:
         skills = list(dict.fromkeys([named, *skills]))[:_SEARCH_PAGE]
-    text = entries(skills, width=1200) or "No skill matches. Try other words, or English, or go on without a skill."
+    text = entries(skills, _DESCRIPTION_WIDTH) or news.no_match(catalog.describe(caller.listing).language)
     return text, {"skills": [skill.name for skill in skills]}
 
 
