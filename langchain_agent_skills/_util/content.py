@@ -4,13 +4,18 @@ import base64
 import io
 import re
 from collections.abc import Iterable
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from langchain_agent_skills.errors import SkillError
+
+if TYPE_CHECKING:
+    from PIL.Image import Image as Picture
 
 PAGE_CHARACTERS = 30_000
 MAX_FILE_BYTES = 50_000_000
 _MAX_IMAGE_SIDE = 1568
+_MAX_IMAGE_BYTES = 200_000
+"""Every later request sends the image again."""
 _MAX_IMAGE_PIXELS = 80_000_000
 _IMAGE_FORMATS = {
     "image/png": "PNG",
@@ -24,6 +29,7 @@ Content = str | list[dict[str, Any]]
 
 
 def read_bounded(file: BinaryIO, name: str) -> bytes:
+    """Return a file's bytes, or raise a `SkillError` if it is too large to show."""
     size = file.seek(0, io.SEEK_END)
     if size > MAX_FILE_BYTES:
         raise SkillError(f"{name} has {size:,} bytes, over the limit of {MAX_FILE_BYTES:,}. Process it with a script.")
@@ -74,25 +80,46 @@ def _image(data: bytes, name: str, image_format: str) -> Content:
                 raise ValueError(f"it has over {_MAX_IMAGE_PIXELS:,} pixels")
             frames = getattr(opened, "n_frames", 1)
             image = ImageOps.exif_transpose(opened)
-            image = (image.point(lambda value: value / 257) if image.mode == "I;16" else image).convert("RGBA")
+            if image.mode == "I;16":
+                image = image.point(lambda value: value / 257)
+            image = image.convert("RGBA")
     except Exception as error:  # Pillow's decoders raise almost anything for a damaged file
         raise SkillError(f"{name} cannot be shown as an image: {error}") from None
     image.thumbnail((_MAX_IMAGE_SIDE, _MAX_IMAGE_SIDE))
-    kind, encoded = "png", io.BytesIO()
-    image.save(encoded, kind)
-    if encoded.tell() > 1_000_000:
-        kind, encoded = "jpeg", io.BytesIO()
-        image.convert("RGB").save(encoded, kind, quality=85)
-    caption = f"{name}: an image of {width} x {height} pixels" + (f", first of {frames} frames" if frames > 1 else "")
+    # Providers show transparency as black, on which black ink cannot be seen.
+    on_white = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
+    media_type, encoded = _compressed(on_white)
+    caption = f"{name}: an image of {width} x {height} pixels"
+    if frames > 1:
+        caption += f", first of {frames} frames"
     return [
         {"type": "text", "text": caption},
-        {"type": "image", "base64": base64.b64encode(encoded.getvalue()).decode(), "mime_type": f"image/{kind}"},
+        {"type": "image", "base64": base64.b64encode(encoded).decode(), "mime_type": media_type},
     ]
+
+
+def _compressed(image: "Picture") -> tuple[str, bytes]:
+    """Return a PNG if that is small, or else a JPEG that is. Pixels are the last thing to be given up."""
+    kind, quality = "png", 85
+    while True:
+        encoded = io.BytesIO()
+        image.save(encoded, kind, quality=quality)
+        if encoded.tell() <= _MAX_IMAGE_BYTES:
+            return f"image/{kind}", encoded.getvalue()
+        if kind == "png":
+            kind = "jpeg"
+        elif quality > 55:
+            quality -= 15
+        else:
+            side = max(image.size) * 4 // 5
+            image.thumbnail((side, side))
 
 
 def sendable(text: str) -> str:
     """Replace the lone surrogates of file names that are not UTF-8, which no provider or checkpointer takes."""
-    return text if text.isascii() else text.encode(errors="replace").decode()
+    if text.isascii():
+        return text
+    return text.encode(errors="replace").decode()
 
 
 def folder_listing(names: Iterable[str], folder: str) -> str:

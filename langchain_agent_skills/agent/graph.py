@@ -29,6 +29,27 @@ class SkillNodes:
     """The nodes and the router of `create_skill_graph`, for a graph of your own whose state extends `SkillState`.
 
     Add `model`, `tools` and `script_runner` under those names, with `route` as the model's conditional edge.
+
+    Args:
+        model: A chat model, or a name that `init_chat_model` takes.
+        toolkit: The skills.
+        tools: Tools of your own, which are always offered.
+        system_prompt: Comes before the catalog.
+        name: Signs the model's replies.
+
+    Attributes:
+        model: The node that calls the model.
+        tools: The node that loads, reads and searches, and runs your own tools.
+        script_runner: The node that runs scripts and commands.
+
+    Example:
+        ```python
+        nodes = SkillNodes(model, toolkit)
+        graph = StateGraph(SkillState).add_edge(START, "model")
+        graph.add_node("model", nodes.model).add_conditional_edges("model", nodes.route)
+        graph.add_node("tools", nodes.tools).add_edge("tools", "model")
+        graph.add_node("script_runner", nodes.script_runner).add_edge("script_runner", "model")
+        ```
     """
 
     def __init__(
@@ -43,33 +64,56 @@ class SkillNodes:
         self._name = name
         self._chat = init_chat_model(model) if isinstance(model, str) else model
         self._system = SystemMessage(system_prompt) if isinstance(system_prompt, str) else system_prompt
-        self._middleware = middleware = toolkit.middleware()
-        callable_tools = [*middleware.tools, *(tool for tool in tools if not isinstance(tool, dict))]
-        wrappers: Any = {"wrap_tool_call": middleware.wrap_tool_call, "awrap_tool_call": middleware.awrap_tool_call}
+        self._middleware = toolkit.middleware()
+        providers_tools = [tool for tool in tools if isinstance(tool, dict)]
+        callable_tools = [*self._middleware.tools, *(tool for tool in tools if not isinstance(tool, dict))]
+        wrappers: dict[str, Any] = {
+            "wrap_tool_call": self._middleware.wrap_tool_call,
+            "awrap_tool_call": self._middleware.awrap_tool_call,
+        }
         self.model: Runnable[Any, dict[str, Any]] = RunnableLambda(self._call, self._acall, name="call_model")
         self.tools = ToolNode(callable_tools, name="tools", **wrappers)
         self.script_runner = ToolNode(callable_tools, name="script_runner", **wrappers)
-        self._bindable: list[Any] = [
-            *self.tools.tools_by_name.values(),
-            *(tool for tool in tools if isinstance(tool, dict)),
-        ]
+        self._bindable: list[Any] = [*self.tools.tools_by_name.values(), *providers_tools]
 
     def route(self, state: Any) -> list[Send] | str:
-        """After the model: one `Send` for each call, so that resuming one never repeats another."""
+        """Choose what follows the model.
+
+        Args:
+            state: The graph's state.
+
+        Returns:
+            One `Send` for each call, so that resuming one never repeats another. `END` if the model made no call, and
+            `"model"` if each already has its answer.
+        """
         calls, answered = latest_calls(messages_of(state))
         if not calls:
             return END
-        waiting = (call for call in calls if call["id"] not in answered)
-        return [Send(self._node_for(call["name"]), [call]) for call in waiting] or "model"
+        waiting = [call for call in calls if call["id"] not in answered]
+        if not waiting:
+            return "model"
+        return [Send(self._node_for(call["name"]), [call]) for call in waiting]
 
     def _node_for(self, tool_name: str) -> str:
         tool = self.tools.tools_by_name.get(tool_name)
-        return "script_runner" if isinstance(tool, SkillTool) and tool.runs_code else "tools"
+        if isinstance(tool, SkillTool) and tool.runs_code:
+            return "script_runner"
+        return "tools"
 
     def route_after_tools(self, state: Any) -> str:
-        """Back to the model, unless every tool that it called is `return_direct`."""
-        tools = [self.tools.tools_by_name.get(call["name"]) for call in latest_calls(messages_of(state))[0]]
-        return END if tools and all(tool and tool.return_direct for tool in tools) else "model"
+        """Choose what follows the `tools` node.
+
+        Args:
+            state: The graph's state.
+
+        Returns:
+            `END` if every tool that the model called is `return_direct`, and otherwise `"model"`.
+        """
+        calls, _ = latest_calls(messages_of(state))
+        tools = [self.tools.tools_by_name.get(call["name"]) for call in calls]
+        if tools and all(tool and tool.return_direct for tool in tools):
+            return END
+        return "model"
 
     def _call(self, state: Any) -> dict[str, Any]:
         def answer(request: ModelRequest[Any]) -> ModelResponse[Any]:
@@ -109,7 +153,27 @@ def create_skill_graph(
     context_schema: type[Any] | None = None,
     name: str | None = None,
 ) -> CompiledStateGraph[Any, Any, Any, Any]:
-    """Build an agent with the nodes `model`, `tools` and `script_runner`. `tools` are always offered."""
+    """Build an agent with the nodes `model`, `tools` and `script_runner`.
+
+    Args:
+        model: A chat model, or a name that `init_chat_model` takes.
+        toolkit: The skills.
+        tools: Tools of your own, which are always offered.
+        system_prompt: Comes before the catalog.
+        checkpointer: Keeps threads between calls. Approval needs one.
+        store: The store that a `StoreSource` and code skills see.
+        context_schema: The type of `context=`, which filters and `tenant=` read.
+        name: Names the graph, and signs the model's replies.
+
+    Returns:
+        A compiled graph whose state is `SkillState`.
+
+    Example:
+        ```python
+        graph = create_skill_graph(model, SkillToolkit("skills"))
+        graph.invoke({"messages": ["How many kilometers is 26.2 miles?"]})
+        ```
+    """
     nodes = SkillNodes(model, toolkit, tools=tools, system_prompt=system_prompt, name=name)
     graph = StateGraph(SkillState, context_schema=context_schema)
     graph.add_node("model", nodes.model)
@@ -123,15 +187,21 @@ def create_skill_graph(
 
 
 def _bound(request: ModelRequest[Any]) -> Runnable[Any, AIMessage]:
-    return request.model.bind_tools(request.tools) if request.tools else request.model
+    if not request.tools:
+        return request.model
+    return request.model.bind_tools(request.tools)
 
 
 def _prompt(request: ModelRequest[Any]) -> list[AnyMessage]:
-    return [request.system_message, *request.messages] if request.system_message else request.messages
+    if request.system_message is None:
+        return request.messages
+    return [request.system_message, *request.messages]
 
 
 def _update(result: ModelResult) -> dict[str, Any]:
     if not isinstance(result, ExtendedModelResponse):
         return {"messages": result.result}
-    remembered = result.command and result.command.update
-    return {"messages": result.model_response.result, **(remembered if isinstance(remembered, Mapping) else {})}
+    update = {"messages": result.model_response.result}
+    if result.command and isinstance(result.command.update, Mapping):
+        update |= result.command.update
+    return update

@@ -140,7 +140,9 @@ async def _preload(caller: CallContext, listed: Skill) -> Load | None:
         skill = await listed.confirmed()
         if skill is None:
             return None
-        return cast(Load, {"name": skill.name, "id": None, "is_preload": True, **await held_facts(skill, caller.tenant)})
+        return cast(
+            Load, {"name": skill.name, "id": None, "is_preload": True, **await held_facts(skill, caller.tenant)}
+        )
     except (SkillError, OSError):  # its origin is down, and the next call tries again
         return None
 

@@ -1,6 +1,5 @@
 """What one model's provider takes. No provider's package is imported."""
 
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any

@@ -130,7 +130,7 @@ class Instructions:
         return copy is not None and copy.edition in (None, self.edition(name))
 
     def missing(self, copies: dict[str, Copy], notes: Sequence[Note], after: str) -> list[Note]:
-        """Return a note for each skill that the model lacks, most recent first, with its text while the budget lasts."""
+        """Return a note for each skill that the model lacks, most recent first, with its text if that fits."""
         room = self._caller.config.restore_budget - sum(len(note.text) for note in notes if note.kind == "restored")
         added = []
         for name in reversed(self._editions):

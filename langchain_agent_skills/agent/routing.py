@@ -47,7 +47,10 @@ async def _guessed_skill(caller: CallContext, call: ToolCall) -> str | None:
         if skill.name in caller.active or skill.name not in loaded_earlier_in_batch(caller, call["id"]):
             return None
         # Reading a file that is there can do no harm, and saves a call.
-        if call["name"] == READ.name and call["args"].get("resource_name") in [*skill.resources, *await skill.list_files()]:
+        if call["name"] == READ.name and call["args"].get("resource_name") in [
+            *skill.resources,
+            *await skill.list_files(),
+        ]:
             return None
     except (SkillError, OSError):  # the tool gives the error
         return None

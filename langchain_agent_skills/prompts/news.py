@@ -74,7 +74,9 @@ def already_loaded(name: str) -> str:
 
 def guessed_too_early(name: str) -> str:
     """Answer a call that was written before its skill's instructions were read."""
-    return f"Error: not run, because you had not yet read {name!r}. Read its instructions, then make the call they show."
+    return (
+        f"Error: not run, because you had not yet read {name!r}. Read its instructions, then make the call they show."
+    )
 
 
 def locked_tool(tool_name: str, skill_name: str) -> str:

@@ -10,6 +10,7 @@ from langchain_agent_skills.tools.config import ToolkitConfig
 from langchain_agent_skills.tools.context import CallContext
 from langchain_agent_skills.tools.identity import current_thread_id
 from langchain_agent_skills.tools.loading import LOAD
+from langchain_agent_skills.tools.permissions import REQUEST_PERMISSION, can_ask
 from langchain_agent_skills.tools.resources import READ
 from langchain_agent_skills.tools.run import RUN_COMMAND, RUN_SCRIPT
 from langchain_agent_skills.tools.searching import SEARCH
@@ -22,7 +23,10 @@ SKILL_TOOLS: tuple[ToolSpec[Any], ...] = (LOAD, READ, RUN_SCRIPT, SEARCH)
 
 def all_actions(config: ToolkitConfig) -> list[ToolSpec[Any]]:
     """Return every tool that some caller of this toolkit could be offered."""
-    return [*SKILL_TOOLS, *_workspace_actions(config)]
+    actions = [*SKILL_TOOLS, *_workspace_actions(config)]
+    if can_ask(config):
+        actions.append(REQUEST_PERMISSION)
+    return actions
 
 
 def offered_actions(caller: CallContext) -> list[ToolSpec[Any]]:
@@ -34,7 +38,10 @@ def offered_actions(caller: CallContext) -> list[ToolSpec[Any]]:
             actions.append(RUN_SCRIPT)
         if not caller.config.catalog.describe(caller.listing).is_complete:
             actions.append(SEARCH)
-    return actions + _workspace_actions(caller.config)
+    actions += _workspace_actions(caller.config)
+    if can_ask(caller.config) and any(action.runs_code for action in actions):
+        actions.append(REQUEST_PERMISSION)
+    return actions
 
 
 async def system_text(caller: CallContext, preloaded: Sequence[Skill] | None = None) -> str:
