@@ -66,11 +66,11 @@ def test_a_conversation_discloses_step_by_step_and_is_remembered(toolkit, make_a
     assert "- unit-converter: 用换算系数" in first.system
     assert "conversion-table" not in first.system
     assert first.tool_names == ["load_skill", "read_skill_resource", "run_skill_script"]
-    assert agent.state()["loaded_skills"] == {
-        "version": 1,
-        "skills": [{"name": "unit-converter", "id": result["messages"][2].tool_call_id}],
-        "in_context": ["unit-converter"],
-    }
+    remembered = agent.state()["loaded_skills"]
+    assert remembered["version"] == 2
+    assert [(load["name"], load["id"]) for load in remembered["skills"]] == [
+        ("unit-converter", result["messages"][2].tool_call_id)
+    ]
 
 
 def test_streaming_shows_steps_and_live_output(toolkit, make_agent):
@@ -188,7 +188,7 @@ def test_bare_tools_in_a_plain_tool_node(in_tmp_path):
 
 def test_state_from_a_newer_release_is_refused(toolkit):
     graph = create_agent(ScriptedModel(["ok", "ok"]), middleware=[toolkit.middleware()], checkpointer=InMemorySaver())
-    graph.update_state(on("t"), {"loaded_skills": {"version": 2}}, "model")
+    graph.update_state(on("t"), {"loaded_skills": {"version": 3}}, "model")
     with pytest.raises(ConfigurationError, match="newer"):
         Agent(graph).ask()
 

@@ -1,8 +1,11 @@
+import re
+
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 
 from langchain_agent_skills import Skill, SkillToolkit, create_skill_graph
 from langchain_agent_skills.testing import ScriptedModel, tool_call
+from tests.agent.support import assert_only_grows
 from tests.support import Agent, answers, load
 
 
@@ -21,12 +24,76 @@ def test_the_catalog_is_escaped_and_its_wording_can_be_replaced():
     )
 
 
-def test_under_the_budget_every_skill_is_listed_and_over_it_they_are_counted():
-    under, over = SkillToolkit(library(50)), SkillToolkit(library(60))
-    assert all(f"- skill-{n}: " in under.system_prompt() for n in range(50))
-    assert "search_skills" not in [tool.name for tool in under.get_tools()]
-    assert "There are 60 skills" in over.system_prompt()
-    assert "search_skills" in [tool.name for tool in over.get_tools()]
+@pytest.mark.parametrize(
+    ("size", "line"),
+    [(50, "words.\n- skill-8: "), (60, "…\n- skill-8: Handles topic8"), (200, "…\n- skill-8: "), (1500, "\nskill-8\n")],
+)
+def test_the_catalog_steps_down_by_degrees_and_shows_every_name(size, line):
+    toolkit = SkillToolkit(library(size))
+    text = toolkit.system_prompt()
+    assert line in text
+    assert len(text) <= 16_000
+    assert re.findall(r"skill-\d+", text) == [f"skill-{n}" for n in range(size)]
+    assert ("search_skills" in [tool.name for tool in toolkit.get_tools()]) == (size > 50)
+
+
+def test_only_names_that_do_not_fit_become_a_count():
+    skills = library(100)
+    least = next(b for b in range(900, 1400) if "skill-99" in SkillToolkit(skills, catalog_budget=b).system_prompt())
+    assert len(SkillToolkit(skills, catalog_budget=least).system_prompt()) == least - len("\n\n")
+    assert "There are 100 skills" in SkillToolkit(skills, catalog_budget=least - 1).system_prompt()
+
+
+def test_when_to_use_is_listed():
+    skill = Skill("chase", "Writes reminders.", front_matter={"when_to_use": "An invoice is overdue."})
+    assert "- chase: Writes reminders. An invoice is overdue." in SkillToolkit(skill).system_prompt()
+
+
+@pytest.fixture(scope="module")
+def thousands():
+    return SkillToolkit(library(2000))
+
+
+def added_to(toolkit, request):
+    model = ScriptedModel(["ok"])
+    Agent(create_skill_graph(model, toolkit)).ask(request)
+    return model.inputs[0].system, model.inputs[0].messages[-1].text.removeprefix(request)
+
+
+def test_a_first_request_gets_twenty_candidates_the_likeliest_with_more_text(thousands):
+    system, suggestions = added_to(thousands, "Help with topic77, group7 and group8")
+    lines = [line for line in suggestions.splitlines() if line.startswith("- ")]
+    assert len(lines) == 20
+    assert lines[0].startswith("- skill-77: Handles topic77")
+    assert len(lines[0]) > 2 * len(lines[-1])
+    assert len(system + suggestions) <= 4_500
+
+
+@pytest.mark.parametrize("text", ["Thanks!", "go on", "OK, thank you so much", "yes please", "好的，继续", "👍", "2"])  # noqa: RUF001
+def test_small_talk_draws_no_suggestions(text):
+    skills = [*library(100), Skill("notes", "Says thanks, ok, go, much, yes, 2, 好的 and 继续.")]
+    assert added_to(SkillToolkit(skills), text)[1] == ""
+
+
+@pytest.mark.parametrize(
+    ("text", "is_told"),
+    [
+        ("把这两个 PDF 文件合并", True),
+        ("Объедини эти файлы", True),
+        ("Necesito unir estos archivos para mi jefe", True),
+        ("Połącz te pliki", True),
+        ("Merge the files of José", False),
+        ("topic7", False),
+    ],
+)
+def test_a_request_in_another_language_is_told_to_search_in_the_librarys(thousands, text, is_told):
+    assert ("search_skills with English words" in added_to(thousands, text)[1]) == is_told
+
+
+def test_the_librarys_language_need_not_be_english():
+    toolkit = SkillToolkit([Skill(f"s{n}", "处理表格里的数据并生成报告。" * 20) for n in range(100)])
+    assert "with Chinese words" in added_to(toolkit, "Make a report from this table")[1]
+    assert "Chinese" not in added_to(toolkit, "生成报告")[1]
 
 
 def test_matches_come_with_the_request_and_the_rest_can_be_searched(make_agent):
@@ -40,21 +107,15 @@ def test_matches_come_with_the_request_and_the_rest_can_be_searched(make_agent):
     assert (found[:10], nothing[:16], "Steps." in loaded) == ("- skill-7:", "No skill matches", True)
 
 
-@pytest.mark.parametrize("budget", [600, 2_000, 16_000])
-def test_a_long_conversation_keeps_the_budget_and_the_prompt_cache(budget):
-    model, saver = ScriptedModel(lambda sent: "ok"), InMemorySaver()
-    workers = [
-        Agent(create_skill_graph(model, SkillToolkit(library(600), catalog_budget=budget), checkpointer=saver))
-        for _ in "ab"
-    ]
-    for turn in range(45):
-        stored = workers[turn % 2].ask(f"Help with group{turn}")["messages"][:-1]
-        sent = model.inputs[-1].messages
-        assert sum(len(m.text) for m in sent) - sum(len(m.text) for m in stored) <= budget
-    assert "skill-0" in model.inputs[0].messages[1].text
-    for earlier, later in zip(model.inputs, model.inputs[1:], strict=False):
-        assert later.tools == earlier.tools
-        assert [m.content for m in later.messages[: len(earlier.messages)]] == [m.content for m in earlier.messages]
+@pytest.mark.parametrize(("size", "budget"), [(600, 2_000), (150, 16_000), (1500, 16_000), (2000, 16_000)])
+def test_fifty_requests_all_get_suggestions_within_three_budgets(size, budget):
+    model, messages = ScriptedModel(lambda sent: "ok"), []
+    agent = Agent(create_skill_graph(model, SkillToolkit(library(size), catalog_budget=budget)))
+    for turn in range(60):
+        messages = agent.send({"messages": [*messages, f"Handles topic{turn * 2}"]})["messages"]
+        assert f"<suggested_skills>\n- skill-{turn * 2}" in model.inputs[-1].messages[-1].text
+    assert sum(len(m.text) for m in model.inputs[49].messages) - sum(len(m.text) for m in messages[:99]) <= 3 * budget
+    assert_only_grows(model.inputs)
 
 
 def test_loading_a_skill_keeps_the_prompt_cache(make_agent):
@@ -62,16 +123,12 @@ def test_loading_a_skill_keeps_the_prompt_cache(make_agent):
     agent = make_agent(model, SkillToolkit(library(100)), checkpointer=InMemorySaver())
     agent.ask("topic1")
     agent.ask("topic2")
-    for earlier, later in zip(model.inputs, model.inputs[1:], strict=False):
-        assert (later.tools, later.messages[: len(earlier.messages)]) == (earlier.tools, earlier.messages)
+    assert_only_grows(model.inputs)
 
 
-def test_checkpoints_do_not_grow_with_the_library():
-    sizes = []
-    for size in (10, 2000):
-        saver = InMemorySaver()
-        Agent(
-            create_skill_graph(ScriptedModel([load("skill-1"), "ok"]), SkillToolkit(library(size)), checkpointer=saver)
-        ).ask("topic1")
-        sizes.append(sum(len(blob) for _, blob in saver.blobs.values()))
-    assert sizes[0] == sizes[1] > 0
+@pytest.mark.parametrize("size", [50, 200, 1500, 3000])
+def test_what_a_thread_stores_is_bounded_by_the_budget(size):
+    model, saver = ScriptedModel([load("skill-1"), "ok"]), InMemorySaver()
+    agent = Agent(create_skill_graph(model, SkillToolkit(library(size)), checkpointer=saver))
+    agent.ask("Handles topic1")
+    assert len(saver.serde.dumps_typed(agent.state())[1]) < 2.5 * 16_000
