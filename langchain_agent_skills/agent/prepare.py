@@ -115,8 +115,10 @@ async def _new_loads(
         command = command_in(caller, str(message.text))
         if command is None:
             continue
-        name, is_new = command.skill.name, message.id in unanswered
-        if not is_new and caller.load_of(name):  # an old command, in a history that is being sent afresh
+        name = command.skill.name
+        earlier = caller.load_of(name)
+        is_new = message.id in unanswered and not (earlier and earlier["id"] == message.id)
+        if earlier and not is_new:  # an old command, in a history that is being sent afresh
             commands[message.id] = command
             continue
         try:

@@ -6,6 +6,7 @@ import threading
 import uuid
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import pairwise
 
 from langchain_anthropic import ChatAnthropic
 from langchain_openai import ChatOpenAI
@@ -111,7 +112,7 @@ def turns_of(request):
 
 
 def assert_each_extends_the_last(requests):
-    for earlier, later in zip(requests, requests[1:], strict=False):
+    for earlier, later in pairwise(requests):
         for key in ("system", "instructions", "tools"):
             assert json.dumps(later.get(key)) == json.dumps(earlier.get(key))
         for before, after in zip(turns_of(earlier), turns_of(later), strict=False):

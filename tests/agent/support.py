@@ -1,5 +1,7 @@
 """What the tests of conversations share."""
 
+from itertools import pairwise
+
 from langchain_core.tools import tool
 
 from langchain_agent_skills import SkillSource
@@ -29,6 +31,6 @@ def everything(sent):
 
 
 def assert_only_grows(inputs):
-    for earlier, later in zip(inputs, inputs[1:], strict=False):
+    for earlier, later in pairwise(inputs):
         assert later.tools == earlier.tools
         assert [m.content for m in later.messages[: len(earlier.messages)]] == [m.content for m in earlier.messages]

@@ -52,6 +52,7 @@ def test_the_public_names():
         ),
         *("Skill", "Diagnostic", "BUNDLED_SKILLS", "SkillError", "SourceError", "ConfigurationError"),
         *("SkillSource", "DirectorySource", "InMemorySource", "ArchiveSource", "GitSource", "StoreSource", "MCPSource"),
+        "WellKnownSource",
         *("SandboxRunner", "SubprocessRunner", "RemoteRunner", "ScriptRunner", "RunRequest", "RunResult"),
     }
 

@@ -145,7 +145,7 @@ def test_a_model_that_cannot_see_is_told_so(with_picture):
     assert model.inputs[-1].messages[-1].content.endswith("You cannot view images.")
 
 
-@pytest.mark.parametrize(("kind", "stays"), [("anthropic", True), ("responses", True), ("chat", False)])
+@pytest.mark.parametrize(("kind", "stays"), [("anthropic-blocks", True), ("responses", True), ("chat", False)])
 def test_an_image_stays_in_its_tool_message_where_the_api_takes_it(with_picture, kind, stays):
     with loopback(calling("read_workspace_file", {"path": "a.png"})) as endpoint:
         Agent(create_skill_graph(endpoint.model(kind), with_picture)).ask()

@@ -69,7 +69,7 @@ def test_a_first_request_gets_twenty_candidates_the_likeliest_with_more_text(tho
     assert len(system + suggestions) <= 4_500
 
 
-@pytest.mark.parametrize("text", ["Thanks!", "go on", "OK, thank you so much", "yes please", "好的，继续", "👍", "2"])  # noqa: RUF001
+@pytest.mark.parametrize("text", ["Thanks!", "go on", "OK, thank you so much", "yes please", "好的，继续", "👍", "2"])
 def test_small_talk_draws_no_suggestions(text):
     skills = [*library(100), Skill("notes", "Says thanks, ok, go, much, yes, 2, 好的 and 继续.")]
     assert added_to(SkillToolkit(skills), text)[1] == ""
