@@ -65,7 +65,7 @@ class ModelCall:
 
     def _complete(self, request: ModelRequest[Any]) -> dict[str, Any]:
         provider, start = provider_of(request.model), self.opening.text[:_RECOGNISED_BY]
-        fields = {"messages": request.messages, "system_message": request.system_message}
+        fields: dict[str, Any] = {"messages": request.messages, "system_message": request.system_message}
         system = [request.system_message, *request.messages[:1]]
         if not any(isinstance(message, SystemMessage) and start in message.text for message in system):
             fields |= self._with_system_text(request)

@@ -105,10 +105,10 @@ async def _new_loads(
     commands: Commands = {}
     loads: list[Load] = []
     loaded_by: dict[str, str] = {}
-    for skill in caller.preloaded:
-        if caller.load_of(skill.name) is None and (load := await _preload(caller, skill)):
+    for listed in caller.preloaded:
+        if caller.load_of(listed.name) is None and (load := await _preload(caller, listed)):
             loads.append(load)
-            loaded_by[skill.name] = "preload"
+            loaded_by[listed.name] = "preload"
 
     unanswered = _unanswered(messages_of(caller.state))
     for message in requests:

@@ -20,7 +20,7 @@ class SelfMendingRequest(ModelRequest[Any]):
     _plain_messages: list[AnyMessage]
     _completed_messages: list[AnyMessage]
 
-    def override(self, **overrides: Any) -> ModelRequest[Any]:  # type: ignore[override]
+    def override(self, **overrides: Any) -> ModelRequest[Any]:
         """Return a copy with these fields replaced, and our part restored."""
         changed = super().override(**overrides)
         if self._complete is None:  # it was copied by `dataclasses.replace`

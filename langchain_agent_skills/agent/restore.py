@@ -67,7 +67,8 @@ class Instructions:
             try:
                 await self._read(listed, copies.get(name))
             except (SkillError, OSError):
-                self._editions[name] = (self._caller.load_of(name) or {}).get("edition", "")
+                load = self._caller.load_of(name)
+                self._editions[name] = load.get("edition", "") if load else ""
 
     async def _read(self, listed: Skill, copy: Copy | None) -> None:
         skill: Skill | None = listed

@@ -108,7 +108,7 @@ class ToolList:
         if self._is_a_tool(name) or name in self._given_names:
             return call
         try:
-            return call | {"name": LOAD.name, "args": {"skill_name": self._caller.skill(name).name}}
+            return _dispatched(call, LOAD.name, {"skill_name": self._caller.skill(name).name})
         except SkillError:
             return call
 
