@@ -1,45 +1,94 @@
-"""`eval`: how often search, or a model, picks the expected skill."""
+"""`eval`: whether a skill helps, or how often search or a model picks the expected skill."""
 
-import csv
-import io
 from collections import Counter
-from contextlib import suppress
-from itertools import islice
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
-from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import HumanMessage
 from rich.progress import track
 
-from langchain_agent_skills import SkillError, SkillToolkit, create_skill_graph
-from langchain_agent_skills._util.content import sniff
+from langchain_agent_skills import Skill, SkillToolkit, SubprocessRunner
 from langchain_agent_skills._util.names import find_name
+from langchain_agent_skills.cli.eval_report import print_report, print_trial
 from langchain_agent_skills.cli.models import BaseUrl, ModelName, failures_of, open_model
-from langchain_agent_skills.cli.options import Json, Sources, open_toolkit
+from langchain_agent_skills.cli.options import Grants, Json, Output, Sources, Unconfined, name_and_sources, open_toolkit
 from langchain_agent_skills.cli.terminal import console, say, say_json
-
-_MODEL_CALLS = 4
+from langchain_agent_skills.evals import evaluate_skill
+from langchain_agent_skills.evals.picks import model_pick, read_requests
+from langchain_agent_skills.evals.run import DEFAULT_MAX_CALLS
 
 
 def evaluate(
-    file: Annotated[Path, typer.Argument(help="A CSV file with the columns request and skill.")],
+    target: Annotated[
+        str, typer.Argument(help="A skill's folder or name, or a CSV file with the columns request and skill.")
+    ],
     sources: Sources = None,
     model: ModelName = None,
     base_url: BaseUrl = None,
+    judge: Annotated[str | None, typer.Option(help="The model that grades. Default: the same one.")] = None,
+    plain_only: Annotated[bool, typer.Option("--plain-only", help="Grade only what needs no judge.")] = False,
+    runs: Annotated[int, typer.Option(min=1, help="Runs of each case, on each side.")] = 1,
+    max_calls: Annotated[int, typer.Option(min=1, help="The most model calls in one run.")] = DEFAULT_MAX_CALLS,
+    cases: Annotated[
+        list[str] | None, typer.Option("--case", help="Run only the case with this id. Repeatable.")
+    ] = None,
+    workspace_tools: Annotated[bool, typer.Option(help="Let both sides write files and run commands.")] = True,
+    output: Output = None,
+    grants: Grants = None,
+    unconfined: Unconfined = False,
     fail_under: Annotated[float, typer.Option(min=0, max=100, help="Exit with 1 below this percentage.")] = 0,
     as_json: Json = False,
 ) -> None:
-    """Measure how often search, or a given model, picks the right skill, and which skills get confused."""
-    toolkit = open_toolkit(sources)
-    cases = _read_cases(file, [skill.name for skill in toolkit.list_skills()])
+    """Run a skill's evals/evals.json with and without it. Given a CSV file, measure which skills get picked."""
+    path = Path(target)
+    is_cases_file = path.suffix.lower() == ".json"
+    is_skill_file = path.name.lower() == "skill.md"
+    if (path.is_file() or path.suffix.lower() in (".csv", ".tsv")) and not is_cases_file and not is_skill_file:
+        percent = _score_picks(path, open_toolkit(sources), model, base_url, as_json)
+        raise typer.Exit(int(percent < fail_under))
+
+    if is_cases_file or is_skill_file:
+        target = str(path.absolute().parents[1 if is_cases_file else 0])
+    skill = _open_skill(target, sources, grants)
+    agent_model, label = open_model(model, base_url)
+    judge_model, judge_label = open_model(judge, base_url) if judge else (agent_model, label)
+    options: dict[str, Any] = {
+        "judge": judge_model,
+        "plain_only": plain_only,
+        "runs": runs,
+        "max_calls": max_calls,
+        "file": path if is_cases_file else None,
+        "only": cases or (),
+        "output": output,
+        "workspace_tools": workspace_tools,
+        "runner": SubprocessRunner() if unconfined else None,
+    }
+    with failures_of(label if judge is None else f"{label} or its judge {judge_label}"):
+        report = evaluate_skill(skill, agent_model, progress=print_trial, **options)
+    if as_json:
+        say_json({"model": label, "judge": None if plain_only else judge_label, **report.to_dict()})
+    else:
+        print_report(report, label, judge_label)
+    rate = report.spread("pass_rate")
+    is_incomplete = rate is None or any(trial.error for trial in report.trials)
+    raise typer.Exit(int(is_incomplete or (rate is not None and round(100 * rate.mean, 6) < fail_under)))
+
+
+def _open_skill(target: str, sources: Sources, grants: Grants) -> Skill:
+    name, sources = name_and_sources(target, sources)
+    skills = {skill.name: skill for skill in open_toolkit(sources, grants).list_skills()}
+    return skills[find_name(name, list(skills), "skill")]
+
+
+def _score_picks(file: Path, toolkit: SkillToolkit, model: ModelName, base_url: BaseUrl, as_json: bool) -> float:
+    """Print how often the expected skill is picked, and which skills get confused. Return the percentage."""
+    cases = read_requests(file, [skill.name for skill in toolkit.list_skills()])
     chat_model, picker = open_model(model, base_url) if model or base_url else (None, "search")
     misses, screen = [], console(stderr=True)
     for request, expected in track(cases, console=screen, transient=True, disable=not screen.is_terminal):
         if chat_model:
             with failures_of(picker):
-                picked = _model_pick(chat_model, toolkit, request)
+                picked = model_pick(chat_model, toolkit, request)
         else:
             picked = next((skill.name for skill in toolkit.search(request, 1)), None)
         if picked != expected:
@@ -48,43 +97,11 @@ def evaluate(
     percent = 100 * right / len(cases)
     if as_json:
         say_json({"picker": picker, "cases": len(cases), "right": right, "percent": percent, "misses": misses})
-    else:
-        say(f"{picker}: {right} of {len(cases)} right ({percent:.1f}%)", "bold")
-        for pair, count in Counter((miss["expected"], miss["picked"]) for miss in misses).most_common():
-            say(f"Expected {pair[0] or 'no skill'}, picked {pair[1] or 'no skill'}: {count}", "red")
-            for miss in misses:
-                if (miss["expected"], miss["picked"]) == pair:
-                    say(f"  {miss['request']}")
-    raise typer.Exit(int(percent < fail_under))
-
-
-def _read_cases(file: Path, names: list[str]) -> list[tuple[str, str | None]]:
-    data = file.read_bytes()
-    text = data.decode(sniff(data)[0] or "utf-8", "replace")
-    delimiter = max(",;\t", key=text.partition("\n")[0].count)  # spreadsheets use all three
-    rows = csv.DictReader(io.StringIO(text, newline=None), delimiter=delimiter, restval="")
-    cases = []
-    try:
-        rows.fieldnames = [name.strip().lower() for name in rows.fieldnames or ()]
-        for row in rows if {"request", "skill"} <= set(rows.fieldnames) else ():
-            if request := row["request"].strip():
-                cases.append((request, find_name(row["skill"], names, "skill") if row["skill"].strip() else None))
-    except (SkillError, csv.Error) as error:
-        raise SkillError(f"{file}:{rows.line_num}: {error}") from None
-    if not cases:
-        raise SkillError(f"{file} needs the header `request,skill` and at least one row.")
-    return cases
-
-
-def _model_pick(model: BaseChatModel, toolkit: SkillToolkit, request: str) -> str | None:
-    """The first skill that the model turns to. It may search first, and nothing is ever run."""
-    graph = create_skill_graph(model, toolkit)
-    steps = graph.stream(
-        {"messages": [HumanMessage(request)]}, stream_mode="updates", interrupt_before=["script_runner"]
-    )
-    for step in islice((step["model"] for step in steps if "model" in step), _MODEL_CALLS):
-        for call in getattr(step["messages"][-1], "tool_calls", ()):
-            if name := call["args"].get("skill_name"):
-                with suppress(SkillError):  # the tool would name the nearest, and the model may try again
-                    return find_name(str(name), [skill.name for skill in toolkit.list_skills()], "skill")
-    return None
+        return percent
+    say(f"{picker}: {right} of {len(cases)} right ({percent:.1f}%)", "bold")
+    for pair, count in Counter((miss["expected"], miss["picked"]) for miss in misses).most_common():
+        say(f"Expected {pair[0] or 'no skill'}, picked {pair[1] or 'no skill'}: {count}", "red")
+        for miss in misses:
+            if (miss["expected"], miss["picked"]) == pair:
+                say(f"  {miss['request']}")
+    return percent

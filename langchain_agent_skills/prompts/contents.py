@@ -37,6 +37,7 @@ def describe_contents(skill: Skill, files: list[str], instructions: str) -> list
     """
     files = [name for name in files if name.lower() != "skill.md"]
     named = _pointed_to([*skill.resources, *files], instructions)
+    files = [name for name in files if name in named or not name.startswith("evals/")]  # the author's tests
     files.sort(key=lambda name: name not in named)
     # What a lazy source happens to have fetched differs between workers, and loading must fetch no more.
     folder = skill.path if type(skill).fetch is Skill.fetch else None

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from tests.openai_server import openai_server, raw_call
@@ -22,6 +24,15 @@ def test_search_is_scored_and_confusions_are_named(cli, cases, encoding, delimit
     assert [cli("eval", cases, "--fail-under", floor).code for floor in (75, 76)] == [0, 1]
 
 
+@pytest.mark.parametrize(
+    ("above", "delimiter"),
+    [("sep=;\n", ";"), ("sep=^\n", "^"), ("Cases, by team; draft\n\n", "\t"), ('"Routing\ncases",\n,\n', ",")],
+)
+def test_lines_above_the_header_are_passed_over(cli, cases, above, delimiter):
+    cases.write_text(above + CASES.replace(",", delimiter), "utf-8")
+    assert cli("eval", cases).out.startswith("search: 3 of 4 right")
+
+
 def test_a_models_first_skill_counts_and_nothing_runs(cli, cases, tmp_path):
     def answer(messages):
         if messages[1]["content"] == "zebra":
@@ -39,8 +50,61 @@ def test_a_models_first_skill_counts_and_nothing_runs(cli, cases, tmp_path):
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [("", "needs the header"), ("a,b\n1,2", "needs the header"), ("request,skill\nx,form", ":2: There is no skill")],
+    [
+        ("", "needs the header"),
+        ("a,b\n1,2", "needs the header"),
+        ("Title\nrequest,skill\nx,form", ":3: There is no skill"),
+        ("request,skill\nx,,forms", ":2: It has more cells"),
+    ],
 )
 def test_a_wrong_file_is_one_line(cli, cases, text, cause):
     cases.write_text(text)
     assert cause in cli("eval", cases).error
+
+
+def helped_by_the_skill(messages):
+    if "You grade" in str(messages[0]["content"]):
+        return {"content": "1. PASS: it is polite"}
+    if messages[-1]["role"] == "tool":
+        return {"content": messages[-1]["content"]}
+    has_skill = "Knows the code." in str(messages[0]["content"])
+    return raw_call("load_skill", {"skill_name": "codes"}) if has_skill else {"content": "No idea."}
+
+
+@pytest.fixture
+def codes(tmp_path):
+    case = {"prompt": "The code?", "assertions": ['The answer contains "7431"', "It is polite"]}
+    files = {"evals/evals.json": json.dumps({"evals": [case]})}
+    return write_skill(tmp_path / "codes", description="Knows the code.", body="It is 7431.", files=files)
+
+
+def test_a_skills_cases_give_a_table_and_progress(cli, codes):
+    with openai_server(helped_by_the_skill) as (url, _):
+        outcome = cli("eval", codes, "--base-url", url, "--runs", 2, "--fail-under", 100)
+    lines = [" ".join(line.split()) for line in outcome.out.splitlines()]
+    assert outcome.code == 0
+    assert {'2/2 0/2 plain The answer contains "7431"', "2/2 2/2 judge It is polite"} <= set(lines)
+    assert "Pass rate 100% ± 0% 50% ± 0% +50%" in lines
+    assert outcome.err.splitlines()[-1] == "[4/4] case 1, without the skill: 1/2 passed"
+
+
+@pytest.mark.parametrize("target", ["codes", "codes/SKILL.md", "codes/evals/evals.json"])
+def test_a_skills_cases_as_json(cli, codes, target):
+    with openai_server(helped_by_the_skill) as (url, requests):
+        report = cli("eval", target, "--base-url", url, "--plain-only", "--json").json
+    assert (report["judge"], report["run_summary"]["delta"]["pass_rate"], len(requests)) == (None, 1, 3)
+
+
+def test_a_skill_that_does_not_help_can_fail_a_build(cli, codes):
+    with openai_server(lambda messages: {"content": "No idea."}) as (url, _):
+        outcome = cli("eval", codes, "--base-url", url, "--fail-under", 50)
+    assert outcome.code == 1
+    assert "Not graded, and in no rate: 2. The judge gave no clear verdict." in outcome.out
+
+
+def test_what_is_missing_is_named(cli, codes, closed_port):
+    url = f"http://127.0.0.1:{closed_port}"
+    assert "No model is set up" in cli("eval", codes).error
+    assert "forms/evals/evals.json" in cli("eval", "forms", "--base-url", url).error
+    assert "has no case '9'" in cli("eval", codes, "--base-url", url, "--case", 9).error
+    assert "absent.csv" in cli("eval", "absent.csv").error

@@ -6,6 +6,7 @@ import pytest
 from PIL import Image
 
 from langchain_agent_skills import BUNDLED_SKILLS, SkillToolkit
+from langchain_agent_skills.evals.cases import read_cases
 from tests.execution.conftest import SANDBOXES, make_runner
 from tests.support import use
 
@@ -154,3 +155,10 @@ def test_time_zones_in_the_weeks_when_only_one_side_has_changed_its_clocks(backe
 )
 def test_time_zones_never_guesses(time, zone, pattern):
     assert re.search(pattern, run("time-zones", "convert.mjs", time, zone, "UTC").text, re.DOTALL)
+
+
+@pytest.mark.parametrize("folder", sorted(BUNDLED_SKILLS.glob("*/")), ids=lambda folder: folder.name)
+def test_each_skill_has_cases_that_loading_does_not_show(folder):
+    cases = read_cases(folder / "evals/evals.json", folder)
+    assert any(check.test for case in cases for check in case.checks)
+    assert "evals" not in use(SkillToolkit(folder), "load_skill", skill_name=folder.name).text

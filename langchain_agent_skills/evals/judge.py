@@ -1,0 +1,82 @@
+"""Having a model grade the assertions that code cannot."""
+
+import asyncio
+import json
+import re
+from typing import Any
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
+
+from langchain_agent_skills._util.content import present, sendable
+from langchain_agent_skills.errors import SkillError
+from langchain_agent_skills.evals.cases import Case
+from langchain_agent_skills.evals.checks import Check
+from langchain_agent_skills.evals.results import Grade, Outcome
+from langchain_agent_skills.prompts.judging import JUDGE, grading_request
+
+SHOWN_FILES = 10
+_ANSWER_CHARACTERS = 30_000
+_FILE_CHARACTERS = 10_000
+_STEP_CHARACTERS = 1_000
+_VERDICT = re.compile(r"^\W*(\d+)\W+(PASS|FAIL)(?:ED)?\b\W*(.*)", re.IGNORECASE | re.MULTILINE)
+
+
+async def grade_by_model(judge: BaseChatModel, case: Case, checks: list[Check], outcome: Outcome) -> list[Grade]:
+    """Grade `checks` in one call. One on which the judge gives no clear verdict is left ungraded."""
+    record, images = await asyncio.to_thread(_record, case, outcome)
+    request = sendable(grading_request(record, [check.text for check in checks]))
+    sees_images = images and (judge.profile or {}).get("image_inputs")
+    question = HumanMessage([{"type": "text", "text": request}, *images] if sees_images else request)
+    reply = await judge.ainvoke([SystemMessage(JUDGE), question])
+
+    verdicts: dict[str, dict[bool, str]] = {}
+    for number, verdict, evidence in _VERDICT.findall(reply.text):
+        verdicts.setdefault(number, {})[verdict.upper() == "PASS"] = evidence.strip()
+    grades = []
+    for number, check in enumerate(checks, 1):
+        given = verdicts.get(str(number), {})
+        if len(given) == 1:
+            [(passed, evidence)] = given.items()
+            grades.append(Grade(check.text, passed, "judge", evidence))
+        else:
+            grades.append(Grade(check.text, None, "judge", "The judge gave no clear verdict."))
+    return grades
+
+
+def _record(case: Case, outcome: Outcome) -> tuple[dict[str, Any], list[Any]]:
+    """The run as the judge reads it, and the pictures that it made."""
+    results = {m.tool_call_id: m.text for m in outcome.messages if isinstance(m, ToolMessage)}
+    steps = [
+        {
+            "tool": call["name"],
+            "arguments": _cut(json.dumps(call["args"], ensure_ascii=False), _STEP_CHARACTERS),
+            "result": _cut(results.get(call["id"] or "", ""), _STEP_CHARACTERS),
+        }
+        for message in outcome.messages
+        if isinstance(message, AIMessage)
+        for call in message.tool_calls
+    ]
+    files = dict.fromkeys(outcome.written[: 10 * SHOWN_FILES], "(not shown)")
+    images: list[Any] = []
+    for name in outcome.written[:SHOWN_FILES]:
+        try:
+            content = present(outcome.read(name), name)
+        except SkillError as error:
+            content = str(error)
+        if isinstance(content, list):
+            images += content
+            content = content[0]["text"]
+        files[name] = _cut(content, _FILE_CHARACTERS)
+    record = {
+        "request": case.prompt,
+        "what_a_good_outcome_would_be": case.expected_output,
+        "agent_steps": steps,
+        "agent_files": files,
+        "agent_answer": _cut(outcome.answer, _ANSWER_CHARACTERS),
+    }
+    return record, images
+
+
+def _cut(text: str, size: int) -> str:
+    return text if len(text) <= size else f"{text[:size]} [cut]"
