@@ -3,7 +3,7 @@
 import os
 import re
 import unicodedata
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from langchain_agent_skills.skill.placeholders import SKILL_DIR_PLACEHOLDER
 # A script never needs its own copy of these, and is often asked to write the user's.
 _ABOUT_THE_SKILL = re.compile(r"(?:\./)?(?:(?:README|LICENSE|CHANGELOG|SKILL)\.\w+|requirements\.txt|package\.json)")
 _OUTPUT_OPTION = re.compile(r"-o|--?(?:out|dest|save)[\w-]*")
-_LEADING_VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)\})(?=/|$)|~(?=/)")
+_LEADING_VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)\})(?=/|$)")
 _LONGEST_PATH = 4096
 _HERE_DOCUMENT = re.compile(r"<<-?\s*(['\"]?)(\w+)\1([^\n]*)\n.*?(?:\n\s*\2\s*(?:\n|$)|$)", re.DOTALL)
 _PATH_IN_A_COMMAND = re.compile(r"""(>\s*)?(?<![^\s=<>(])(["']?)((?:~|\.\.)?/\w[^\s"'`;&|<>()$*?\\]*|\.\.(?![^\s;]))""")
@@ -64,11 +64,13 @@ def locate_files(request: RunRequest) -> tuple[RunRequest, list[str]]:
 def _with_variables(word: str, request: RunRequest) -> str:
     """Fill the placeholders that instructions use. No shell is there to do it."""
     word = SKILL_DIR_PLACEHOLDER.sub(lambda _: str(request.skill_dir), word)
-    folders = {"WORKSPACE": request.workspace, "HOME": request.home, "TMPDIR": request.tmp}
-    known: Mapping[str, object] = {**request.variables, **folders}
+    if word.startswith("~/") and request.home and os.path.lexists(f"{request.home}{word[1:]}"):
+        return f"{request.home}{word[1:]}"
+    known = {**request.variables, "WORKSPACE": str(request.workspace)}
     found = _LEADING_VARIABLE.match(word)
-    value = found and known.get(found[1] or found[2] or "HOME")
-    return f"{value}{word[found.end() :]}" if found and value else word
+    if found is None or (found[1] or found[2]) not in known:
+        return word
+    return known[found[1] or found[2]] + word[found.end() :]
 
 
 def existing_spelling(folder: Path, name: str) -> str | None:

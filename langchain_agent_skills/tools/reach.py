@@ -42,7 +42,7 @@ def reach_of(caller: CallContext, skill: Skill, pending: PendingRun) -> Reach:
     around = [folder for folder in skill.grant.read if skill.path.is_relative_to(folder.resolve())]
     shared = [*filter(None, [skill.shared_root]), *siblings, *(folder.resolve() for folder in around)]
 
-    skill_folders = set(skill.neighbours)
+    skill_folders = {*skill.neighbours, *(skill.path / name for name in skill.nested)}
     for folder in (skill.path, *siblings, *around):
         owner = skill if folder == skill.path else caller.listing.at(folder)
         if owner is None or owner.nested:

@@ -46,7 +46,7 @@ class CommandParameters(Parameters):
     """The parameters of `run_workspace_command`."""
 
     command: str = Field(min_length=1)
-    skill_name: str | None = Field(None, description="Gives it that skill's packages, modules and read-only $SKILL_DIR")
+    skill_name: str | None = Field(None, description="Gives it that skill's hosts, keys, packages and $SKILL_DIR")
 
 
 @dataclass(frozen=True)

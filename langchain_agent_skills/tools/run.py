@@ -106,8 +106,9 @@ RUN_SCRIPT = ToolSpec(
 )
 RUN_COMMAND = ToolSpec(
     "run_workspace_command",
-    "Run a bash command in the workspace, such as a program you wrote. Each starts afresh there, "
-    "and by default has no network and keeps no file outside it. Batched calls run in order.",
+    "Run a bash command in the workspace, such as a program you wrote. Each starts afresh there. Files in it, "
+    "in ~ and in /tmp last. pip install and npm install work, but by default there is no other network. "
+    "Batched calls run in order.",
     CommandParameters,
     _run_command,
     workspace_use="exclusive",
