@@ -64,6 +64,10 @@ def peak_megabytes() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
 
 
+def verdict(added: float) -> str:
+    return f"{added:+.2f} ms  target +{TARGET_MS}: {'met' if added <= TARGET_MS else 'MISSED'}"
+
+
 def measure_requests(routes: dict[str, dict[str, str]], url: str, rounds: int) -> None:
     times: dict[str, list[list[float]]] = {name: [] for name in routes}
     for _ in range(rounds):
@@ -72,9 +76,22 @@ def measure_requests(routes: dict[str, dict[str, str]], url: str, rounds: int) -
     for label, position in (("new connection", 0), ("kept connection", -1)):
         medians = {name: statistics.median(each[position] for each in samples) for name, samples in times.items()}
         for name, median in medians.items():
-            added = median - medians["direct"]
-            verdict = "met" if added <= TARGET_MS else "MISSED"
-            print(f"{label:<16} {name:<14} {median:6.2f} ms  {added:+.2f} ms  target +{TARGET_MS}: {verdict}")
+            print(f"{label:<16} {name:<14} {median:6.2f} ms  {verdict(median - medians['direct'])}")
+
+
+def measure_first_requests(direct: dict[str, str], entry: str, rounds: int, folder: Path) -> None:
+    """Each round has a new proxy, as each run does."""
+    grant = make_grant("bench", network=[entry], secrets=SECRETS["with a secret"])
+    opening, added = [], []
+    for _ in range(rounds):
+        start = time.perf_counter()
+        with open_proxy(grant, Path(tempfile.mkdtemp(dir=folder))) as proxy:
+            opening.append((time.perf_counter() - start) * 1000)
+            [first] = curl(proxy.environment(proxy.listen_on_loopback()), f"https://{entry}/0")
+        [bare] = curl(direct, f"https://{entry}/0")
+        added.append((first["time_total"] - bare["time_total"]) * 1000)
+    print(f"a run's first request, with a secret: {verdict(statistics.median(added))}")
+    print(f"opening a run's proxy: {statistics.median(opening):.2f} ms")
 
 
 def measure_transfers(routes: dict[str, dict[str, str]], url: str, megabytes: int, folder: Path) -> None:
@@ -110,17 +127,8 @@ def main(rounds: int = 100, megabytes: int = 100) -> None:
             proxy = stack.enter_context(open_proxy(grant, Path(tempfile.mkdtemp(dir=folder))))
             routes[name] = proxy.environment(proxy.listen_on_loopback())
         measure_requests(routes, f"https://{entry}", rounds)
+        measure_first_requests(routes["direct"], entry, rounds, folder)
         measure_transfers(routes, f"https://{entry}", megabytes, folder)
-
-        firsts, openings = [], []
-        for _ in range(rounds):
-            start = time.perf_counter()
-            with open_proxy(grant, Path(tempfile.mkdtemp(dir=folder))) as proxy:
-                openings.append((time.perf_counter() - start) * 1000)
-                env = proxy.environment(proxy.listen_on_loopback())
-                firsts.append(curl(env, f"https://{entry}/0")[0]["time_total"] * 1000)
-        print(f"a run with a secret: {statistics.median(openings):.2f} ms to open its proxy, ", end="")
-        print(f"{statistics.median(firsts):.2f} ms for its first request, which makes a certificate")
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import ipaddress
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 
 _WEB_PORTS = {"http": 80, "https": 443}
 _HOST_AND_PORT = re.compile(r"(?P<name>\[[0-9a-fA-F:.]+\]|[^:\[\]]+)(?::(?P<port>[0-9]{1,5}))?")
@@ -64,6 +65,7 @@ def parse_host(text: str, default_port: int | None = None) -> Host:
     return Host(_canonical(found["name"]), int(found["port"]))
 
 
+@lru_cache(maxsize=1024)  # the proxy checks each request against every entry
 def parse_entry(text: str) -> Host:
     """Read an entry as people type it. A URL with no path stands for its host and port.
 

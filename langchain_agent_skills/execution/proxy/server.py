@@ -27,6 +27,7 @@ from langchain_agent_skills.skill.hosts import parse_entry
 
 MAX_CONNECTIONS = 256
 _LOOKUPS_AT_ONCE = 256
+_CERTIFICATES_MADE_AHEAD = 2
 _PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy")
 _BUNDLE_VARIABLES = (
     "SSL_CERT_FILE",
@@ -64,6 +65,10 @@ class Proxy:
         shutil.copyfile(Path(__file__).with_name("preload.cjs"), self._preload)
         self.socket_path = folder / "proxy.sock"
         self.readable = (self._bundle, self._preload)
+        # Made while the run starts, so that its first request need not wait for one.
+        likely = [parse_entry(entry) for entry in grant.hosts[:_CERTIFICATES_MADE_AHEAD] if "*" not in entry]
+        for host in filter(self._rules.stand_ins.for_host, likely):
+            self._loop.call_soon_threadsafe(self._rules.authority.context_for, host.name)
 
     @property
     def refused(self) -> tuple[str, ...]:
