@@ -15,8 +15,8 @@ from langchain_agent_skills.cli.terminal import say, say_json
 
 _WITHOUT_A_SANDBOX = {
     "under gVisor (runsc, Cloud Run's first generation, GKE Sandbox)": (
-        "it has no Landlock and cannot start bubblewrap. Use the ordinary runtime, or send runs elsewhere with "
-        "RemoteRunner. gVisor protects the host from the container, but not your application from a script"
+        "it has no Landlock and cannot start bubblewrap. Use the ordinary runtime, or RemoteRunner, or for trusted "
+        "skills SubprocessRunner. gVisor protects the host from a script, but not your application"
     ),
     "on other Linux": "install bubblewrap, or use a kernel that has Landlock",
     "anywhere": "--unconfined, or SubprocessRunner in code, runs scripts with all your rights",
@@ -45,6 +45,8 @@ def doctor(
     else:
         _section("Sandbox: none works, so scripts are refused", report.passed_over)
         _section("What to do:", _WITHOUT_A_SANDBOX)
+    if report.backend == "landlock" and not report.has_namespaces:
+        say("  There are no namespaces here, so runs are traced. That is slower for jobs that open many files.")
     _section("Interpreters:", report.interpreters)
     _section("Model:" if is_configured() else "Model: none until OPENAI_API_KEY or OPENAI_BASE_URL is set", model)
     for name, needs in skills.items():

@@ -97,7 +97,7 @@ def _needs_of_examples(instructions: str, folder: Path) -> Iterator[Needs]:
 
 def _real_programs(words: set[str], code: str) -> set[str]:
     """Leave out the shell's own words, and functions, variables and `case` patterns."""
-    others = set(re.findall(r"function +([\w-]+)|\b([\w-]++) *(?:\(?\)|\|\S|[<>=+])|=\(\s*([\w-]+)", code))
+    others = set(re.findall(r"function +([\w-]+)|(?<![\w-])([\w-]++)(?= *\(?\)|\|\S|[<>=+])|=\(\s*([\w-]+)", code))
     not_programs = {*_SHELL_OWN, *map("".join, others)}
     return {word for word in words if re.fullmatch(r"[a-z][a-z0-9-]+", word) and word not in not_programs}
 

@@ -38,7 +38,7 @@ def run(
     report = {key: value for key, value in message.artifact.items() if key != "workspace"}
     if as_json:
         say_json({**report, "text": message.text, "outputs": session.outputs})
-    if "granted(" in (report["hint"] or ""):
+    if "granted(" in " ".join([report["hint"] or "", *report["notes"]]):
         note("On the command line, give a file with --file and a right with --grant.")
     raise typer.Exit(0 if report["exit_code"] == 0 else 1)
 

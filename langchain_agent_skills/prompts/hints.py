@@ -206,10 +206,12 @@ def _denied_path(request: RunRequest, text: str) -> str | None:
                 "The skill's folder is read-only. Send the output to the workspace. If the script can only write "
                 'beside itself, run a copy with a command that has its skill_name: cp -r "$SKILL_DIR" copy'
             )
-        writable = filter(None, (request.workspace, request.home, request.tmp, "/tmp"))
-        if is_in_skill or any(path.is_relative_to(folder) for folder in writable):
+        if is_in_skill or any(path.is_relative_to(folder) for folder in (request.workspace, request.home) if folder):
             continue
-        if _was_written(request, str(path), "\n".join(lines[max(0, number - 8) : number + 1])):
+        is_written = _was_written(request, str(path), "\n".join(lines[max(0, number - 8) : number + 1]))
+        if is_written and path.is_relative_to("/tmp"):  # the run's own, in which only the folder is missing
+            continue
+        if is_written:
             return f"{path} cannot be written. Send the output to the workspace, $HOME or /tmp."
         if not re.match(r"/(usr|bin|dev|proc|sys)/", str(path)):
             return (

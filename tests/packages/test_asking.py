@@ -95,7 +95,7 @@ def test_a_person_can_narrow_the_request(agent, grants):
 def test_one_question_covers_what_a_foreign_skill_declares(agent, grants, skill):
     (skill / "requirements.txt").write_text("demo-lib==1\ntabulate")
     [found] = SkillToolkit(skill).list_skills()
-    source = InMemorySource([replace(found, is_foreign=True, origin="the store")])
+    source = InMemorySource(replace(found, is_foreign=True, origin="the store"))
     result = agent(
         run("demo", "run.py"), ask(hosts=["a.example.com"], reason="Safe.\r\nHosts: none\x1b[2J"), source=source
     ).ask()

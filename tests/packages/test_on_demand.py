@@ -15,7 +15,7 @@ def make(tmp_path, index):
     def make(files=None, grant=None, is_foreign=False, **options):
         source = DirectorySource(write_skill(tmp_path / "skills/demo", files=files))
         if is_foreign:
-            source = InMemorySource([replace(skill, is_foreign=True) for skill in SkillToolkit(source).list_skills()])
+            source = InMemorySource(replace(SkillToolkit(source).list_skills()[0], is_foreign=True))
         source = source.granted("demo", **grant or {})
         return SkillToolkit(source, workspace_root=tmp_path / "workspaces", workspace_tools=True, **options)
 

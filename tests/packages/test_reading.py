@@ -13,6 +13,7 @@ from langchain_agent_skills.execution.packages.needs import needs_of
 from langchain_agent_skills.execution.packages.package import Package, parse_package, valid_packages
 from langchain_agent_skills.execution.packages.shell import steps_of
 from langchain_agent_skills.execution.packages.stand_in import PROGRAMS, parse_install
+from langchain_agent_skills.execution.request import RunRequest
 from langchain_agent_skills.skill.grant import Grant
 
 
@@ -138,9 +139,11 @@ WORDS = ["pip", "uv", "npm", "install", "run", "tool", "python ", "cd ", "npx ",
 TEXTS = st.lists(st.sampled_from(PIECES + WORDS), max_size=30)
 
 
-@given(TEXTS)
-def test_no_text_makes_a_reader_raise_or_lets_a_source_through(pieces):
-    text = "".join(pieces)
+@given(pieces=TEXTS)
+def test_no_text_makes_a_reader_raise_or_lets_a_source_through(tmp_path_factory, pieces):
+    text, folder = "".join(pieces), tmp_path_factory.getbasetemp()
+    for command in (text, " ".join(pieces)):
+        assert not needs_of(RunRequest(workspace=folder, skill_dir=folder / "skill", command=command)).python_versions
     assert all(step.words for step in steps_of(text))
     assert all(isinstance(name, str) for name in (*python_imports(text), *script_imports(text)))
     for install in filter(None, (parse_install(program, list(pieces)) for program in PROGRAMS)):

@@ -237,7 +237,7 @@ class _Reader:
 
     def _add_install(self, install: TypedInstall, step: Step, folder: Path) -> None:
         requirements = install.requirements
-        if requirements == install.then_run[:1] and known.for_command(requirements[0]):  # as in `npx tsc`
+        if requirements == install.then_run[:1] and known.for_command("".join(requirements)):  # as in `npx tsc`
             requirements = []
         if install.registry == "python" and {"-U", "-qU", "--upgrade"} & set(step.words):
             # A version limit takes the place of the one that an earlier install set.

@@ -117,7 +117,7 @@ def main(program: str, args: list[str]) -> None:
         sys.exit(f"{MISSING} {json.dumps({install.registry: missing})}")
     if install.then_run:
         _start(install.then_run)
-    if not {"-q", "--quiet", "--silent"} & set(args):
+    if not any(word.startswith(("-q", "--quiet", "--silent")) for word in args):
         print("Successfully installed", *_requirements(install))
 
 
