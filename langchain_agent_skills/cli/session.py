@@ -26,15 +26,11 @@ class Session:
         self._is_project = is_project
         self.attached = [self._attach(file) for file in files]
         self.outputs: list[Path] = []
-        self._before = self.workspace.snapshot()
+        self._before = {} if is_project else self.workspace.snapshot()
 
     def save_outputs(self, folder: Path | None) -> None:
-        """Copy out the files that are new or changed, except those of a project, which stay where they are."""
-        now = self.workspace.snapshot()
-        for name in self.workspace.files():
-            is_in_project = self._is_project and not name.startswith(("/", "~/"))
-            if is_in_project or now.get(name) == self._before.get(name):
-                continue
+        """Copy out the files that are new or changed. Those of a project stay where they are."""
+        for name in self._output_names():
             if not self.workspace.resolve(name).is_file():  # a pipe or a socket
                 continue
             folder = folder or _new_output_folder()
@@ -44,6 +40,14 @@ class Session:
                 shutil.copyfileobj(content, copy)
             self.outputs.append(target)
             note(f"Output: {target}")
+
+    def _output_names(self) -> list[str]:
+        elsewhere = [*self.workspace.files("/tmp"), *self.workspace.files("~")]
+        names = [name for name in elsewhere if name not in self.attached and "/." not in name]  # no programs' settings
+        if self._is_project:
+            return names
+        now = self.workspace.snapshot()
+        return names + [name for name in self.workspace.files() if now.get(name) != self._before.get(name)]
 
     def _attach(self, file: Path) -> str:
         if self._is_project:  # which must not gain a file that no one asked for

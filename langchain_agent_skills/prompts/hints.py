@@ -131,8 +131,11 @@ def timed_out(seconds: float | None) -> str:
     )
 
 
-def failure_hint(request: RunRequest, result: RunResult, can_ask: bool) -> str | None:
-    """Explain a failure that is not about packages, or return None if its cause is not clear."""
+def failure_hint(request: RunRequest, result: RunResult, can_ask: bool, with_hosts: Sequence[str]) -> str | None:
+    """Explain a failure that is not about packages, or return None if its cause is not clear.
+
+    `with_hosts` names the loaded skills that may reach some host.
+    """
     if result.refused_hosts:
         return _network_advice(request, result.refused_hosts, can_ask)
     if result.exit_code in (0, None):
@@ -143,7 +146,10 @@ def failure_hint(request: RunRequest, result: RunResult, can_ask: bool) -> str |
             return advice
     if "EOFError" in text and request.stdin is None:
         return "The script asked for input. Give its answers as stdin, one on each line."
-    if is_confined and not request.grant.network and _NETWORK.search(text):
+    if is_confined and not request.grant.network and _failed_to_connect(request, result):
+        if with_hosts and request.skill_name is None:
+            names = " or ".join(map(_quoted, with_hosts))
+            return f"A command has a skill's hosts and secrets only if it names the skill. Give it skill_name={names}."
         return _no_network(request, text, can_ask)
     if hint := _unset_variable(request, text):
         return hint
@@ -153,6 +159,14 @@ def failure_hint(request: RunRequest, result: RunResult, can_ask: bool) -> str |
 def granted(skill_name: str | None, right: str) -> str:
     """Return the call that gives a skill a right."""
     return f"source.granted({_quoted(skill_name or '<skill>')}, {right})"
+
+
+def _failed_to_connect(request: RunRequest, result: RunResult) -> bool:
+    is_silent = not result.stderr.strip()  # as `curl -s` and `wget -q` are
+    for program, codes in (("curl", (5, 6, 7)), ("wget", (4,))):
+        if is_silent and result.exit_code in codes and program in (request.command or ""):
+            return True
+    return _NETWORK.search(ending_of(result)) is not None
 
 
 def _no_network(request: RunRequest, text: str, can_ask: bool) -> str:

@@ -113,7 +113,10 @@ class _RunPackages:
             advice.append(await self._about_module(*missing.modules[-1]))
         if advice:
             return " ".join(advice)
-        hint = hints.failure_hint(self.request, result, can_ask(self.caller.config))
+        if result.exit_code == 0 and not result.refused_hosts:
+            return None
+        with_hosts = [name for name, skill in self.caller.active.items() if skill.grant.hosts]
+        hint = hints.failure_hint(self.request, result, can_ask(self.caller.config), with_hosts)
         if hint is None and missing.programs and not self.notes:
             return hints.missing_program(missing.programs[-1])
         return hint

@@ -170,6 +170,13 @@ async def test_a_cache_that_cannot_be_written_stops_only_runs_with_packages(benc
         await SubprocessRunner()(bench.script(USE, grant=GRANT))
 
 
+async def test_sets_share_the_files_and_bytecode_of_a_package(bench, index, tmp_path):
+    for packages in (("demo-lib",), ("demo-lib", "tabulate")):
+        await SubprocessRunner()(bench.script(USE, grant=Grant(packages=packages)))
+    first, second = (tmp_path / "cache/packages").rglob("demo_lib.*.pyc")
+    assert first.samefile(second)
+
+
 async def test_what_a_killed_worker_left_is_removed(bench, index, tmp_path):
     leftovers = [tmp_path / "cache/packages/other.partial", tmp_path / "cache/uv/.tmpOld"]
     for folder in leftovers:

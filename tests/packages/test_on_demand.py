@@ -204,4 +204,7 @@ def test_hints_for_commands(make, sandbox):
     assert "The program no-such-tool" in command(toolkit, "no-such-tool").artifact["hint"]
     failure = "echo 'curl: (6) Could not resolve host: api.example.com' >&2; exit 6"
     assert 'granted("demo", network=["api.example.com"])' in command(toolkit, failure, skill_name="demo").text
+    assert 'network=["api.example.com"]' in command(toolkit, "true curl -s https://api.example.com; exit 6").text
+    with_a_host = make(grant={"network": ["api.example.com"]}, runner=sandbox, preload=["demo"])
+    assert 'skill_name="demo"' in command(with_a_host, failure).artifact["hint"]
     assert command(toolkit, "python -c \"{}['TOTAL']\"").artifact["hint"] is None

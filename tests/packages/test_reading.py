@@ -49,6 +49,10 @@ def test_a_skills_own_module_is_not_replaced_by_a_package(bench, place):
     assert imported(bench.script("import sys; sys.path.append('lib')\nimport markdown")) == set()
 
 
+def test_what_pandas_imports_late_is_found_too(bench):
+    assert imported(bench.script("import pandas\npandas.read_excel('a')")) == {"pandas", "openpyxl"}
+
+
 def test_javascript_is_followed_too(bench):
     bench.file("scripts/lib/index.js", "const {x} = require('react-icons/fa'); await import('sharp')")
     bench.file("node_modules/lodash/package.json", "{}")

@@ -11,6 +11,13 @@ _PYTHON_NOISE = re.compile(
 _PYTHON_IMPORT = re.compile(
     r"(?:^|[;:])[ \t]*+(?:from[ \t]++([\w.]++)[ \t]++)?import\b[ \t]*+(\([\w\s,]*+|[\w., \t*]++)", re.MULTILINE
 )
+# What pandas and Beautiful Soup import only when these are used.
+_IMPLIED = {
+    "openpyxl": re.compile(r"\.(read_excel|to_excel|ExcelWriter|ExcelFile)\("),
+    "pyarrow": re.compile(r"\.(read|to)_parquet\("),
+    "tabulate": re.compile(r"\.to_markdown\("),
+    "lxml": re.compile(r"""\.read_html\(|BeautifulSoup\(.{0,100}['"](lxml|xml)['"]"""),
+}
 _SCRIPT_COMMENT = re.compile(r"^[ \t]*+(?://|/?\*).*", re.MULTILINE)
 _SCRIPT_IMPORT = re.compile(r"""(?:\b(?:require|import)\s*+\(|\bfrom|\bimport)\s*+['"]([@\w./:-]{1,300})['"]""")
 _NODE_OWN = """
@@ -29,6 +36,7 @@ def python_imports(code: str) -> Iterator[str]:
         for item in found[2].lstrip("(").split(","):
             if item.strip():
                 yield (package + item.split()[0].strip("*")).removesuffix(".")[:300]
+    yield from (module for module, use in _IMPLIED.items() if use.search(code))
 
 
 def script_imports(code: str) -> Iterator[str]:

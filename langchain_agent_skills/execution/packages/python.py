@@ -2,6 +2,7 @@
 
 import configparser
 import csv
+import glob
 import os
 import re
 import sys
@@ -19,6 +20,9 @@ from langchain_agent_skills.execution.packages.index import constraint_files, in
 from langchain_agent_skills.execution.pooled import Emit
 
 _READ_PTH_FILES = "import os, site\nsite.addsitedir(os.path.dirname(__file__))\n"
+_COMPILE = (
+    "import compileall, re, sys; compileall.compile_dir(sys.argv[1], quiet=2, rx=re.compile('/target/.*/tests/'))"
+)
 _DAMAGED_CACHE = re.compile(r"Failed to (install|read)|wheel is invalid|No such file or directory")
 
 
@@ -50,6 +54,7 @@ def _fill(install: Install, requirements: Sequence[str], constraints: list[str],
         remove_tree(target)
         _run_uv(install, target, [*options, "--no-cache"])
     _make_like_site_packages(target)
+    _compile(install, target)
 
 
 def _run_uv(install: Install, target: Path, more_options: list[str]) -> None:
@@ -64,7 +69,7 @@ def _run_uv(install: Install, target: Path, more_options: list[str]) -> None:
     link_mode = "clone" if sys.platform == "darwin" else "hardlink"
     # A plain folder, unlike a virtual environment, is never started, so no `.pth` file runs on the host.
     argv = [uv.find_uv_bin(), "pip", "install", "--python", sys.executable, "--target", str(target)]
-    argv += ["--only-binary", ":all:", "--compile-bytecode", "--link-mode", link_mode, "--color", "never"]
+    argv += ["--only-binary", ":all:", "--link-mode", link_mode, "--color", "never"]
     argv += [*options, *more_options, "-r", "wanted.txt"]
     downloads = Path(env["UV_CACHE_DIR"])
     of_others = set(downloads.glob(".tmp*"))
@@ -80,12 +85,34 @@ def _remove_old_downloads(uv_cache: Path) -> None:
 
 
 def _has_every_file(target: Path) -> bool:
-    for record in target.glob("*.dist-info/RECORD"):
-        rows = csv.reader(line[:10_000] for line in record.read_text("utf-8", "replace").splitlines())
-        modules = (row[0] for row in rows if row and not row[0].startswith("..") and not row[0].endswith(".pyc"))
-        if not all(os.path.lexists(target / name) for name in modules):
-            return False
-    return True
+    names = (name for info in target.glob("*.dist-info") for name in _files_of(info))
+    return all(os.path.lexists(target / name) for name in names)
+
+
+def _files_of(info: Path) -> list[str]:
+    """Return the files that a package's `.dist-info` folder lists, as far as they lie beside it."""
+    try:
+        rows = csv.reader((info / "RECORD").read_text("utf-8", "replace").splitlines())
+        names = [row[0] for row in rows if row]
+    except (FileNotFoundError, csv.Error):
+        return []
+    return [name for name in names if not re.search(r"^/|\.\.|\0|\.pyc$", name)]
+
+
+def _compile(install: Install, target: Path) -> None:
+    """Write the bytecode that a run cannot. That is most of an install's time, so an earlier set's is shared."""
+    for info in target.glob("*.dist-info"):
+        earlier = next((cache_dir() / "packages").glob(f"*/{glob.escape(info.name)}"), None)
+        if earlier is None:
+            continue
+        for name in _files_of(info):
+            if name.endswith(".py"):
+                compiled = Path(name).parent / "__pycache__" / f"{Path(name).stem}.{sys.implementation.cache_tag}.pyc"
+                with suppress(OSError):  # Python checks it against the source's time and size
+                    (target / compiled.parent).mkdir(exist_ok=True)
+                    os.link(earlier.parent / compiled, target / compiled)
+    argv = [sys.executable, "-I", "-S", "-Wignore", "-c", _COMPILE, str(target)]
+    install.run(argv, os.environ, target.parent, lambda: [])
 
 
 def _make_like_site_packages(target: Path) -> None:
