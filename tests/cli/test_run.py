@@ -20,8 +20,8 @@ def run(cli, tmp_path):
 
 
 def test_arguments_arrive_untouched_and_nothing_is_left(run, tmp_path):
-    outcome = run("echo", "--", "--json", "a b", "$HOME")
-    assert (outcome.code, outcome.out) == (0, '["--json", "a b", "$HOME"]\n')
+    outcome = run("echo", "--", "--json", "a b", "$PATH")
+    assert (outcome.code, outcome.out) == (0, '["--json", "a b", "$PATH"]\n')
     assert [path.name for path in tmp_path.iterdir()] == ["skills"]
 
 

@@ -112,7 +112,7 @@ def _compile(install: Install, target: Path) -> None:
                     (target / compiled.parent).mkdir(exist_ok=True)
                     os.link(earlier.parent / compiled, target / compiled)
     argv = [sys.executable, "-I", "-S", "-Wignore", "-c", _COMPILE, str(target)]
-    install.run(argv, os.environ, target.parent, lambda: [])
+    install.run(argv, os.environ, target.parent, watched=list)
 
 
 def _make_like_site_packages(target: Path) -> None:
