@@ -60,9 +60,8 @@ class Session:
         except* (OSError, h11.ProtocolError, zlib.error):
             pass  # one side broke off, and the other learns of it as it would with no proxy
         except* Exception as errors:
-            logger.error(
-                "The proxy dropped a connection: %s", type(errors.exceptions[0]).__name__
-            )  # text may quote a secret
+            # Only its type, because its text may quote a secret.
+            logger.error("The proxy dropped a connection: %s", type(errors.exceptions[0]).__name__)
         finally:
             self._hang_up_on_server()
 
