@@ -17,6 +17,7 @@ BaseUrl = Annotated[str | None, typer.Option(help="An OpenAI-compatible endpoint
 
 
 def default_model() -> str:
+    """The model that is used when none is named."""
     return os.getenv("OPENAI_MODEL") or "gpt-5-mini"
 
 
@@ -25,6 +26,7 @@ def _base_url() -> str | None:
 
 
 def is_configured() -> bool:
+    """Whether the environment names a key or an endpoint."""
     return bool(os.getenv("OPENAI_API_KEY") or _base_url())
 
 

@@ -38,7 +38,9 @@ def read_requests(file: Path, names: list[str]) -> list[tuple[str, str | None]]:
             request, skill = (cells.get(column, "") for column in _COLUMNS)
             if "".join(row[len(header) :]).strip():
                 raise SkillError(f"It has more cells than the header. Put quotes around text with {delimiter!r} in it.")
-            if request and (request.lower(), skill.lower()) != _COLUMNS:
+            if skill and not request:
+                raise SkillError(f"It names the skill {skill!r}, but has no request.")
+            if request.strip("`-=") and (request.lower(), skill.lower()) != _COLUMNS:
                 requests.append((request, find_name(skill, names, "skill") if skill else None))
     except (SkillError, csv.Error) as error:
         raise SkillError(f"{file}:{start + rows.line_num}: {error}") from None

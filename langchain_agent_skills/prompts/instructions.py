@@ -40,9 +40,7 @@ async def filled_instructions(skill: Skill, arguments: str | None = None, *, thr
     return _inert(f"{filled.text}\n\nARGUMENTS: {arguments}")
 
 
-async def render_skill(
-    skill: Skill, arguments: str | None = None, *, thread_id: str | None = None, fresh: bool = True
-) -> str:
+async def render_skill(skill: Skill, arguments: str | None = None, *, thread_id: str | None = None) -> str:
     """Return the instructions, then the resources and scripts that go with them. See `filled_instructions`."""
     written = await skill.read_instructions()
     text = await filled_instructions(skill, arguments, thread_id=thread_id)

@@ -44,7 +44,7 @@ Warn = Callable[[str, str, str], None]
 
 
 class _UnusableError(Exception):
-    """Holds the cause and the fix."""
+    """The file cannot be a skill. Its two arguments are the cause and the fix."""
 
 
 def read_skill(file: str | Path, folder: Path | None = None) -> Parsed:
@@ -162,7 +162,10 @@ def _may_have_lost_text(header: str) -> bool:
 
 
 def _load(text: str) -> dict[str, Any] | None:
-    """Build values from the parser's events. Every scalar stays as typed, in half of `yaml.load`'s time."""
+    """Return the mapping in `text`, or None if it is not valid or could grow without bound.
+
+    Values are built from the parser's events, so that every scalar stays as typed, in half of `yaml.load`'s time.
+    """
     items: list[Any] = []
     outer: list[list[Any]] = []
     anchors: dict[str | None, Any] = {}

@@ -52,6 +52,7 @@ def test_a_models_first_skill_counts_and_nothing_runs(cli, cases, tmp_path):
     ("text", "cause"),
     [
         ("", "needs the header"),
+        ("request,skill\n,forms", ":2: It names the skill"),
         ("a,b\n1,2", "needs the header"),
         ("Title\nrequest,skill\nx,form", ":3: There is no skill"),
         ("request,skill\nx,,forms", ":2: It has more cells"),
