@@ -42,7 +42,8 @@ def test_pack_leaves_out_secrets_and_litter(cli, tmp_path):
 
 @pytest.mark.parametrize(("description", "output", "cause"), [("", "x.skill", "no description"), ("Ok.", "x", ".zip")])
 def test_pack_writes_nothing_that_would_not_load(cli, tmp_path, description, output, cause):
-    assert cause in cli("pack", write_skill(tmp_path / "one", description=description), "-o", output).error
+    folder = write_skill(tmp_path / "one", description=description, body="")
+    assert cause in cli("pack", folder, "-o", output).error
     assert not (tmp_path / output).exists()
 
 

@@ -142,7 +142,7 @@ def test_results_are_capped_and_never_blank(quota):
     quota.script(lambda: None, name="quiet")
     text = call(quota, "long", []).text
     assert "20,001 characters cut" in text
-    assert text.endswith("z")
+    assert "az\nNote: stdout was cut." in text
     assert call(quota, "quiet", []).text == "(no output)"
 
 
