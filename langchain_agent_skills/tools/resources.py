@@ -13,6 +13,7 @@ from langchain_agent_skills.skill.model import Skill
 from langchain_agent_skills.tools.context import CallContext
 from langchain_agent_skills.tools.events import announce
 from langchain_agent_skills.tools.functions import run_function
+from langchain_agent_skills.tools.identity import current_thread_id
 from langchain_agent_skills.tools.lookup import Location, locate
 from langchain_agent_skills.tools.overflow import is_saved_output, read_saved_output
 from langchain_agent_skills.tools.spec import Offset, Parameters, Reply, ToolSpec
@@ -53,7 +54,7 @@ async def _read_own(caller: CallContext, skill: Skill, name: str, offset: int) -
         return name, page(listing, offset)
     if name.lower() == "skill.md":
         arguments = next((load.get("arguments") for load in caller.loads if load["name"] == skill.name), None)
-        return name, page(await filled_instructions(skill, arguments), offset)
+        return name, page(await filled_instructions(skill, arguments, thread_id=current_thread_id()), offset)
     name = find_file(name, names, f"resource of {skill.name!r}")
     return name, await asyncio.to_thread(present, await _resource(caller, skill, name), name, offset)
 

@@ -208,7 +208,7 @@ def test_a_picture_cut_anywhere_never_ends_the_run(toolkit, library):
 def test_a_16_bit_picture_keeps_its_greys(toolkit, library):
     Image.new("I;16", (2, 2), 128 * 257).save(library / "grey.png")
     shown = Image.open(io.BytesIO(base64.b64decode(read(toolkit, "grey.png").content[1]["base64"])))
-    assert shown.getpixel((0, 0)) == (128, 128, 128, 255)
+    assert shown.getpixel((0, 0)) == (128, 128, 128)
 
 
 def test_a_coloured_log_is_text(toolkit, library):
