@@ -46,22 +46,23 @@ def library_news(
 
     The work depends on what the model was shown, which the budget bounds, and not on the library's size.
     """
-    known, was_counted = dict(opening.listed), opening.is_counted
+    catalog, skills = caller.config.catalog.describe(caller.listing), caller.listing.for_model
+    has_had_news = any(note.kind == "library" for note in notes)
+    is_as_opened = bool(catalog.text) and opening.text.startswith(catalog.text) and not has_had_news
+    known = {} if is_as_opened else dict(opening.listed)
     for note in notes:
         known |= note.listed
-        was_counted |= note.is_counted
         for name in note.gone:
             known.pop(name, None)
 
-    catalog, skills = caller.config.catalog.describe(caller.listing), caller.listing.for_model
     is_counted = catalog.detail is Detail.COUNT
     shown = skills.values()
-    if is_counted:
+    if is_counted or is_as_opened:  # only the suggested ones can be news
         shown = tuple(filter(None, map(skills.get, known)))
     changed = [skill for skill in shown if _is_news(skill, known)]
     present = {skill.name for skill in shown}
     gone = [name for name in {**known, **dict.fromkeys(loaded)} if name not in present and name not in caller.visible]
-    has_outgrown = is_counted and not was_counted
+    has_outgrown = is_counted and not opening.is_counted and not any(note.is_counted for note in notes)
     if not (changed or gone or has_outgrown):
         return []
 

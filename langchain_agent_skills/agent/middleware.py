@@ -1,6 +1,7 @@
 """The middleware: a thin sync and async shell around each model call and tool call."""
 
 from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from langchain.agents.middleware.types import AgentMiddleware, ModelRequest, ModelResponse, ToolCallRequest
@@ -18,7 +19,8 @@ from langchain_agent_skills.agent.routing import needs_routing, route
 from langchain_agent_skills.agent.state import MiddlewareState
 from langchain_agent_skills.tools.config import ToolkitConfig
 from langchain_agent_skills.tools.identity import share_workspace
-from langchain_agent_skills.tools.state import KEY, VERSION, LoadedSkillsState, loads_in, remember_in
+from langchain_agent_skills.tools.running_call import on_behalf_of
+from langchain_agent_skills.tools.state import KEY, RECEIPT, VERSION, LoadedSkillsState, loads_in, merge, remember_in
 
 ToolResult = ToolMessage | Command[Any]
 
@@ -76,8 +78,9 @@ class SkillToolkitMiddleware(AgentMiddleware[MiddlewareState, Any, Any]):
             routed = run_sync(route(self._config, request))
         if isinstance(routed, ToolMessage):
             return routed
-        with share_workspace(request.state):
-            return _remember(handler(routed))
+        with share_workspace(request.state), on_behalf_of(self._config, request.runtime) as facts:
+            result = handler(routed)
+        return _remember(result, facts)
 
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[ToolResult]]
@@ -88,17 +91,34 @@ class SkillToolkitMiddleware(AgentMiddleware[MiddlewareState, Any, Any]):
             routed = await route(self._config, request)
         if isinstance(routed, ToolMessage):
             return routed
-        with share_workspace(request.state):
-            return _remember(await handler(routed))
+        with share_workspace(request.state), on_behalf_of(self._config, request.runtime) as facts:
+            result = await handler(routed)
+        return _remember(result, facts)
 
 
-def _remember(result: ToolResult) -> ToolResult:
-    """Save loads and facts at once, because a summariser may remove the message before the next model call."""
-    update = LoadedSkillsState()
-    if loads := loads_in(result):
-        update["skills"] = loads
-    if facts := remember_in(result):
-        update["remember"] = facts
-    if not update:
+def _remember(result: ToolResult, facts: dict[str, Any]) -> ToolResult:
+    """Save loads and facts in the state at once, because a summariser may remove the answer before the next model call.
+
+    `facts` come from what ran on the call's behalf, such as a sub-agent or another library's file tool.
+    """
+    learnt = LoadedSkillsState(version=VERSION, skills=loads_in(result))
+    if facts := facts | remember_in(result):
+        learnt["remember"] = facts
+    elif not learnt["skills"]:
         return result
-    return Command(update={"messages": [result], KEY: {"version": VERSION, **update}})
+    if isinstance(result, ToolMessage):
+        return Command(update={"messages": [_with_facts(result, facts)], KEY: learnt})
+    if not isinstance(result, Command) or not isinstance(result.update, dict) or result.graph:
+        return result
+    update = result.update | {KEY: merge(result.update.get(KEY, {}), learnt)}
+    if isinstance(update.get("messages"), list):
+        update["messages"] = [_with_facts(message, facts) for message in update["messages"]]
+    return replace(result, update=update)
+
+
+def _with_facts(message: Any, facts: dict[str, Any]) -> Any:
+    """Keep the facts on the answer too, for a parent graph that keeps only messages."""
+    if not isinstance(message, ToolMessage) or facts == remember_in(message):
+        return message
+    metadata = message.response_metadata | {RECEIPT: {"version": VERSION, "remember": facts}}
+    return message.model_copy(update={"response_metadata": metadata})

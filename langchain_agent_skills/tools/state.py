@@ -73,8 +73,8 @@ def memory_of(state: Any) -> LoadedSkillsState:
 
 
 def receipt_of(message: object) -> Mapping[str, Any]:
-    """Return what we recorded on a model's reply. `agent/ledger.py` describes it."""
-    if not isinstance(message, AIMessage):
+    """Return what we recorded on a message. `agent/ledger.py` describes the receipt of a model's reply."""
+    if not isinstance(message, AIMessage | ToolMessage):
         return {}
     receipt: Mapping[str, Any] = message.response_metadata.get(RECEIPT, {})
     _check_version(receipt)
@@ -114,7 +114,7 @@ def remembered(state: Any) -> dict[str, Any]:
 
 def remember_in(message: object) -> dict[str, Any]:
     """Return what one message asks the thread to keep."""
-    facts = _artifact_of(message).get("remember") or receipt_of(message).get("remember")
+    facts = receipt_of(message).get("remember") or _artifact_of(message).get("remember")
     return facts if isinstance(facts, dict) else {}
 
 

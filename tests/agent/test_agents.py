@@ -6,11 +6,12 @@ from typing import NotRequired
 
 import pytest
 from langchain.agents import create_agent
-from langchain_core.messages import SystemMessage
+from langchain_core.messages import SystemMessage, ToolMessage
 from langchain_core.tools import BaseToolkit, tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
-from langgraph.prebuilt import ToolNode, tools_condition
+from langgraph.prebuilt import ToolNode, ToolRuntime, tools_condition
+from langgraph.types import Command
 
 import langchain_agent_skills
 from langchain_agent_skills import (
@@ -23,6 +24,8 @@ from langchain_agent_skills import (
     create_skill_graph,
 )
 from langchain_agent_skills.testing import ScriptedModel, tool_call
+from langchain_agent_skills.tools.running_call import running_call
+from langchain_agent_skills.tools.state import remembered
 from tests.support import Agent, answers, load, on, run, write_skill
 
 CONVERT = ["--value", "26.2", "--factor", "1.60934"]
@@ -67,9 +70,9 @@ def test_a_conversation_discloses_step_by_step_and_is_remembered(toolkit, make_a
     assert "- unit-converter: 用换算系数" in first.system
     assert "conversion-table" not in first.system
     assert first.tool_names == ["load_skill", "read_skill_resource", "run_skill_script"]
-    remembered = agent.state()["loaded_skills"]
-    assert remembered["version"] == 2
-    assert [(load["name"], load["id"]) for load in remembered["skills"]] == [
+    memory = agent.state()["loaded_skills"]
+    assert memory["version"] == 2
+    assert [(load["name"], load["id"]) for load in memory["skills"]] == [
         ("unit-converter", result["messages"][2].tool_call_id)
     ]
 
@@ -200,3 +203,17 @@ def test_state_from_a_newer_release_is_refused(toolkit):
 def test_wrong_options_are_refused_at_once(options):
     with pytest.raises(ConfigurationError, match=next(iter(options))):
         SkillToolkit(**options)
+
+
+@pytest.mark.parametrize("as_command", [False, True])
+def test_what_ran_on_a_calls_behalf_is_remembered_in_the_state_and_the_messages(toolkit, make_agent, as_command):
+    @tool
+    def other(runtime: ToolRuntime):
+        """Another library's tool."""
+        running_call().facts["version"] = 2
+        answer = ToolMessage("Done.", tool_call_id=runtime.tool_call_id)
+        return Command(update={"messages": [answer]}) if as_command else answer
+
+    agent = make_agent(ScriptedModel([tool_call("other"), "ok"]), toolkit, tools=[other], checkpointer=InMemorySaver())
+    messages = agent.ask()["messages"]
+    assert remembered(messages) == remembered({"loaded_skills": agent.state()["loaded_skills"]}) == {"version": 2}
