@@ -17,7 +17,7 @@ OTHER_SOURCE = (
     "Packages are installed by name from the application's registry, never from a URL, a path or another index. "
     "Local Python code needs no install: put its folder on PYTHONPATH."
 )
-_SANDBOXES = ("bubblewrap", "namespaces", "landlock", "seatbelt", "remote")
+_SANDBOXES = ("bubblewrap", "landlock", "seatbelt", "remote")
 _NETWORK = re.compile(
     r"name resolution|name or service not known|nodename nor servname|network is unreachable|connection refused"
     r"|could not resolve|failed to connect|urlopen error|NewConnectionError|ConnectError|EAI_AGAIN|\bENOTFOUND"
@@ -150,6 +150,9 @@ def failure_hint(request: RunRequest, result: RunResult, can_ask: bool, with_hos
         if with_hosts and request.skill_name is None:
             names = " or ".join(map(_quoted, with_hosts))
             return f"A command has a skill's hosts and secrets only if it names the skill. Give it skill_name={names}."
+        if result.backend == "remote":
+            call = granted(request.skill_name, "network=True")
+            return f"The run has no network. Stop and tell the user that scripts, but no commands, get it with {call}."
         return _no_network(request, text, can_ask)
     if hint := _unset_variable(request, text):
         return hint

@@ -14,6 +14,10 @@ DESCRIPTION = (
     "Ask once, for all that the job needs. The answer lasts for this conversation."
 )
 NOTHING_ASKED = "Name at least one of hosts, packages and npm."
+NO_LIST_OF_HOSTS = (
+    "Nothing was asked, because this runner cannot allow single hosts. If a run cannot connect, stop and tell the user "
+    f"that the application can allow the whole network with {granted(None, 'network=True')}."
+)
 NO_CHECKPOINTER = (
     "No one can be asked, because the agent has no checkpointer to pause with. Stop and tell the user what is needed."
 )
@@ -24,12 +28,14 @@ _LABELS = {"hosts": "Hosts", "packages": "Python packages", "npm": "npm packages
 _LONGEST_REASON = 500
 
 
-def question(skill: Skill | None, digest: str | None, asked: Lists, reason: str) -> str:
+def question(skill: Skill | None, digest: str | None, asked: Lists, reason: str, is_privileged: bool) -> str:
     """Return what the person is shown. Each part keeps to its own line, so the reason cannot pass for ours."""
     subject = "commands that name no skill"
     if skill:
         subject = f"the skill {skill.name!r} from {skill.origin or skill.path or 'the application'}"
     lines = [f"For this conversation, allow {subject} to use:", *_lines(asked)]
+    if is_privileged and (asked["packages"] or asked["npm"]):
+        lines.append("Its scripts hold a secret or have the whole network, and these packages' code would too.")
     lines.append(f"The model's reason, in its own words: {reason[:_LONGEST_REASON]!r}")
     if digest:
         lines.append(f"Skill version: {digest}")

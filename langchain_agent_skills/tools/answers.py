@@ -3,13 +3,13 @@
 import asyncio
 import hashlib
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from langchain_agent_skills._util.bridge import call_maybe_async
 from langchain_agent_skills.execution.packages import known
-from langchain_agent_skills.execution.packages.package import Package, valid_packages
+from langchain_agent_skills.execution.packages.package import Package, Registry, valid_packages
 from langchain_agent_skills.skill.hosts import is_listed, parse_entry
 from langchain_agent_skills.skill.model import Skill
 from langchain_agent_skills.sources.base import callback_error
@@ -23,7 +23,7 @@ TOOL_NAME = "request_permission"
 Wish = str | Package
 """A host or a package."""
 Answer = Literal["granted", "allowed", "refused"]
-"""What is `granted`, every run of the skill gets. What is `allowed`, a run gets if it needs it."""
+"""What a person `granted`, every run of the skill gets. What is `allowed`, a run gets if it needs it."""
 _PREFIX = "permission:"
 
 
@@ -43,10 +43,10 @@ class Answers:
         """The hosts that were allowed."""
         return [wish for wish, answer in self.given.items() if isinstance(wish, str) and answer != "refused"]
 
-    @property
-    def packages(self) -> list[Package]:
-        """The packages that every run gets."""
-        return [wish for wish, answer in self.given.items() if isinstance(wish, Package) and answer == "granted"]
+    def packages(self, imported: Container[tuple[Registry, str]]) -> list[Package]:
+        """Return the packages that every run gets, and the allowed ones that are named like a module in `imported`."""
+        allowed = [wish for wish, answer in self.given.items() if isinstance(wish, Package) and answer != "refused"]
+        return [each for each in allowed if self.given[each] == "granted" or (each.registry, each.name) in imported]
 
     def verdict(self, wish: Wish) -> bool | None:
         """Tell whether `wish` was allowed, or return None if it was never asked about."""
@@ -128,7 +128,7 @@ async def policy_verdicts(
         return dict.fromkeys(wishes, False)
     if not callable(permissions):
         otherwise: Verdict = "ask" if permissions == "ask" else False
-        return {wish: is_well_known(wish) or otherwise for wish in wishes}
+        return {wish: _is_well_known(wish) or otherwise for wish in wishes}
     lists = {name: tuple(texts) for name, texts in as_lists(wishes).items()}
     request = PermissionRequest(skill=skill, reason=reason, runtime=caller.tool_runtime, **lists)
     try:
@@ -138,8 +138,7 @@ async def policy_verdicts(
     return dict.fromkeys(wishes, "ask" if verdict == "ask" else verdict is True)
 
 
-def is_well_known(wish: Wish) -> bool:
-    """Tell whether `wish` is a package on our lists."""
+def _is_well_known(wish: Wish) -> bool:
     return isinstance(wish, Package) and known.as_listed(wish) is not None
 
 

@@ -71,7 +71,8 @@ class _RunPackages:
         earlier = kept.get(self.skill.name, []) if self.skill else []
         if not request.grant.exceeds_commands:  # what the model chose stays away from secrets
             earlier = earlier + not_replaced(kept.get(BY_THE_MODEL, []), needs.typed)
-        self.optional = self.answers.packages + await self._allowed(earlier)
+        unknown = {(registry, module.lower().replace("_", "-")) for registry, module in needs.unknown}
+        self.optional = self.answers.packages(unknown) + await self._allowed(earlier)
 
         has_module = getattr(self.caller.config.runner, "has_module", lambda _: False)
         imported = await asyncio.to_thread(lambda: [each for name, each in needs.imported if not has_module(name)])
@@ -167,7 +168,8 @@ class _RunPackages:
     def _leave_out_the_cause_of(self, error: InstallError, is_careful: bool) -> None:
         tried, _, cause = str(error).partition(": ")
         suspects = [package for package in self.optional if package not in self.required]
-        suspects = [package for package in suspects if package.name in tried]
+        if any(package.name in tried for package in (*self.required, *suspects)):  # a remote runner names none
+            suspects = [package for package in suspects if package.name in tried]
         if not suspects:
             raise error
         named = set(re.findall(r"@[\w.-]+/[\w.-]*\w|\w[\w.-]*\w|\w", cause))

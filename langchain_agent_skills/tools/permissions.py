@@ -12,6 +12,8 @@ from langchain_agent_skills.execution.arguments import parse_arguments
 from langchain_agent_skills.execution.packages.declared import granted_packages
 from langchain_agent_skills.execution.packages.package import Package, parse_package
 from langchain_agent_skills.execution.packages.survey import survey_skill
+from langchain_agent_skills.execution.remote import RemoteRunner
+from langchain_agent_skills.execution.unconfined import SubprocessRunner
 from langchain_agent_skills.prompts import permissions as words
 from langchain_agent_skills.skill.grant import Grant
 from langchain_agent_skills.skill.hosts import parse_entry
@@ -24,7 +26,6 @@ from langchain_agent_skills.tools.answers import (
     answers_for,
     as_lists,
     can_ask,
-    is_well_known,
     keep_answers,
     policy_verdicts,
     version_of,
@@ -59,6 +60,8 @@ class _Decision:
     verdicts: dict[Wish, Verdict] = field(default_factory=dict)
     new: dict[Wish, Answer] = field(default_factory=dict)
     """The answers to remember."""
+    unseen: list[Package] = field(default_factory=list)
+    """The packages that the toolkit's `permissions` allowed without a person."""
     message: str | None = None
 
     def having(self, verdict: Verdict) -> list[Wish]:
@@ -68,6 +71,8 @@ class _Decision:
 async def _request_permission(caller: CallContext, parameters: PermissionParameters) -> Reply:
     skill = await caller.confirmed_skill(parameters.skill_name) if parameters.skill_name else None
     named = list(_wishes(parameters))
+    if parameters.hosts and isinstance(caller.config.runner, SubprocessRunner | RemoteRunner):
+        raise SkillError(words.NO_LIST_OF_HOSTS)  # they would refuse every later run of the skill
     await take_turn(caller)
     if skill:
         await skill.fetch()
@@ -77,9 +82,8 @@ async def _request_permission(caller: CallContext, parameters: PermissionParamet
         raise SkillError(words.NOTHING_ASKED)
     await _ask_if_needed(caller, skill, digest, parameters, decision)
 
-    # No one chose a well-known package but the model, so it counts as the model's own install.
-    unasked = [wish for wish in named if decision.verdicts.get(wish) is True and wish not in decision.new]
-    await keep_packages(caller, BY_THE_MODEL, [w for w in unasked if isinstance(w, Package) and is_well_known(w)])
+    # A package that no person saw is the model's own choice, like one that it installs with pip.
+    await keep_packages(caller, BY_THE_MODEL, decision.unseen)
     facts = await keep_answers(caller, skill, digest, decision.new)
     allowed, refused = as_lists(decision.having(True)), as_lists(decision.having(False))
     for outcome, lists in (("allowed", allowed), ("refused", refused)):
@@ -131,8 +135,9 @@ async def _decide_without_a_person(
         else:
             decision.verdicts[wish] = verdict
     decision.verdicts |= await policy_verdicts(caller, skill, unsettled, reason)
-    if callable(caller.config.permissions):  # the application itself has said yes
-        decision.new = {wish: "granted" for wish in unsettled if decision.verdicts[wish] is True}
+    passed = [wish for wish in unsettled if decision.verdicts[wish] is True]
+    decision.new = dict.fromkeys(passed, "allowed")
+    decision.unseen = [wish for wish in passed if isinstance(wish, Package)]
 
     if decision.having("ask") or not named:
         others = [package for package in sorted(needs) if package not in named and earlier_verdict(package) is None]
@@ -151,9 +156,9 @@ async def _ask_if_needed(
         return
     if compat.checkpointer() is None:
         raise SkillError(words.NO_CHECKPOINTER)
-    review = await ask_person(
-        caller, TOOL_NAME, args, words.question(skill, digest, as_lists(asked), parameters.reason)
-    )
+    is_privileged = skill is not None and (await skill.grant.for_caller(caller.runtime)).exceeds_commands
+    question = words.question(skill, digest, as_lists(asked), parameters.reason, is_privileged)
+    review = await ask_person(caller, TOOL_NAME, args, question)
     if not review.is_current:
         raise SkillError(words.CHANGED_WHILE_WAITING)
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 
-from langchain_agent_skills import DirectorySource, InMemorySource, RunResult, SkillToolkit
+from langchain_agent_skills import DirectorySource, InMemorySource, RunResult, SkillToolkit, SubprocessRunner
 from langchain_agent_skills.testing import ScriptedModel, tool_call
 from tests.support import answers, run, write_skill
 
@@ -118,6 +118,21 @@ def test_an_allowed_host_gets_no_secret(agent, grants, skill):
     in_hand = DirectorySource(skill).granted("demo", network=["a.example.com"], env={"API_KEY": KEY})
     agent(run("demo", "run.py"), source=in_hand).ask()
     assert grants[1].hosts == ("a.example.com",)
+
+
+def test_only_a_person_lets_the_models_choice_of_package_near_a_secret(agent, grants, skill):
+    (skill / "run.py").write_text("import house_lib")
+    source = DirectorySource(skill).granted("demo", env={"API_KEY": KEY})
+    steps = ask(packages=["house-lib", "eager"]), run("demo", "run.py")
+    agent(*steps, source=source, permissions=lambda _: True).ask(thread="unseen")
+    assert "hold a secret" in question(agent(steps[0], source=source).ask())["description"]
+    agent(steps[1], source=source).decide(APPROVE)
+    assert [grant.packages for grant in grants] == [("house-lib",), ("eager", "house-lib")]
+
+
+def test_a_runner_that_cannot_limit_hosts_asks_for_none(agent):
+    result = agent(ask(hosts=["a.example.com"]), run("demo", "run.py"), runner=SubprocessRunner()).ask()
+    assert ("Nothing was asked" in answers(result)[0], answers(result)[1]) == (True, "ran")
 
 
 def test_a_function_decides_or_passes_the_question_on(agent, grants):

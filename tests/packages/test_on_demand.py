@@ -1,10 +1,12 @@
 """Packages through the tools, as a model gets them."""
 
+import os
 from dataclasses import replace
 
 import pytest
 
-from langchain_agent_skills import DirectorySource, InMemorySource, SkillToolkit
+from langchain_agent_skills import DirectorySource, InMemorySource, RemoteRunner, SkillToolkit
+from tests.execution.test_remote import LocalBackend
 from tests.support import use, write_skill
 
 SHOW = "python -c \"print(__import__('tabulate').WORD)\""
@@ -84,6 +86,18 @@ def test_an_install_that_only_shows_at_run_time_works_the_second_time(make):
     toolkit, text = make(), f'for name in "tabulate==1.0"; do pip install -q "$name"; done && {SHOW}'
     assert "Run it again" in command(toolkit, text).artifact["hint"]
     assert command(toolkit, text).text == "tabulate 1"
+
+
+def test_packages_survive_a_command_that_sets_its_own_search_path(make, registry, sandbox):
+    text = "PYTHONPATH=lib python -c 'import docx; print(docx.WORD)'; "
+    text += "NODE_PATH=$(npm root -g) node -p \"require('marked')\""
+    assert command(make(runner=sandbox), text).text == "docx\nmarked"
+
+
+def test_a_remote_run_starts_without_a_guess_that_it_cannot_install(make, index):
+    remote = LocalBackend(PIP_INDEX_URL=index.url, PIP_CONFIG_FILE=os.devnull)
+    toolkit = make({"run.py": "print('ran')\nif False: import jieba"}, runner=RemoteRunner(remote))
+    assert script(toolkit).artifact["stdout"] == "ran\n"
 
 
 def test_pip_works_in_a_virtual_environment(make):

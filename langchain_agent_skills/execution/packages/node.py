@@ -17,28 +17,33 @@ from langchain_agent_skills.execution.pooled import Emit
 RESOLVER = "resolver.cjs"
 # `import`, unlike `require`, ignores NODE_PATH. This looks here for a package that is not found the usual way.
 _RESOLVER = """
-const { register } = require("node:module");
-const here = require("node:url").pathToFileURL(__filename);
-if (register && !require("node:worker_threads").isInternalThread && !process.env.SKILL_RESOLVER_STARTING) {
-  process.env.SKILL_RESOLVER_STARTING = "1"; // the hooks' own thread loads this file too
-  register("./hooks.mjs", here);
-  delete process.env.SKILL_RESOLVER_STARTING;
-}
-"""
-_HOOKS = """
-export async function resolve(name, context, next) {
-  const { parentURL } = context;
-  try {
-    return await next(name, context);
-  } catch (error) {
-    if (error.code !== "ERR_MODULE_NOT_FOUND" || !/^[@\\w][^:]*$/.test(name)) throw error;
-    try {
-      return await next(name, { ...context, parentURL: import.meta.url });
-    } catch {
-      context.parentURL = parentURL;
+const { existsSync } = require("node:fs");
+const { register, registerHooks } = require("node:module");
+const here = require("node:url").pathToFileURL(__filename).href;
+const isPackage = (name, error) => error.code === "ERR_MODULE_NOT_FOUND" && /^[@\\w][^:]*$/.test(name);
+const isRegistered = () => process.env.SKILL_RESOLVER_STARTING; // the hooks' own thread loads this file too
+
+exports.resolve = (name, context, next) => {
+  const lookHere = (error) => {
+    if (!isPackage(name, error) || !existsSync(`${__dirname}/node_modules/${name.match(/^(@[^/]*.)?[^/]*/)[0]}`)) {
       throw error;
     }
+    return next(name, { ...context, parentURL: here });
+  };
+  try {
+    const found = next(name, context);
+    return found.catch ? found.catch(lookHere) : found;
+  } catch (error) {
+    return lookHere(error);
   }
+};
+
+if (registerHooks) {
+  registerHooks({ resolve: exports.resolve });
+} else if (register && !isRegistered()) { // before Node 22.15
+  process.env.SKILL_RESOLVER_STARTING = "1";
+  register(here);
+  delete process.env.SKILL_RESOLVER_STARTING;
 }
 """
 
@@ -49,7 +54,7 @@ def node_folder(requirements: Sequence[str], emit: Emit, cancelled: threading.Ev
     node = find_interpreters().get("node")
     if node is None:
         raise install.failure("Node is not installed on this machine.")
-    identity = (tuple(requirements), node, _RESOLVER, _HOOKS)
+    identity = (tuple(requirements), node, _RESOLVER)
     return install.folder(identity, partial(_fill, install, requirements, Path(node[0])))
 
 
@@ -61,7 +66,6 @@ def _fill(install: Install, requirements: Sequence[str], node: Path, target: Pat
     install.progress(f"Installing {install.names}\n")
     (target / "package.json").write_text(json.dumps({"private": True, "dependencies": _ranges(requirements)}), "utf-8")
     (target / RESOLVER).write_text(_RESOLVER, "utf-8")
-    (target / "hooks.mjs").write_text(_HOOKS, "utf-8")
 
     # npm builds a dependency that comes from git even when told to ignore scripts, so it gets no git and no shell.
     nothing = str(target.parent / "not-allowed")

@@ -23,6 +23,12 @@ _READ_PTH_FILES = "import os, site\nsite.addsitedir(os.path.dirname(__file__))\n
 _COMPILE = (
     "import compileall, re, sys; compileall.compile_dir(sys.argv[1], quiet=2, rx=re.compile('/target/.*/tests/'))"
 )
+# Instructions often say `PYTHONPATH=scripts python x.py`, which would lose the packages. This puts them back.
+_PYTHON = """#!/bin/sh
+packages=${0%/bin/*}
+case :$PYTHONPATH: in *:"$packages":*) ;; *) export PYTHONPATH="${PYTHONPATH:+$PYTHONPATH:}$packages";; esac
+exec "$(PATH=$PATH:; PATH=${PATH##*"$packages/bin":}; PATH=${PATH%:}; command -v "${0##*/}")" "$@"
+"""
 _DAMAGED_CACHE = re.compile(r"Failed to (install|read)|wheel is invalid|No such file or directory")
 
 
@@ -34,7 +40,7 @@ def python_folder(requirements: Sequence[str], emit: Emit, cancelled: threading.
         pins = [Path(file).read_bytes() for file in constraints if "://" not in file]
     except (OSError, configparser.Error, UnicodeError) as error:
         raise install.failure("pip's configuration file or a constraints file cannot be read.") from error
-    identity = (tuple(requirements), pins or constraints, sys.version, sys.executable)
+    identity = (tuple(requirements), pins or constraints, sys.version, sys.executable, _PYTHON)
     return install.folder(identity, partial(_fill, install, requirements, constraints))
 
 
@@ -116,10 +122,15 @@ def _compile(install: Install, target: Path) -> None:
 
 
 def _make_like_site_packages(target: Path) -> None:
-    """Put a folder on `PYTHONPATH` behind the standard library, and have its `.pth` files read."""
+    """Put a folder on `PYTHONPATH` behind the standard library, have its `.pth` files read, and keep it there."""
     for entry in list(target.iterdir()):
         if entry.name.removesuffix(".py") in sys.stdlib_module_names:
             entry.rename(entry.with_name(entry.name + ".shadowed"))
         elif entry.suffix == ".pth":
             (target / "sitecustomize.py").unlink(missing_ok=True)  # it may be a hard link into uv's cache
             (target / "sitecustomize.py").write_text(_READ_PTH_FILES, "utf-8")
+    (target / "bin").mkdir(exist_ok=True)
+    for program in (target / "bin/python", target / "bin/python3"):
+        program.unlink(missing_ok=True)
+        program.write_bytes(_PYTHON.encode())
+        program.chmod(0o755)

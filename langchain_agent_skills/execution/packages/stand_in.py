@@ -186,6 +186,8 @@ def _answer_question(program: str, args: list[str]) -> NoReturn:
         print(f"{program} (a stand-in: the application installs the packages that it allows)")
     elif is_pip:  # a real one would change the application's packages if it could
         sys.exit("pip can only install, list and show packages here.")
+    elif (program, args) == ("npm", ["root", "-g"]):  # as in `NODE_PATH=$(npm root -g) node x.js`
+        print(os.environ.get("NODE_PATH", "").split(os.pathsep)[0])
     elif (program, words[:1]) == ("uv", ["venv"]):
         _start(
             [
