@@ -1,0 +1,156 @@
+"""Files follow checkpoints, in a folder and under a URL."""
+
+import uuid
+
+import pytest
+from langchain.agents import create_agent
+from langchain_core.messages import RemoveMessage
+from langchain_core.tools import tool
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, MessagesState, StateGraph
+
+from langchain_agent_skills import SkillToolkit, SubprocessRunner
+from langchain_agent_skills.testing import ScriptedModel, tool_call
+from tests.support import Agent, on, write_skill
+
+
+def obey(sent):
+    """Runs the user's first line as a command, and repeats the result."""
+    if sent[-1].type == "tool":
+        return sent[-1].text
+    return tool_call("run_workspace_command", command=first_line(sent[-1]))
+
+
+def first_line(message):
+    return message.content.split("\n")[0] if isinstance(message.content, str) else message.content[0]["text"]
+
+
+@pytest.fixture(params=["folder", "url"])
+def root(request, tmp_path):
+    return tmp_path / "root" if request.param == "folder" else f"memory://{uuid.uuid4().hex}"
+
+
+def toolkit_on(root, *sources, **options):
+    return SkillToolkit(*sources, workspace_root=root, workspace_tools=True, runner=SubprocessRunner(), **options)
+
+
+def simple_agent(toolkit, model=None, **options):
+    model = model or ScriptedModel(obey)
+    return Agent(create_agent(model, middleware=[toolkit.middleware()], checkpointer=InMemorySaver(), **options))
+
+
+def here(agent, thread="t"):
+    return agent.graph.get_state(on(thread)).config
+
+
+def ask_at(agent, checkpoint, text):
+    return agent.graph.invoke({"messages": [text]}, checkpoint)["messages"][-1].text
+
+
+def test_going_back_gives_the_files_of_then_and_the_other_branch_stays_reachable(root, make_agent):
+    toolkit = toolkit_on(root)
+    agent, workspace = make_agent(ScriptedModel(obey), toolkit, checkpointer=InMemorySaver()), toolkit.workspace("t")
+    agent.ask("echo A >> log")
+    after_a = here(agent)
+    version_of_b = agent.ask("echo B >> log; mkdir d; echo b > d/b")["messages"][-2].artifact["version"]
+    after_b = here(agent)
+    workspace.write("upload.txt", "mine")
+
+    ask_at(agent, after_a, "echo C >> log")
+    assert workspace.read("log") == b"A\nC\n"
+    assert sorted(path.name for path in workspace.path.iterdir()) == ["log", "upload.txt"]
+    assert workspace.read("log", version=version_of_b) == b"A\nB\n"
+    assert ask_at(agent, after_b, "cat log d/b upload.txt").startswith("A\nB\nb\nmine")
+
+
+def test_going_back_to_before_the_first_call_and_replaying_a_call(root):
+    toolkit = toolkit_on(root)
+    agent = simple_agent(toolkit)
+    agent.ask("echo A >> log")
+    history = list(agent.graph.get_state_history(on("t")))
+    agent.graph.invoke(None, next(state.config for state in history if state.next == ("tools",)))
+    assert toolkit.workspace("t").read("log") == b"A\n"
+    edited = agent.graph.update_state(history[-2].config, {"messages": ["echo Z >> log"]})
+    agent.graph.invoke(None, edited)
+    assert toolkit.workspace("t").read("log") == b"Z\n"
+
+
+def test_nothing_is_rolled_back_by_a_restart_another_agent_or_a_summary(root):
+    toolkit = toolkit_on(root)
+    first, second = simple_agent(toolkit), simple_agent(toolkit)
+    forgetful = Agent(create_agent(ScriptedModel(obey), middleware=[toolkit.middleware()]))
+    for number, agent in enumerate([first, second, first, forgetful, second]):
+        agent.ask(f"echo {number} >> log")
+    second.graph.update_state(on("t"), {"messages": [RemoveMessage(each.id) for each in second.state()["messages"]]})
+    second.ask("echo 5 >> log")
+    assert toolkit.workspace("t").read("log").split() == [b"0", b"1", b"2", b"3", b"4", b"5"]
+
+
+def test_nothing_is_rolled_back_when_a_parent_graph_drops_its_agents_messages(root):
+    toolkit = toolkit_on(root)
+    inner = create_agent(ScriptedModel(obey), middleware=[toolkit.middleware()])
+    builder = StateGraph(MessagesState).add_node("work", lambda state: inner.invoke(state) and {})
+    agent = Agent(builder.add_edge(START, "work").compile(checkpointer=InMemorySaver()))
+    agent.ask("echo A >> log")
+    agent.ask("echo B >> log")
+    assert toolkit.workspace("t").read("log") == b"A\nB\n"
+
+
+@pytest.mark.parametrize("helper", ["ask_kit", "delegate"])
+def test_a_sub_agents_files_follow_its_parents_checkpoints(tmp_path, helper):
+    toolkit = toolkit_on(tmp_path / "root", write_skill(tmp_path / "kit"))
+    inner = create_agent(ScriptedModel(obey), middleware=[toolkit.middleware()])
+
+    @tool
+    def delegate(task: str) -> str:
+        """Hand a task on."""
+        return inner.invoke({"messages": [task]})["messages"][-1].text
+
+    model = ScriptedModel(
+        lambda sent: "ok" if sent[-1].type == "tool" else tool_call(helper, task=first_line(sent[-1]))
+    )
+    agent = simple_agent(toolkit, model, tools=[delegate, toolkit.subagent("kit", ScriptedModel(obey))])
+    agent.ask("echo A >> log")
+    after_a = here(agent)
+    agent.ask("echo B >> log")
+    assert toolkit.workspace("t").read("log") == b"A\nB\n"
+    ask_at(agent, after_a, "echo C >> log")
+    assert toolkit.workspace("t").read("log") == b"A\nC\n"
+
+
+def test_state_copied_to_a_new_thread_brings_its_files_but_not_to_another_tenant(root):
+    toolkit = toolkit_on(root, tenant=lambda runtime: runtime.context)
+    agent = simple_agent(toolkit)
+    agent.ask("echo A >> log", context="acme")
+    state = agent.state()
+    agent.ask("echo B >> log", context="acme")
+    for thread, tenant in [("copy", "acme"), ("theirs", "globex")]:
+        agent.graph.update_state(on(thread), state)
+        agent.ask("echo C >> log", thread, context=tenant)
+        agent.ask("echo D >> log", thread, context=tenant)
+    assert toolkit.workspace("copy", tenant="acme").read("log") == b"A\nC\nD\n"
+    assert toolkit.workspace("theirs", tenant="globex").read("log") == b"C\nD\n"
+    assert toolkit.workspace("t", tenant="acme").read("log") == b"A\nB\n"
+
+
+def test_the_oldest_versions_make_way_and_going_back_to_them_says_so(tmp_path):
+    toolkit = toolkit_on(tmp_path / "root", max_workspace_bytes=350_000)
+    agent = simple_agent(toolkit)
+    agent.ask("head -c 100000 /dev/urandom > data")
+    at_first = here(agent)
+    for _ in range(6):
+        agent.ask("head -c 100000 /dev/urandom > data")
+    assert sum(path.stat().st_size for path in (tmp_path / "root").rglob("contents/*")) == 300_000
+    assert 'could not be restored as they were at this point of the conversation: "data"' in ask_at(
+        agent, at_first, ":"
+    )
+
+
+def test_a_project_is_never_rolled_back(tmp_path):
+    (tmp_path / "shop").mkdir()
+    agent = simple_agent(toolkit_on(tmp_path / "root", project=tmp_path / "shop"))
+    agent.ask("echo A >> log")
+    after_a = here(agent)
+    agent.ask("echo B >> log")
+    ask_at(agent, after_a, "echo C >> log")
+    assert (tmp_path / "shop/log").read_text() == "A\nB\nC\n"
