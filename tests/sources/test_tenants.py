@@ -33,8 +33,8 @@ async def test_two_tenants_on_one_agent_see_only_their_own(store, tmp_path, budg
         skills += [Skill(f"filler-{n}", f"Something else of {mark}. " * 8) for n in range(8 if budget else 0)]
         for skill in skills:
             await stored.aput(skill, context=Context(tenant), store=store)
-    granted = stored.granted("report", env={"KEY": "key-alpha"}).filtered(lambda _, run: run.context.tenant == "a")
-    toolkit = SkillToolkit(granted, stored, runner=SubprocessRunner(), workspace_root=tmp_path, **budget)
+    granted = stored.granted("report", env={"KEY": "key-alpha"}, tenants=True, when=lambda run: run.context.tenant == "a")
+    toolkit = SkillToolkit(granted, runner=SubprocessRunner(), workspace_root=tmp_path, **budget)
 
     def play(messages):
         calls = [
@@ -175,3 +175,13 @@ def test_erasing_leaves_a_namespace_that_tenants_may_share(cache):
     stored.erase("ann")
     assert "premium" not in cached_text(cache)
     assert names(toolkit, context="bob", store=store) == ["report"]
+
+
+@pytest.mark.parametrize(("namespace", "tenant"), [(None, by_context), (by_context, None), (by_context, by_context)])
+def test_a_grant_by_name_misses_a_skill_that_a_caller_put_and_a_delete_clears_its_copy(cache, namespace, tenant):
+    stored = StoreSource(InMemoryStore(), namespace)
+    toolkit = SkillToolkit(stored.granted("report", env={"KEY": "1"}), tenant=tenant)
+    stored.put(Skill("report", "Uploaded."), context="ann")
+    assert not toolkit.list_skills(context="ann")[0].grant.env
+    stored.delete("report", context="ann")
+    assert "Uploaded" not in cached_text(cache)

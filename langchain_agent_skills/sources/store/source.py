@@ -190,6 +190,8 @@ class StoreSource(SkillSource):
         if self._has_fixed_namespace:
             tenant = None  # every tenant shares it, so its skills are the application's
         library = Library(self._store_of(runtime), await self._namespace_of(runtime, tenant))
+        if tenant is None and callable(self._namespace):
+            tenant = "/".join(library.namespace)  # it depends on the caller, so its skills are not the application's
 
         def make() -> LibraryCopy:
             drop_erased = partial(self._drop_erased_tenants, library.store)
@@ -217,14 +219,14 @@ class StoreSource(SkillSource):
             raise ConfigurationError("`tenant=` would be ignored, because this StoreSource has a namespace of its own.")
         if tenant is not None and context is not None:
             raise ConfigurationError("Pass `tenant=` or `context=`, not both.")
-        finds_tenants = self._namespace is None and bool(self._tenant_functions)
-        if context is not None and not (finds_tenants or callable(self._namespace)):
+        uses_context = callable(self._namespace) or (self._namespace is None and self._tenant_functions)
+        if context is not None and not uses_context:
             raise ConfigurationError(_CONTEXT_IGNORED)
 
         runtime = current_runtime(context, store)
         if tenant is not None:
             return await self._copy_for(runtime, _tenant_name(tenant))
-        if finds_tenants:
+        if self._tenant_functions and not self._has_fixed_namespace:
             return await self._copy_for(runtime, await self._tenant_of(runtime))
         return await self._copy_for(runtime, None)
 
