@@ -41,8 +41,11 @@ class Entry(BaseModel):
 
     @property
     def version(self) -> str:
-        """A name that changes whenever the skill does."""
-        return fingerprint(self.model_dump_json())
+        """A name that changes whenever the skill does. URLs are no part of it, since a signed one keeps changing."""
+        digests = sorted((name, file.digest) for name, file in self.files.items())
+        return fingerprint(
+            self.name, self.description, self.front_matter, digests, self.archive and self.archive.digest
+        )
 
 
 class ServerListing(BaseModel):

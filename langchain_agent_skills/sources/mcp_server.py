@@ -5,6 +5,7 @@ import json
 import re
 import time
 from collections.abc import Iterable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from langgraph.runtime import Runtime
@@ -28,9 +29,19 @@ _FRESH_SECONDS = 1.0
 
 
 def create_mcp_server(source: SkillSource, *, name: str = "skills", context: Any = None) -> "MCPServer":
-    """Return a server for the file skills that `source` gives a caller with `context`. It runs no script.
+    """Return an MCP server that publishes a source's file skills. It runs no script, and has no authentication.
 
-    Start it with `.run("stdio")` or `.run("streamable-http", port=8000)`, or mount `.streamable_http_app()`.
+    Args:
+        source: The skills, such as a toolkit's `source`.
+        name: What the server calls itself.
+        context: The one caller whose skills every client gets.
+
+    Returns:
+        The SDK's server. Call `.run("stdio")` or `.run("streamable-http", port=8000)`, or mount
+        `.streamable_http_app()`.
+
+    Raises:
+        ConfigurationError: The `mcp` extra is missing.
     """
     import_extra("mcp", "mcp")
     from mcp.extensions.skills.server import Skills
@@ -39,7 +50,8 @@ def create_mcp_server(source: SkillSource, *, name: str = "skills", context: Any
     published = _Published()
 
     async def get_catalog(request: object) -> "SkillCatalog":
-        return await asyncio.to_thread(published.catalog, await list_source(source, Runtime(context=context)))
+        listing = await list_source(source, Runtime(context=context))
+        return await asyncio.to_thread(published.catalog, listing)
 
     return MCPServer(name, extensions=[Skills(get_catalog=get_catalog)], log_level=None)
 
@@ -56,12 +68,17 @@ class _Published:
     def catalog(self, listing: Listing) -> "SkillCatalog":
         with self._lock:
             if listing is not self._listing or time.monotonic() >= self._fresh_until:
-                skills = {skill: skill.path for skill in listing.by_name.values() if skill.path}
-                stamps = [(s, [(n, stamp(str(path / n))) for n in bundled_files(path)]) for s, path in skills.items()]
+                stamps = {skill: _stamps_in(skill.path) for skill in listing.by_name.values() if skill.path}
                 if stamps != self._stamps:
-                    self._catalog = _build(skills)
-                self._listing, self._stamps, self._fresh_until = listing, stamps, time.monotonic() + _FRESH_SECONDS
+                    self._catalog = _build(stamps.keys())
+                self._listing = listing
+                self._stamps = stamps
+                self._fresh_until = time.monotonic() + _FRESH_SECONDS
             return self._catalog
+
+
+def _stamps_in(folder: Path) -> dict[str, object]:
+    return {name: stamp(str(folder / name)) for name in bundled_files(folder)}
 
 
 def _build(skills: Iterable[Skill]) -> "SkillCatalog":
@@ -77,7 +94,7 @@ def _build(skills: Iterable[Skill]) -> "SkillCatalog":
             files = {f"{name}/{file}": data for file, data in export_files(skill).items()}
             try:
                 catalogs[name] = SkillCatalog(files)
-            except ValueError:
+            except ValueError:  # the SDK refuses the front matter as it was written
                 catalogs[name] = SkillCatalog(files | {f"{name}/SKILL.md": render(_conforming(skill, name), skill)})
         except (SkillError, ValueError, OSError) as error:
             logger.warning("%r is not served over MCP: %s", skill.name, error)
@@ -101,4 +118,5 @@ def _conforming(skill: Skill, name: str) -> dict[str, Any]:
         "allowed-tools": " ".join(skill.allowed_tools),
         "metadata": {key: text(value) for key, value in skill.metadata.items()},
     }
-    return {key: value for key, value in (fields | strict).items() if value or key not in strict}
+    empty = {key for key, value in strict.items() if not value}
+    return {key: value for key, value in (fields | strict).items() if key not in empty}

@@ -83,12 +83,19 @@ class ServerSource(RemoteSource):
         held, diagnostics = [], list(listed.diagnostics)
         for pin in sorted(outdated):
             try:
-                held.append(self._skill(*from_pin(pin), pin))
+                held.append(self._held_skill(pin, listed))
             except SourceError as error:
                 diagnostics.append(Diagnostic("error", f"Lost a skill of {self.origin}: {error}", "Load it again."))
         held_names = {skill.name for skill in held}
         others = [skill for skill in listed if skill.name not in held_names]
         return Listing(sorted([*held, *others], key=lambda skill: skill.name), diagnostics)
+
+    def _held_skill(self, pin: str, listed: Listing) -> Skill:
+        name, entry = from_pin(pin)
+        current = listed.by_name.get(name)
+        if current is not None and current.files_digest() == entry.version:  # only its URLs are new
+            return current.with_changes(pin=pin)
+        return self._skill(name, entry, pin)
 
     def _restore(self) -> Listing | None:
         saved = self._versions.current()

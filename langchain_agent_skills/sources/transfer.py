@@ -14,13 +14,24 @@ _LOG_SECONDS = 5.0
 
 @contextlib.contextmanager
 def transfer(origin: str, *, timeout: float, max_bytes: int, show: bool) -> Iterator[Report]:
-    """Lend `report(bytes so far, total)`, which raises past a limit. With `show`, a terminal or notebook gets a bar."""
+    """Watch one download.
+
+    Args:
+        origin: What is being fetched, for the log and the progress bar.
+        timeout: The most seconds that it may take.
+        max_bytes: The most bytes that it may have.
+        show: Whether a terminal or notebook gets a progress bar.
+
+    Yields:
+        `report(bytes so far, total or None)`, which raises once a limit is passed.
+    """
     from rich.console import Console
     from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn
 
     console = Console(stderr=True)
     columns = TextColumn("Fetching {task.description}", markup=False), BarColumn(), DownloadColumn()
     bar = Progress(*columns, console=console, transient=True, redirect_stdout=False, redirect_stderr=False)
+    shows_bar = show and (console.is_terminal or console.is_jupyter)
     task = bar.add_task(origin, total=None)
     started = logged = time.monotonic()
     logger.info("Fetching %s.", origin)
@@ -32,7 +43,7 @@ def transfer(origin: str, *, timeout: float, max_bytes: int, show: bool) -> Iter
         if now - started > timeout:
             raise TimeoutError
         bar.update(task, completed=done, total=total)
-        if show and now - started > _QUIET_SECONDS and (console.is_terminal or console.is_jupyter):
+        if shows_bar and now - started > _QUIET_SECONDS:
             bar.start()
         if now - logged > _LOG_SECONDS:
             logged = now

@@ -16,7 +16,8 @@ from langchain_agent_skills.skill.model import Skill
 from langchain_agent_skills.sources.marketplace import plugins_elsewhere
 from langchain_agent_skills.sources.remote import RemoteSource
 from langchain_agent_skills.sources.scan import Scan
-from langchain_agent_skills.sources.version_cache import VersionCache, are_intact
+from langchain_agent_skills.sources.unpack import Unpacked
+from langchain_agent_skills.sources.version_cache import Manifest, VersionCache, are_intact
 
 
 class TreeSource(RemoteSource):
@@ -44,7 +45,7 @@ class TreeSource(RemoteSource):
         found = Scan(folder, shared=root, keep=True).listing
         diagnostics = [
             *found.diagnostics,
-            *manifest.diagnostics(self.origin, _relative(folder, root)),
+            *omissions(manifest, self.origin, _relative(folder, root)),
             *plugins_elsewhere(folder, self.origin),
         ]
         if not found:
@@ -88,6 +89,21 @@ class _CachedTree:
 def successor(listed: Skill, fresh: Skill) -> Skill:
     """Return `fresh` with what decorators gave to `listed`, the skill that it replaces."""
     return fresh.with_changes(name=listed.name, grant=listed.grant)
+
+
+def omissions(tree: Manifest | Unpacked, origin: str, folder: str = "") -> list[Diagnostic]:
+    """Say what could not be unpacked as it was, in `folder` or else anywhere."""
+    prefix = f"{folder}/".lstrip("/")
+    found = [
+        Diagnostic("error", f"Left out of {origin}: {name!r}, {kind}.", "Publish the files themselves.")
+        for name, kind in tree.left_out.items()
+        if name.startswith(prefix)
+    ]
+    garbled = [repr(name) for name in tree.garbled if name.startswith(prefix)]
+    if garbled:
+        message = f"Names in {origin} are in a legacy code page, and may be garbled: {', '.join(garbled[:3])}."
+        found.append(Diagnostic("warning", message, "Pack it again with UTF-8 names, as 7-Zip's `-mcu` does."))
+    return found
 
 
 def _by_skill(sizes: dict[str, int]) -> dict[str, dict[str, int]]:

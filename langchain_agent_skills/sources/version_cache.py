@@ -16,7 +16,6 @@ from pathlib import Path
 
 from langchain_agent_skills._util.cache import cache_dir
 from langchain_agent_skills.errors import SourceError
-from langchain_agent_skills.skill.diagnostic import Diagnostic
 from langchain_agent_skills.sources.unpack import Unpacked
 
 _MONTH_SECONDS = 30 * 24 * 3600
@@ -38,23 +37,6 @@ class Manifest:
     """The size of each file, by its name below the root."""
     left_out: dict[str, str]
     garbled: list[str]
-
-    def diagnostics(self, origin: str, folder: str = "") -> list[Diagnostic]:
-        """Say what could not be kept as it was, in `folder` or else anywhere."""
-        prefix = f"{folder}/".lstrip("/")
-        found = [
-            Diagnostic("error", f"Left out of {origin}: {name!r}, {kind}.", "Publish the files themselves.")
-            for name, kind in self.left_out.items()
-            if name.startswith(prefix) or prefix.startswith(f"{name}/")
-        ]
-        garbled = [name for name in self.garbled if name.startswith(prefix)]
-        if garbled:
-            message = (
-                f"File names in {origin} are in a legacy code page, not UTF-8, and may be garbled: "
-                f"{', '.join(map(repr, garbled[:3]))}."
-            )
-            found.append(Diagnostic("warning", message, "Pack it again with UTF-8 names, as 7-Zip's `-mcu` does."))
-        return found
 
 
 def are_intact(root: Path, sizes: Mapping[str, int]) -> bool:
@@ -129,8 +111,8 @@ class VersionCache:
         with FileLock(folder / "lock", timeout=timeout):
             for leftover in work.iterdir():  # from a process that was killed
                 shutil.rmtree(leftover, ignore_errors=True)
-            with tempfile.TemporaryDirectory(prefix="staging-", dir=work, ignore_cleanup_errors=True) as staging:
-                yield Path(staging)
+            with _scratch_in(work) as staging:
+                yield staging
 
     def add(self, version: str, unpacked: Unpacked, staging: Path) -> None:
         """Move in what was unpacked in `staging`, in place of a damaged copy if there is one."""
@@ -186,6 +168,16 @@ def remove_caches(label: str) -> None:
             shutil.rmtree(folder, ignore_errors=True)
 
 
+@contextlib.contextmanager
+def _scratch_in(parent: Path) -> Iterator[Path]:
+    """Lend an empty folder. A `TemporaryDirectory` would also be deleted when a forked child exits."""
+    folder = Path(tempfile.mkdtemp(prefix="staging-", dir=parent))
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
 def _writable(preferred: Path) -> Path:
     nearest = next(folder for folder in (preferred, *preferred.parents) if os.path.exists(folder))
     if os.access(nearest, os.W_OK):
@@ -210,8 +202,8 @@ def _private_copy(read_only: Path) -> Path:
         raise SourceError(f"The cache is read-only, and {cache}, which would stand in for it, is not private.")
     copy = cache / read_only.name
     if read_only.is_dir() and not copy.exists():
-        with tempfile.TemporaryDirectory(dir=cache) as aside:
-            copied = Path(shutil.copytree(read_only, Path(aside, "copy"), symlinks=True))
+        with _scratch_in(cache) as aside:
+            copied = Path(shutil.copytree(read_only, aside / "copy", symlinks=True))
             for path in (copied, *copied.rglob("*")):
                 if not path.is_symlink():
                     path.chmod(path.stat().st_mode | stat.S_IWUSR)

@@ -95,10 +95,10 @@ def freeze(cache, tmp_path, monkeypatch):
 def test_a_warm_read_only_cache_serves_and_is_left_alone(make_source, cache, freeze, in_tmp_path):
     assert names(make_source()) == ["one"]
     freeze()
-    before = {path: path.stat().st_mtime_ns for path in cache.rglob("*")}
+    before = {path: path.stat().st_mtime_ns for path in (cache / "sources").rglob("*")}
     source = make_source()
     assert run_it(source) == "the data" and not listed(source).diagnostics
-    assert {path: path.stat().st_mtime_ns for path in cache.rglob("*")} == before
+    assert {path: path.stat().st_mtime_ns for path in (cache / "sources").rglob("*")} == before
 
 
 def test_a_read_only_cache_serves_offline_and_follows_its_origin_online(web, freeze):

@@ -8,10 +8,11 @@ import sys
 import psutil
 import pytest
 
+from langchain_agent_skills import SkillToolkit
 from langchain_agent_skills.errors import ConfigurationError, SourceError
 from langchain_agent_skills.sources.git import GitSource
 from tests.sources.helpers import commit, git, listed, names, skill_md, write
-from tests.support import wait_until
+from tests.support import use, wait_until
 
 pytestmark = pytest.mark.skipif(not shutil.which("git"), reason="Needs git.")
 
@@ -207,3 +208,14 @@ def is_alive(process):
         return process.status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+def test_a_shared_script_runs_and_skills_outside_the_folder_stay_hidden(repo, in_tmp_path):
+    shared = {"tools/job.py": "import helper; print(helper.WORD)", "tools/helper.py": "WORD = 'done'"}
+    peek = {"skills/one/peek.sh": 'cat "$SKILL_DIR/../two/SKILL.md"', "skills/two/SKILL.md": skill_md("two")}
+    commit(repo, shared | peek)
+    toolkit = SkillToolkit(GitSource(repo, path="skills/one"))
+    assert use(toolkit, "run_skill_script", skill_name="one", script_name="../../tools/job.py").text.startswith("done")
+    read = use(toolkit, "read_skill_resource", skill_name="one", resource_name="../two/SKILL.md")
+    ran = use(toolkit, "run_skill_script", skill_name="one", script_name="peek.sh")
+    assert "two/SKILL.md" in ran.text and "Instructions of two" not in read.text + ran.text

@@ -181,3 +181,28 @@ def test_a_missing_extra_is_named(url, monkeypatch, kind, module, extra):
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(ConfigurationError, match=f"`{extra}` extra"):
         kind(url)
+
+
+def test_a_child_forked_during_a_fetch_gets_its_skills_and_spoils_nothing(web):
+    program = """if True:
+        import os, sys, threading
+        from langchain_agent_skills.sources.locations import source_at
+        source = source_at(sys.argv[1])
+        threading.Thread(target=source.refresh).start()
+        input()
+        if not os.fork():
+            sys.exit()  # which runs every finalizer
+        os.wait()
+        is_parent = os.fork()
+        print("forked", flush=True) if is_parent else source.refresh()
+        sys.exit(is_parent and os.wait()[1])
+    """
+    web.body = skill_md("one").encode()
+    web.flowing.clear()
+    command = [sys.executable, "-W", "ignore", "-c", program, f"{web.url}/one/SKILL.md"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        assert web.stalled.wait(60)
+        os.write(process.stdin.fileno(), b"\n")
+        assert process.stdout.readline() == b"forked\n"
+        web.flowing.set()
+        assert (process.stderr.read(), process.wait()) == (b"", 0)

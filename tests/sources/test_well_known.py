@@ -8,6 +8,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 
 from langchain_agent_skills import SkillToolkit, SourceError, SubprocessRunner
 from langchain_agent_skills.conformance import SourceConformance
+from langchain_agent_skills.sources.asker import Asker, asking_as
 from langchain_agent_skills.sources.entry import INDEX_SCHEMA
 from langchain_agent_skills.sources.server import digest_of
 from langchain_agent_skills.sources.well_known import WellKnownSource
@@ -120,6 +121,21 @@ def test_a_site_s_script_waits_for_approval(make_agent, server, publish):
     [pause] = agent.ask()["__interrupt__"]
     assert server.url in pause.value["action_requests"][0]["description"]
     assert answers(agent.decide({"type": "approve"})) == ["ran"]
+
+
+async def test_a_loaded_skill_is_held_and_follows_a_newly_signed_url(server, publish):
+    publish({"plain": PLAIN}, {"plain": {"url": "plain?signature=1"}})
+    source = WellKnownSource(server.url)
+    [loaded] = listed(source)
+    with asking_as(Asker(pins=frozenset([loaded.pin]))):
+        publish({"plain": PLAIN}, {"plain": {"url": "plain?signature=2"}})
+        source.refresh()
+        await listed(source).skills[0].fetch()
+        assert fetched(server)[-1] == "plain?signature=2"
+        publish({"plain": PLAIN + b"Edited."})
+        source.refresh()
+        assert await listed(source).skills[0].read_instructions() == "Instructions of plain."
+    assert "Edited." in await listed(source).skills[0].read_instructions()
 
 
 def test_the_last_index_serves_during_an_outage(server, publish, tmp_path):

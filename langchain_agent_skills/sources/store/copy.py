@@ -178,7 +178,9 @@ class LibraryCopy(RemoteSource):
         if fetched is None:
             self.remove_from_cache(key)
             return None
-        return fetched.skill and successor(skill, fetched.skill)
+        if fetched.skill is None:  # replaced by something that this release cannot read
+            return None
+        return successor(skill, fetched.skill)
 
 
 def _version(key: str, index: dict[str, Any]) -> str:

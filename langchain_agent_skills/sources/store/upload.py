@@ -13,8 +13,9 @@ from langchain_agent_skills.skill.model import Skill
 from langchain_agent_skills.skill.parsing import read_skill
 from langchain_agent_skills.sources.scan import Scan
 from langchain_agent_skills.sources.store.items import MAX_SKILL_BYTES, zipped
+from langchain_agent_skills.sources.tree import omissions
 from langchain_agent_skills.sources.unpack import MAX_FILES, check_limits, unpack
-from langchain_agent_skills.sources.version_cache import Manifest, VersionCache
+from langchain_agent_skills.sources.version_cache import VersionCache
 
 Storable = Skill | str | os.PathLike[str] | bytes
 
@@ -68,7 +69,7 @@ def _from_archive(file: Path, name: str) -> Upload:
     root = unpacked.root.resolve()
     found = Scan(root).listing
     diagnostics = [_within(diagnostic, root) for diagnostic in found.diagnostics]
-    diagnostics += Manifest(root.name, {}, unpacked.left_out, unpacked.garbled).diagnostics("the archive")
+    diagnostics += omissions(unpacked, "the archive")
     if not found:
         reasons = " ".join(map(str, diagnostics[:3])) or "A skill needs a SKILL.md."
         raise SourceError(f"The archive holds no usable skill. {reasons}")
