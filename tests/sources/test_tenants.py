@@ -37,19 +37,20 @@ async def test_two_tenants_on_one_agent_see_only_their_own(store, tmp_path, budg
     toolkit = SkillToolkit(granted, runner=SubprocessRunner(), workspace_root=tmp_path, **budget)
 
     def play(messages):
+        if messages[-1].type != "tool":
+            return tool_call("load_skill", skill_name="report")
         calls = [
-            tool_call("load_skill", skill_name="report"),
             tool_call("read_skill_resource", skill_name="report", resource_name="notes.md"),
             tool_call("run_skill_script", skill_name="report", script_name="run.py", args=[]),
             tool_call("search_skills", query="invoices alpha bravo"),
         ]
-        return "Done." if messages[-1].type == "tool" else calls[: 4 if budget else 3]
+        return calls[: 3 if budget else 2] if messages[-1].name == "load_skill" else "Done."
 
     model = ScriptedModel(play)
     agent = create_agent(model, middleware=[toolkit.middleware()], store=store, context_schema=Context)
     await asyncio.gather(*(agent.ainvoke({"messages": tenant}, context=Context(tenant)) for tenant in [*MARKS] * 4))
 
-    finals = [sent for sent in model.inputs if sent.messages[-1].type == "tool"]
+    finals = [sent for sent in model.inputs if sent.messages[-1].name not in (None, "load_skill")]
     assert len(finals) == 8
     for sent in model.inputs:
         tenant = next(message.text for message in sent.messages if message.type == "human")
