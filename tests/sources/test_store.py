@@ -329,3 +329,12 @@ def test_a_bad_upload_is_refused_with_its_cause(cache, upload, cause):
     with pytest.raises(SourceError, match=cause) as raised:
         source.put(upload)
     assert names(source) == [] and str(cache) not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    "more",
+    [{".claude-plugin/plugin.json": '{"name": "p"}'}, {"skills/one/SKILL.md": skill_md("one") + "See ../../a.md"}],
+)
+def test_an_upload_is_told_that_its_shared_files_are_not_stored(more):
+    [warning] = StoreSource(InMemoryStore()).put(zipped({"skills/one/SKILL.md": skill_md("one"), "a.md": "A"} | more))
+    assert "only their own folders" in warning.message

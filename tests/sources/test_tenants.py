@@ -33,7 +33,9 @@ async def test_two_tenants_on_one_agent_see_only_their_own(store, tmp_path, budg
         skills += [Skill(f"filler-{n}", f"Something else of {mark}. " * 8) for n in range(8 if budget else 0)]
         for skill in skills:
             await stored.aput(skill, context=Context(tenant), store=store)
-    granted = stored.granted("report", env={"KEY": "key-alpha"}, tenants=True, when=lambda run: run.context.tenant == "a")
+    granted = stored.granted(
+        "report", env={"KEY": "key-alpha"}, tenants=True, when=lambda run: run.context.tenant == "a"
+    )
     toolkit = SkillToolkit(granted, runner=SubprocessRunner(), workspace_root=tmp_path, **budget)
 
     def play(messages):
@@ -154,8 +156,8 @@ def test_other_workers_drop_an_erased_tenant_s_copies_though_it_never_calls(stor
         StoreSource(store).put(Skill("report", f"secret-of-{tenant}."), tenant=tenant)
         assert names(toolkit, context=tenant) == ["report"]
     with elsewhere(tmp_path):
-        eraser = StoreSource(store)
-        assert names(SkillToolkit(eraser, tenant="ann")) == ["report"]
+        eraser = SkillToolkit(StoreSource(store), tenant="ann", workspace_root=tmp_path)
+        assert names(eraser) == ["report"]
         eraser.erase("ann")
     assert "secret-of-ann." not in cached_text(tmp_path / "other-cache")
     assert not [item for item in store.search(("skills",), limit=100) if "ann" in item.namespace]

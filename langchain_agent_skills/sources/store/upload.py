@@ -73,10 +73,16 @@ def _from_archive(file: Path, name: str) -> Upload:
     if not found:
         reasons = " ".join(map(str, diagnostics[:3])) or "A skill needs a SKILL.md."
         raise SourceError(f"The archive holds no usable skill. {reasons}")
-    if any(skill.plugin and skill.path != skill.shared_root for skill in found):
-        message = "The archive is a plugin, and only its skills' own folders are stored."
+    if any(_may_share_files(skill, root) for skill in found):
+        message = "Its skills may share files from the rest of the archive, and only their own folders are stored."
         diagnostics.append(Diagnostic("warning", message, "Copy the files that they share into each skill."))
     return _packed(list(found), diagnostics)
+
+
+def _may_share_files(skill: Skill, root: Path) -> bool:
+    if skill.path in (root, skill.shared_root):
+        return False
+    return skill.plugin is not None or "../" in skill.instructions
 
 
 def _within(diagnostic: Diagnostic, root: Path) -> Diagnostic:
