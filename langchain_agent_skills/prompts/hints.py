@@ -38,8 +38,8 @@ _VARIABLE = re.compile(r"(?<=KeyError: ')[A-Z][A-Z0-9_]+(?=')|\b[A-Z][A-Z0-9_]*_
 _SAYS_UNSET = re.compile(r"KeyError|\b(un)?set\b|missing|required|not found|unbound|export|provide|configure", re.I)
 _FIXED_ADVICE = {
     r"Executable doesn't exist|Could not find Chrome|playwright install": (
-        "A browser cannot be downloaded here. Use the machine's own: in Playwright for Python, "
-        'launch(executable_path=shutil.which("chromium")). If it has none, stop and ask the user to install Chromium.'
+        "A browser cannot be downloaded here, and need not be if the machine has Chromium: just launch it, as in "
+        'launch(executable_path=shutil.which("chromium")). If it has none, stop and ask the user to install it.'
     ),
     r"No usable sandbox|without --no-sandbox": "Start the browser with --no-sandbox. The run itself is confined.",
 }

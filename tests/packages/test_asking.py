@@ -4,10 +4,19 @@ from dataclasses import replace
 
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.store.memory import InMemoryStore
 
-from langchain_agent_skills import DirectorySource, InMemorySource, RunResult, SkillToolkit, SubprocessRunner
+from langchain_agent_skills import (
+    DirectorySource,
+    InMemorySource,
+    RunResult,
+    SkillToolkit,
+    StoreSource,
+    SubprocessRunner,
+    create_skill_graph,
+)
 from langchain_agent_skills.testing import ScriptedModel, tool_call
-from tests.support import answers, run, write_skill
+from tests.support import Agent, answers, run, write_skill
 
 APPROVE, REJECT = {"type": "approve"}, {"type": "reject", "message": "Not that one."}
 KEY = "k" * 20
@@ -58,6 +67,20 @@ def test_an_answer_serves_the_same_batch_and_other_workers_but_no_other_thread(a
     agent(run("demo", "run.py")).ask(thread="other")
     allowed = (("api.example.com",), ("demo-lib",), ("demo-js",))
     assert [(grant.hosts, grant.packages, grant.npm) for grant in grants] == [allowed, allowed, ((), (), ())]
+
+
+def test_a_stores_skill_finishes_its_job_after_one_question(in_tmp_path, skill, index, sandbox):
+    (skill / "requirements.txt").write_text("demo-lib")
+    fetch = "import demo_lib, sys, urllib.request as r; print(demo_lib.WORD, r.urlopen(sys.argv[1]).status)"
+    (skill / "run.py").write_text(fetch)
+    source = StoreSource(InMemoryStore(), ("skills",))
+    source.put(skill)
+    steps = [ask(hosts=[index.url]), run("demo", "run.py", [index.url]), "Done."]
+    toolkit = SkillToolkit(source, permissions="ask", runner=sandbox)
+    agent = Agent(create_skill_graph(ScriptedModel(steps), toolkit, checkpointer=InMemorySaver()))
+    assert question(agent.ask())["args"]["packages"] == ["demo-lib"]
+    assert index.requests == []
+    assert answers(agent.decide(APPROVE))[1] == "installed 200"
 
 
 def test_a_refusal_is_not_asked_again(agent, grants):

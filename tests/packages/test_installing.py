@@ -9,6 +9,7 @@ import pytest
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.execution.packages import index as index_module
 from langchain_agent_skills.execution.packages import wanted_by
+from langchain_agent_skills.execution.packages.browser import system_browser
 from langchain_agent_skills.execution.packages.cache import LIMIT_VARIABLE
 from langchain_agent_skills.execution.remote import RemoteRunner
 from langchain_agent_skills.execution.unconfined import SubprocessRunner
@@ -175,6 +176,14 @@ async def test_sets_share_the_files_and_bytecode_of_a_package(bench, index, tmp_
         await SubprocessRunner()(bench.script(USE, grant=Grant(packages=packages)))
     first, second = (tmp_path / "cache/packages").rglob("demo_lib.*.pyc")
     assert first.samefile(second)
+
+
+@pytest.mark.skipif(not system_browser(), reason="Chromium is not installed")
+async def test_playwright_finds_the_machines_browser(sandbox, bench, index):
+    catalog = '{"browsers": [{"name": "chromium", "revision": "7"}]}'
+    index.publish("playwright", {"playwright/driver/package/browsers.json": catalog})
+    command = "$PLAYWRIGHT_BROWSERS_PATH/chromium-7/chrome-linux64/chrome --version"
+    assert "Chrom" in (await sandbox(bench.command(command, grant=Grant(packages=("playwright",))))).stdout
 
 
 async def test_what_a_killed_worker_left_is_removed(bench, index, tmp_path):

@@ -77,6 +77,7 @@ def test_javascript_is_followed_too(bench):
         'python "$SKILL_DIR/scripts/its.py"',
         "bash scripts/its.sh",
         "uv run scripts/its.py",
+        "xvfb-run -a python sub/mine.py",
     ],
 )
 def test_a_commands_code_is_read_wherever_it_is(bench, tmp_path, command):

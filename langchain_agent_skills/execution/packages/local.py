@@ -11,6 +11,7 @@ from pathlib import Path
 
 from langchain_agent_skills.execution.installer import Installed, Wanted
 from langchain_agent_skills.execution.packages import stand_in
+from langchain_agent_skills.execution.packages.browser import playwright_browsers, system_browser
 from langchain_agent_skills.execution.packages.cache import Install, InstallError
 from langchain_agent_skills.execution.packages.node import RESOLVER, node_folder
 from langchain_agent_skills.execution.packages.python import python_folder
@@ -27,26 +28,33 @@ class LocalInstaller:
         Raises:
             InstallError: If a package cannot be installed.
         """
-        python_path: list[Path] = []
+        helpers = Install("helpers", emit, cancelled)
+        python_folders, node_folders, browsers = [], [], None
         with suppress(InstallError):  # a run can do without them when the cache is read-only
-            python_path.append(Install("pip", emit, cancelled).folder(_stand_in_files(), _write_stand_ins))
+            python_folders.append(helpers.folder(_stand_in_files(), _write_stand_ins))
         if wanted.python:
-            python_path.append(python_folder(wanted.python, emit, cancelled))
-        programs = [folder / "bin" for folder in python_path]
-        node_folders = []
+            python_folders.append(python_folder(wanted.python, emit, cancelled))
         if wanted.npm:
             node_folders.append(node_folder(wanted.npm, emit, cancelled))
-            programs.append(node_folders[0] / "node_modules/.bin")
+        with suppress(InstallError):
+            browsers = playwright_browsers([*python_folders, *node_folders], helpers)
+
         present = [line.partition(" --hash")[0] for line in wanted.python]
+        variables = {stand_in.PRESENT: json.dumps({"python": present, "npm": wanted.npm})}
+        if browsers:
+            variables["PLAYWRIGHT_BROWSERS_PATH"] = str(browsers)
+        if wanted.npm and (browser := system_browser()):
+            variables["PUPPETEER_EXECUTABLE_PATH"] = browser
+        programs = [folder / "bin" for folder in python_folders]
+        programs += [folder / "node_modules/.bin" for folder in node_folders]
+        resolvers = [json.dumps(str(folder / RESOLVER), ensure_ascii=False) for folder in node_folders]
         return Installed(
             bin=tuple(map(str, programs)),
-            python_path=tuple(map(str, python_path)),
+            python_path=tuple(map(str, python_folders)),
             node_path=tuple(str(folder / "node_modules") for folder in node_folders),
-            node_options=tuple(
-                f"--require={json.dumps(str(folder / RESOLVER), ensure_ascii=False)}" for folder in node_folders
-            ),
-            variables={stand_in.PRESENT: json.dumps({"python": present, "npm": wanted.npm})},
-            readable=(*python_path, *node_folders),
+            node_options=tuple(f"--require={resolver}" for resolver in resolvers),
+            variables=variables,
+            readable=tuple(filter(None, (*python_folders, *node_folders, browsers))),
         )
 
 

@@ -6,7 +6,7 @@ import re
 import shutil
 import sys
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
@@ -26,6 +26,7 @@ from langchain_agent_skills.skill.files import bundled_files
 SYSTEM_PATH = os.pathsep.join(["/usr/local/bin", "/usr/bin", "/bin", "/opt/homebrew/bin"])
 _MOST_PIECES = 500  # of code, for one run. What lies beyond shows at run time.
 _SCRIPT_ENDINGS = ("", ".js", ".mjs", ".cjs", ".ts", "/index.js", "/index.ts")
+_WRAPPED = re.compile(r"\b(?:python3?|node|bash) (\S{1,300}\.(?:py|[cm]?js|sh))\b")
 _INTERPRETERS = {
     **dict.fromkeys(("python", "pytest"), "python"),
     **dict.fromkeys(("node", "tsx", "bun", "deno"), "node"),
@@ -54,6 +55,8 @@ def needs_of(request: RunRequest) -> Needs:
     reader = _Reader(request)
     if request.script:
         reader.add_file(request.script)
+        if not request.grant.exceeds_commands:
+            reader.add_wrapped(request.args, reader.cwd)
     else:
         reader.add_code("bash", request.command or "", reader.cwd)
     return reader.read_all()
@@ -114,6 +117,11 @@ class _Reader:
         if language == "python" and "# /// script" in code:
             self._add_header(file)
         return True
+
+    def add_wrapped(self, args: Sequence[str], folder: Path) -> None:
+        """Read what a program is told to start, as in `with_server.py --server "node app.js" -- python test.py`."""
+        for name in _WRAPPED.findall(" ".join(args))[:20]:
+            self._add_named(name, folder)
 
     def _add_header(self, script: Path) -> None:
         with suppress(SkillError):  # a skill's own header is checked with what it declares
@@ -205,6 +213,8 @@ class _Reader:
             self._add_named(first, folder)
         else:
             self._add_written(step, folder)
+        if program not in ("echo", "printf", "grep"):
+            self.add_wrapped(args, folder)
         if "/" not in first:
             self._add_program(program)
 

@@ -95,7 +95,7 @@ def _read_arguments(install: TypedInstall, args: list[str], starts_a_program: bo
         elif option in _NAMES_A_FILE or re.fullmatch(r"-[qU]+r", option):
             install.files.append(attached or next(words, ""))
         elif option in _NAMES_A_PACKAGE or (install.registry, option) == ("npm", "-p"):
-            install.requirements += re.split(r",(?=[a-zA-Z])(?![^\[]*\])", attached or next(words, ""))
+            install.requirements += re.split(r",(?=[a-zA-Z])(?![^\[]{0,200}\])", attached or next(words, ""))
         elif word in _TAKES_A_VALUE or (install.registry, word) == ("python", "-f"):
             next(words, "")
     return install
