@@ -15,7 +15,7 @@ from langchain_agent_skills.skill.parsing import read_skill
 from langchain_agent_skills.sources.locations import source_at
 from langchain_agent_skills.sources.remote import RemoteSource, public_url
 
-SOURCES_HELP = "Folders, archives, or URLs of repositories and sites. Default: the current folder."
+SOURCES_HELP = "Folders, archives, or URLs: as a browser shows one, or URL#ref:folder. Default: the current folder."
 Sources = Annotated[list[str] | None, typer.Argument(help=SOURCES_HELP)]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Unconfined = Annotated[bool, typer.Option("--unconfined", help="Run scripts with all your rights, in no sandbox.")]

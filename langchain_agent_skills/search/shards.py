@@ -59,13 +59,12 @@ class MemoryShard:
         """Index those of `skills` whose text is new."""
         keyed = [(hash((s.name, s.summary, s.instructions)), s) for s in skills if self.key_of(s) is None]
         new = {key: skill for key, skill in keyed if key not in self._names}
+        gone = self._dead_keys().difference(key for key, _ in keyed)
+        if new or gone:
+            documents = (document(key, f"{s.name} {s.summary}", s.instructions) for key, s in new.items())
+            _write(self._index, gone, documents, len(new))
+            self.searcher = self._index.searcher()
         self._skills.update({id(skill): (weakref.ref(skill), key) for key, skill in keyed})
-        gone = self._dead_keys()
-        if not new and not gone:
-            return
-        documents = (document(key, f"{s.name} {s.summary}", s.instructions) for key, s in new.items())
-        _write(self._index, gone, documents, len(new))
-        self.searcher = self._index.searcher()
         self._names.update({key: skill.name for key, skill in new.items()})
         for key in gone:
             del self._names[key]

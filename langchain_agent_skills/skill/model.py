@@ -66,8 +66,6 @@ class Skill:
     """Every key of the front matter. Values are text as typed, or lists and mappings of it."""
     path: Path | None = None
     """A file skill's folder."""
-    has_files: bool = True
-    """False when the folder is known to hold its `SKILL.md` alone."""
     has_script_files: bool = True
     """False when neither its folder nor the shared files of its `shared_root` hold a script."""
     explicit_only: bool = False

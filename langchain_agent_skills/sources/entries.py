@@ -87,8 +87,9 @@ def load_entries(cache: Path) -> tuple[dict[str, Look], dict[str, Entry]]:
 
 def save_entries(cache: Path, root: str, looks: Mapping[str, Look], entries: Mapping[str, Entry]) -> None:
     """Save a library's looks and entries, and remove the caches of libraries that no longer exist."""
-    plain_looks = {folder: tuple(look) for folder, look in looks.items()}
-    plain_entries = {folder: (*entry[:-1], None) for folder, entry in entries.items()}
+    # What could not be read is left out: the fault may have been this process's alone.
+    plain_looks = {folder: tuple(look) for folder, look in looks.items() if not look.notes}
+    plain_entries = {folder: (*entry[:-1], None) for folder, entry in entries.items() if entry.name}
     save_snapshot(cache / "entries", (plain_looks, plain_entries))
     with contextlib.suppress(OSError):
         (cache / "root").write_bytes(os.fsencode(root))

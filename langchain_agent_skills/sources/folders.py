@@ -15,6 +15,7 @@ Stamp = tuple[int, int, int, int] | None
 Note = tuple[str, str, str, str | None, int | None]
 """The fields of a `Diagnostic`, in types that a snapshot can hold."""
 
+_MAX_DEPTH = 200
 _SECOND = 10**9
 _FINE_TICK, _COARSE_TICK = _SECOND // 50, 2 * _SECOND
 _MANIFEST_HOLDERS = frozenset(name.partition("/")[0] for name in MANIFESTS)
@@ -63,6 +64,9 @@ def look_at(folder: str, *, is_root: bool, settle: bool, skill_file: str | None 
     """
     inputs = _Inputs(settle)
     inputs.add(folder)
+    if folder.count(os.sep) > _MAX_DEPTH:
+        inputs.note("error", f"Skipped: it is over {_MAX_DEPTH} folders deep.", "Move it up.", folder)
+        return inputs.look()
     try:
         with os.scandir(folder) as listed:
             entries = sorted(listed, key=lambda entry: entry.name)

@@ -116,7 +116,10 @@ class _Recursive:
         if self._thread is None:
             self._thread = _WatchThread(list(self._roots))
             return None
-        return self._thread.touched()
+        touched = self._thread.touched()
+        if touched is None:  # a watch may not survive a folder's move
+            self._thread = _WatchThread(list(filter(os.path.isdir, self._roots)))
+        return touched
 
 
 class _WatchThread:

@@ -1,8 +1,11 @@
 import shutil
+import subprocess
+import sys
 
 import pytest
 
 from langchain_agent_skills import SkillToolkit
+from langchain_agent_skills.cli.options import open_toolkit
 from tests.sources.helpers import git
 from tests.support import use, write_skill
 
@@ -84,3 +87,28 @@ def test_a_skills_text_stays_text(cli, tmp_path, monkeypatch, terminal):
     write_skill(tmp_path / "noisy", description=NOISY, body=NOISY)
     for command in (["list"], ["show", "noisy"]):
         assert SPELT_OUT in cli(*command).out
+
+
+def test_help_imports_no_command():
+    program = """
+import sys
+from langchain_agent_skills.cli import main
+try:
+    main(["--help"])
+finally:
+    print({"langchain", "langchain_core", "langgraph", "pydantic", "rich"} & set(sys.modules))
+"""
+    printed = subprocess.check_output([sys.executable, "-c", program], text=True)
+    assert "validate" in printed
+    assert printed.endswith("set()\n")
+
+
+def test_every_form_of_grant(skills, monkeypatch):
+    monkeypatch.setenv("API_KEY", "k" * 20)
+    monkeypatch.setenv("UNITS", "metric")
+    rights = ["secrets=API_KEY", "npm=docx@9", "network=127.0.0.1:8000", "network=*.example.org", "home", "env=UNITS"]
+    toolkit = open_toolkit([str(skills)], [*(f"forms:{right}" for right in rights), "charts:network"])
+    charts, forms = (skill.grant for skill in toolkit.list_skills())
+    assert (forms.npm, forms.hosts, forms.home) == (("docx@9",), ("127.0.0.1:8000", "*.example.org"), True)
+    assert (forms.secrets, forms.env, forms.network) == ({"API_KEY": "k" * 20}, {"UNITS": "metric"}, False)
+    assert (charts.network, charts.secrets) == (True, {})

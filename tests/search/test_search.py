@@ -8,6 +8,9 @@ from hypothesis import strategies as st
 from langchain_core.embeddings import DeterministicFakeEmbedding, Embeddings
 
 from langchain_agent_skills import Skill, SkillSource, SkillToolkit
+from langchain_agent_skills.search import keywords
+from langchain_agent_skills.search.shards import MemoryShard
+from tests.support import write_skill
 
 SKILLS = [
     Skill("forms", "Fills forms in PDF files.", "Use AcroForm fields. Handles résumés."),
@@ -62,9 +65,44 @@ def test_the_index_follows_the_library():
             return [Skill("one", f"About topic{runtime.context}.")]
 
     toolkit = SkillToolkit(Changing())
-    for version in range(1, 80):
+    for version in range(1, 10):
         assert found(toolkit, f"topic{version}", context=version) == ["one"]
         assert found(toolkit, f"topic{version - 1}", context=version) == []
+
+
+def test_a_removed_skill_leaves_the_index():
+    shard, kept = MemoryShard(), Skill("kept", "Stays.")
+    for version in range(20):
+        shard.add([kept, Skill("one", f"About topic{version}.")])
+    assert shard.searcher.num_docs == 2
+
+
+def test_when_to_use_is_searched(tmp_path):
+    write_skill(tmp_path / "chase", extra="when_to_use:\n  - an invoice is overdue\n  - a debtor is silent\n")
+    write_skill(tmp_path / "other")
+    toolkit = SkillToolkit(tmp_path)
+    assert found(toolkit, "overdue") == found(toolkit, "debtor") == ["chase"]
+
+
+def test_a_caller_with_few_skills_finds_only_its_own():
+    toolkit = SkillToolkit([Skill(f"s{n:03}", "report " * (n % 9 + 1) + "filler") for n in range(100)])
+    assert found(toolkit.only("s000", "s008", "s050"), "report") == ["s008", "s050", "s000"]
+    assert found(toolkit.only("s000"), "zebra") == []
+
+
+def test_a_tenants_skills_are_ranked_among_the_applications():
+    shared = [Skill(f"app{n}", f"Writes a report on theme{n}.") for n in range(30)]
+    own = [Skill("payroll", "Runs the payroll.", tenant="a"), Skill("misc", "Files a report and so on.", tenant="a")]
+    toolkit = SkillToolkit(shared, own)
+    assert found(toolkit, "payroll report")[0] == "payroll"
+    assert found(toolkit, "report theme7")[0] == "app7"
+
+
+def test_the_commonest_words_give_way_in_a_large_library(monkeypatch):
+    monkeypatch.setattr(keywords, "_MAX_MATCHES", 10)
+    common = "alpha beta gamma delta epsilon"
+    skills = [Skill(f"s{n}", f"{common} rare{n}") for n in range(30)]
+    assert found(SkillToolkit(skills), f"{common} rare17")[0] == "s17"
 
 
 def test_nothing_heavy_is_imported_until_it_is_needed():
@@ -93,6 +131,23 @@ def test_vectors_are_cached_by_content_and_by_model(tmp_path, monkeypatch):
         assert found(SkillToolkit(skills, embeddings=embeddings), "marathon")[0] == "running"
         counts.append(embeddings.embedded)
     assert counts == [6, 1, 6]
+
+
+def test_a_tenants_vectors_stay_off_the_disk(tmp_path, monkeypatch):
+    monkeypatch.setenv("LANGCHAIN_AGENT_SKILLS_CACHE", str(tmp_path))
+    for expected in (2, 1):
+        embeddings = Counting(size=8)
+        found(SkillToolkit(Skill("a", "Ours."), Skill("b", "Theirs.", tenant="t"), embeddings=embeddings), "x")
+        assert embeddings.embedded == expected
+
+
+@pytest.mark.parametrize("in_the_way", ["cache", "cache/vectors-1.sqlite"])
+def test_an_unusable_vector_cache_only_costs_time(tmp_path, monkeypatch, caplog, in_the_way):
+    monkeypatch.setenv("LANGCHAIN_AGENT_SKILLS_CACHE", str(tmp_path / "cache"))
+    (tmp_path / in_the_way).parent.mkdir(exist_ok=True)
+    (tmp_path / in_the_way).write_text("no database " * 100)
+    assert len(found(SkillToolkit(SKILLS, embeddings=Counting(size=8)), "zebra")) == 5
+    assert not caplog.text
 
 
 def test_search_goes_on_when_the_embeddings_fail(caplog):

@@ -1,9 +1,14 @@
+import gc
 import threading
+import weakref
 from dataclasses import dataclass
 
 import pytest
 
 from langchain_agent_skills import ConfigurationError, InMemorySource, Skill, SkillSource, SkillToolkit, SourceError
+from langchain_agent_skills.skill.listing import Listing
+from langchain_agent_skills.sources.asker import Asker, asking_as, current_asker
+from langchain_agent_skills.sources.base import current_runtime, forget_tenant, list_source
 from langchain_agent_skills.testing import ScriptedModel
 from tests.support import names
 
@@ -76,6 +81,65 @@ def test_mistaken_grants_are_reported():
     assert "'pfd'" in SkillToolkit(source("pdf").granted("pfd")).diagnostics()[0].message
     with pytest.raises(ConfigurationError, match="KEY"):
         source("pdf").granted("pdf", env={"KEY": None})
+
+
+async def is_paying(runtime):
+    return runtime.context == "paying"
+
+
+@pytest.mark.parametrize("when", [lambda runtime: runtime.context == "paying", is_paying])
+def test_a_grant_can_depend_on_the_caller(when):
+    toolkit = SkillToolkit(source("pdf").granted("pdf", packages="pypdf").granted("pdf", network=True, when=when))
+    first, free, again = (toolkit.list_skills(context=plan)[0] for plan in ("paying", "free", "paying"))
+    assert (first.grant.network, free.grant.network, free.grant.packages) == (True, False, ("pypdf",))
+    assert first is again
+
+
+def test_a_mistaken_when_grants_nothing():
+    with pytest.raises(ConfigurationError, match="function"):
+        source("pdf").granted("pdf", network=True, when=False)
+    with pytest.raises(ConfigurationError, match="pass `context=`"):
+        SkillToolkit(source("pdf").granted("pdf", network=True, when=lambda runtime: runtime.context.x)).list_skills()
+
+
+@pytest.mark.parametrize("tenants", [False, True])
+@pytest.mark.parametrize("beside", [(), ("pdf",)], ids=["alone", "shadowing"])
+def test_a_grant_reaches_a_tenants_own_skill_only_on_request(tenants, beside):
+    both = InMemorySource(Skill("pdf", "Uploaded.", tenant="acme")) + source(*beside)
+    toolkit = SkillToolkit(both.granted("pdf", env={"KEY": "value"}, tenants=tenants))
+    [skill] = toolkit.list_skills()
+    assert (skill.tenant, bool(skill.grant.env)) == ("acme", tenants)
+    assert any("tenants=True" in d.fix for d in toolkit.diagnostics()) == (not tenants and not beside)
+
+
+class PerAsker(SkillSource):
+    async def get_skills(self, runtime):
+        asker = current_asker()
+        return Listing([Skill(f"{asker.tenant}{''.join(asker.pins)}", "x")])
+
+
+async def skill_for(source, tenant, pins=""):
+    with asking_as(Asker(tenant, frozenset(pins))):
+        return (await list_source(source, current_runtime())).skills[0]
+
+
+@pytest.mark.parametrize("key", [None, lambda runtime: "everyone"])
+async def test_a_cache_keeps_tenants_and_pins_apart(key):
+    cached = PerAsker().cached(key=key)
+    askers = [("a", ""), ("b", ""), ("a", "1")]
+    skills = [await skill_for(cached, *asker) for asker in askers]
+    assert [skill.name for skill in skills] == ["a", "b", "a1"]
+    assert [await skill_for(cached, *asker) for asker in askers] == skills
+
+
+async def test_nothing_holds_a_forgotten_tenants_skills():
+    decorated = (PerAsker().cached() + source("x")).filtered(lambda *_: True).granted("a", tenants=True).deduplicated()
+    erased, other = weakref.ref(await skill_for(decorated, "a")), await skill_for(decorated, "b")
+    assert erased() is not None
+    forget_tenant(decorated, "a")
+    gc.collect()
+    assert erased() is None
+    assert await skill_for(decorated, "b") is other
 
 
 def test_a_cache_never_serves_one_callers_skills_to_another():
