@@ -7,7 +7,7 @@ import random
 import re
 from pathlib import Path
 
-from langchain_agent_skills.skill.parsing import parse_skill
+from langchain_agent_skills.skill.parsing import parse_skill, read_skill
 
 
 def rows(file):
@@ -64,3 +64,26 @@ def write_corpus(corpus, folder):
         file.write_bytes(row["text"].encode())
         expected[file.parent] = row["description"]
     return expected
+
+
+def held_out(folder):
+    """The first three prompts of each `evals/evals.json` below `folder`, less those that name their skill."""
+    requests = {}
+    for file in sorted(Path(folder).rglob("evals/evals.json")):
+        skill, _ = read_skill(file.parent.parent / "SKILL.md")
+        content = json.loads(file.read_text(encoding="utf-8"))
+        cases = content.get("evals", []) if isinstance(content, dict) else content
+        if skill is None or skill.user_only:
+            continue
+        prompts = [case["prompt"] for case in cases if "prompt" in case and case.get("should_trigger", True)]
+        for prompt in [prompt for prompt in prompts if skill.name.lower() not in prompt.lower()][:3]:
+            requests.setdefault(prompt, skill.name)
+    return [{"query": query, "skill": name} for query, name in requests.items()]
+
+
+def copy_skill_files(source, folder):
+    """Copy each `SKILL.md` below `source` to the same place below `folder`."""
+    for file in Path(source).rglob("SKILL.md"):
+        copy = folder / file.relative_to(source)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        copy.write_bytes(file.read_bytes())

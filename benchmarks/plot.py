@@ -3,23 +3,27 @@
 import matplotlib.pyplot as plt
 
 PANELS = [
-    ("discovery", "Cold discovery", "seconds"),
-    ("turn_saved", "First turn of a new thread, warm process", "seconds"),
+    ("first_turn", "First turn of a new process", "seconds"),
+    ("memory", "Memory", "bytes"),
+    ("turn", "A later turn, on a new thread", "seconds"),
     ("characters", "Added to a model call", "characters"),
 ]
 COLOURS = {"ours": "#0072B2", "deepagents": "#D55E00", "agent-framework": "#009E73", "pydantic-ai-skills": "#CC79A7"}
 
 
 def plot(results, file):
-    figure, panels = plt.subplots(1, len(PANELS), figsize=(12, 3.8), layout="constrained")
+    figure, panels = plt.subplots(1, len(PANELS), figsize=(15, 3.8), layout="constrained")
     for panel, (measure, title, unit) in zip(panels, PANELS, strict=True):
         for name, by_size in results.items():
-            points = {size: values[measure] for size, values in by_size.items() if measure in values}
+            points = {size: values[measure] for size, values in by_size.items() if values.get(measure, 0) > 0}
             label = "langchain-agent-skills" if name == "ours" else name
-            panel.loglog(list(points), list(points.values()), marker="o", color=COLOURS[name], label=label)
+            if points:
+                panel.loglog(
+                    list(points), list(points.values()), marker="o", color=COLOURS.get(name, "#777777"), label=label
+                )
         sizes = list(results["ours"])
         panel.set(title=title, xlabel="skills", ylabel=unit, xticks=sizes, xticklabels=[f"{size:,}" for size in sizes])
         panel.spines[["top", "right"]].set_visible(False)
         panel.grid(alpha=0.3)
-    panels[0].legend(frameon=False)
+    panels[-1].legend(frameon=False)
     figure.savefig(file, dpi=100)

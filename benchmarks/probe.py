@@ -1,5 +1,6 @@
-"""One measurement in a new process: `python -m benchmarks.probe MEASURE NAME LIBRARY`, with requests as JSON on stdin.
+"""One measurement in a new process: `python probe.py MEASURE NAME LIBRARY`, with its arguments as JSON on stdin.
 
+It uses only what the baseline commit has too, and `PYTHONPATH` decides which version "ours" is.
 Imports come before the clock starts, for every library alike. What a library imports lazily is timed.
 """
 
@@ -7,6 +8,8 @@ import asyncio
 import gc
 import json
 import logging
+import os
+import re
 import statistics
 import sys
 import time
@@ -15,6 +18,8 @@ import warnings
 from pathlib import Path
 
 import psutil
+
+FRESH_SECONDS = 2
 
 
 def timed(function):
@@ -49,7 +54,7 @@ def langchain_side(name):
     return middleware, lambda library: len(middleware(library).before_agent({}, None, {})["skills_metadata"])
 
 
-def discovery(name, library, requests):
+def discovery(name, library):
     if name == "agent-framework":
         from agent_framework import FileSkillsSource
 
@@ -80,12 +85,12 @@ def discovery(name, library, requests):
     return {"discovery": seconds, "found": found}
 
 
-def turns(name, library, requests):
+def instant_agent(*middleware, saver=None):
+    """An agent whose model answers at once."""
     from langchain.agents import create_agent
     from langchain_core.language_models import BaseChatModel
     from langchain_core.messages import AIMessage
     from langchain_core.outputs import ChatGeneration, ChatResult
-    from langgraph.checkpoint.memory import InMemorySaver
 
     class Instant(BaseChatModel):
         _llm_type = "instant"
@@ -96,24 +101,130 @@ def turns(name, library, requests):
         def _generate(self, messages, **options):
             return ChatResult(generations=[ChatGeneration(message=AIMessage("Done."))])
 
-    def turn(agent, text):
-        return timed(lambda: agent.invoke({"messages": [text]}, {"configurable": {"thread_id": uuid.uuid4().hex}}))[0]
+    return create_agent(Instant(), middleware=middleware, checkpointer=saver)
 
-    make, saver = langchain_side(name)[0], InMemorySaver()
-    memory = psutil.Process().memory_info().rss
-    building, agent = timed_cold(lambda: create_agent(Instant(), middleware=[make(library)], checkpointer=saver))
-    result = {"first_turn": building + turn(agent, requests[0])}
-    result["memory"] = psutil.Process().memory_info().rss - memory
+
+def turn(agent, text, **options):
+    config = {"configurable": {"thread_id": uuid.uuid4().hex}}
+    return timed(lambda: agent.invoke({"messages": [text]}, config, **options))[0]
+
+
+def resident():
+    return psutil.Process().memory_info().rss
+
+
+def walk(library):
+    for folder, _, files in os.walk(library):
+        for file in files:
+            os.stat(os.path.join(folder, file))
+
+
+def percentile_99(values):
+    return statistics.quantiles(values, n=100, method="inclusive")[-1]
+
+
+def turns(name, library, requests, later=0, edit=False, unsaved=False):
+    from langgraph.checkpoint.memory import InMemorySaver
+
+    make, saver, bare = langchain_side(name)[0], InMemorySaver(), instant_agent(saver=InMemorySaver())
+    result = {"walk": timed_cold(lambda: walk(library))[0]}
+    memory = resident()
+    building, agent = timed_cold(lambda: instant_agent(make(library), saver=saver))
+    result["first_turn"] = building + turn(agent, requests[0])
+    result["memory"] = resident() - memory
     result["checkpoint"] = sum(len(blob) for _, blob in saver.blobs.values())
+    if not later:
+        return result
+    time.sleep(FRESH_SECONDS)  # so that the next turn looks for edits
     # Each turn is a new thread and a request never seen before, so no cached search result helps.
-    pairs = {"saved": (agent, create_agent(Instant(), checkpointer=InMemorySaver()))}
-    if name == "ours":
-        pairs["unsaved"] = (create_agent(Instant(), middleware=[make(library)]), create_agent(Instant()))
-    for kind, (ours, bare) in pairs.items():
-        times = [(turn(ours, text), turn(bare, text)) for text in requests[1 : 301 if name == "ours" else 4]]
-        with_skills, without = (statistics.median(side) for side in zip(*times, strict=True))
-        result[f"turn_{kind}"], result[f"over_bare_{kind}"] = with_skills, with_skills / without
+    ours, theirs = zip(*[(turn(agent, text), turn(bare, text)) for text in requests[1 : later + 1]], strict=True)
+    result |= {
+        "second_turn": ours[0],
+        "turn": statistics.median(ours),
+        "over_bare": statistics.median(ours) / statistics.median(theirs),
+        "over_bare_99": percentile_99(ours) / percentile_99(theirs),
+    }
+    if edit:
+        with next(Path(library).glob("*/SKILL.md")).open("a") as file:
+            file.write("Edited.\n")
+        time.sleep(FRESH_SECONDS)
+        result["edit"] = turn(agent, requests[-1])
+    if unsaved:
+        agent, bare = instant_agent(make(library)), instant_agent()
+        ours, theirs = zip(*[(turn(agent, text), turn(bare, text)) for text in requests[1 : later + 1]], strict=True)
+        result["over_bare_unsaved"] = statistics.median(ours) / statistics.median(theirs)
     return result
+
+
+def tenants(name, library, requests, counts):
+    """A returning tenant's turn. Each tenant sees its own three quarters of the library, and they come in rotation."""
+    from langchain_agent_skills import SkillToolkit
+
+    toolkit, result = SkillToolkit(library), {}
+    toolkit.search(requests[0])
+    numbers = {skill.name: number for number, skill in enumerate(toolkit.list_skills())}
+
+    def may_see(skill, runtime):
+        return hash((numbers[skill.name], runtime.context)) % 4
+
+    for count in counts:
+        agent, bare, memory = instant_agent(toolkit.filtered(may_see).middleware()), instant_agent(), resident()
+        for tenant in range(1, count + 1):
+            turn(agent, requests[0], context=tenant)
+        times = [(turn(agent, text, context=n % count + 1), turn(bare, text)) for n, text in enumerate(requests[1:201])]
+        ours, theirs = map(statistics.median, zip(*times, strict=True))
+        result[count] = {"turn": ours, "over_bare": ours / theirs, "memory": resident() - memory}
+    return result
+
+
+def additions(library):
+    """A function from a thread's requests to the text that its last model call gains, tools aside."""
+    from langchain.agents import create_agent
+    from langgraph.checkpoint.memory import InMemorySaver
+
+    from langchain_agent_skills import SkillToolkit
+    from langchain_agent_skills.testing import ScriptedModel
+
+    model, toolkit = ScriptedModel(lambda sent: "Done."), SkillToolkit(library)
+    agent = create_agent(model, middleware=[toolkit.middleware()], checkpointer=InMemorySaver())
+
+    def added(*requests):
+        config = {"configurable": {"thread_id": uuid.uuid4().hex}}
+        for text in requests:
+            agent.invoke({"messages": [text]}, config)
+        sent = model.inputs[-1]
+        model.inputs.clear()
+        typed = [str(message.text) for message in sent.messages if message.type == "human"]
+        return [sent.system, *(text.removeprefix(request) for text, request in zip(typed, requests, strict=True))]
+
+    return toolkit, added
+
+
+def names_in(texts):
+    """The names that open a line of a list, without the folder that tells namesakes apart."""
+    return set(re.findall(r"(?m)^(?:- )?(?:[^\s:]*/)?([^\s:/]+)(?=:|$)", "\n".join(texts)))
+
+
+def catalog(name, library, requests):
+    """What the model is shown of a large library, and how search ranks it."""
+    toolkit, added = additions(library)
+    queries = [request["query"] for request in requests]
+    first, thread = [added(query) for query in queries], added(*queries[:: max(len(queries) // 50, 1)][:50])
+    shown = [request["skill"] in names_in(texts) for request, texts in zip(requests, first, strict=True)]
+    return {
+        "rankings": [[skill.name for skill in toolkit.search(query, 20)] for query in queries],
+        "shown": statistics.mean(shown),
+        "candidates": statistics.median(len(names_in(texts[1:])) for texts in first),
+        "first_request": max(size_of(*texts) for texts in first),
+        "thread": size_of(*thread),
+        "unanswered": sum(not text for text in thread[1:]),
+        "small_talk": sum(size_of(added(queries[0], text)[-1]) for text in ("Thanks!", "go on")),
+    }
+
+
+def names_shown(name, library, request):
+    toolkit, added = additions(library)
+    return len(names_in(added(request)) & {skill.name for skill in toolkit.list_skills()}) / len(toolkit.list_skills())
 
 
 def characters(name, library, requests):
@@ -161,6 +272,4 @@ if __name__ == "__main__":
     logging.disable(logging.CRITICAL)
     warnings.simplefilter("ignore")
     measure, name, library = sys.argv[1:]
-    for file in Path(library).glob("*/SKILL.md"):  # so that no library is timed on the disk
-        file.read_bytes()
-    print(json.dumps(globals()[measure](name, library, json.load(sys.stdin))))
+    print(json.dumps(globals()[measure](name, library, **json.load(sys.stdin))))

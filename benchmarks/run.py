@@ -1,145 +1,191 @@
-"""Measure this package beside its rivals in one run, and print each target with its ratio."""
+"""Measure this package beside an earlier commit and its rivals in one run, and print each target with its ratio."""
 
 import argparse
+import io
 import json
+import os
+import shutil
 import statistics
 import subprocess
 import sys
+import tarfile
 import tempfile
+import time
 from collections import defaultdict
 from pathlib import Path
 
-from benchmarks.library import from_corpus, generated, write_corpus, write_library
+from benchmarks.library import copy_skill_files, from_corpus, generated, held_out, write_corpus, write_library
 from benchmarks.plot import plot
-from benchmarks.relevance import relevance
+from benchmarks.relevance import other_rankings, score
+from benchmarks.report import report
 from langchain_agent_skills import SkillToolkit
-from langchain_agent_skills.prompts.catalog import DEFAULT_BUDGET
 
-SIZES = (20, 200, 2_000, 20_000)
-RIVALS = ("deepagents", "agent-framework", "pydantic-ai-skills")
+ROOT = Path(__file__).resolve().parent.parent
+SIZES = (20, 200, 2_000, 20_000, 100_000)
+CHINESE_REQUEST = "请帮我把这份报告整理成演示文稿"
 IMPORT_TIME = """
 import time
 start = time.perf_counter()
 import langchain.agents
 middle = time.perf_counter()
-import langchain_agent_skills
-print((time.perf_counter() - middle) / (middle - start))
+from langchain_agent_skills import SkillToolkit
+print([middle - start, time.perf_counter() - middle])
 """
 
 
-def python(*arguments, stdin=""):
-    return json.loads(
-        subprocess.run([sys.executable, *arguments], input=stdin, text=True, check=True, stdout=subprocess.PIPE).stdout
-    )
+class Bench:
+    """Runs probes in new processes, each with a version of this package or with a rival."""
 
+    def __init__(self, scratch, baseline, requests):
+        self.scratch, self.started = scratch, time.monotonic()
+        self.queries = [request["query"] for request in requests]
+        self.versions = {"ours": ROOT}
+        self.cache = scratch / "cache"
+        if baseline:
+            command = ["git", "archive", baseline, "langchain_agent_skills"]
+            packed = subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.PIPE).stdout
+            with tarfile.open(fileobj=io.BytesIO(packed)) as archive:
+                archive.extractall(scratch / "baseline", filter="data")
+            self.versions[baseline] = scratch / "baseline"
+        for folder in self.versions.values():  # as an installed package is
+            subprocess.run([sys.executable, "-m", "compileall", "-q", folder / "langchain_agent_skills"], check=True)
 
-def measure(libraries, requests, rounds):
-    """The median of each figure. Rounds take turns among the libraries, so that a slow minute hits them all."""
-    samples = defaultdict(list)
-    queries = json.dumps([request["query"] for request in requests])
-    for round_number in range(rounds):
-        for size, library in libraries.items():
-            # A rival's figures at the other sizes feed no target and take minutes, so they are taken once.
-            for name in ("ours", *(RIVALS if size == 2_000 or not round_number else ())):
-                print(f"round {round_number + 1} of {rounds}: {name}, {size:,} skills", file=sys.stderr)
-                probes = [
-                    "discovery",
-                    *["turns"] * (name in ("ours", "deepagents")),
-                    *["characters"] * (not round_number),
-                ]
-                for probe in probes:
-                    for key, value in python(
-                        "-m", "benchmarks.probe", probe, name, str(library), stdin=queries
-                    ).items():
-                        samples[name, size, key].append(value)
-    results = defaultdict(lambda: defaultdict(dict))
-    for (name, size, key), values in samples.items():
-        results[name][size][key] = statistics.median(values)
-    return results
+    def python(self, name, *arguments, stdin=""):
+        settings = {"PYTHONPATH": str(self.versions.get(name, ROOT)), "LANGCHAIN_AGENT_SKILLS_CACHE": str(self.cache)}
+        command = [sys.executable, *arguments]
+        return subprocess.check_output(command, input=stdin, text=True, env=os.environ | settings, cwd=self.scratch)
 
+    def probe(self, measure, name, library, *, cold=False, **arguments):
+        print(f"{time.monotonic() - self.started:4.0f} s  {measure}: {name}, {library.name}", file=sys.stderr)
+        if cold:
+            shutil.rmtree(self.cache, ignore_errors=True)
+        side = "ours" if name in self.versions else name
+        probe = ROOT / "benchmarks/probe.py"
+        return json.loads(self.python(name, probe, measure, side, library, stdin=json.dumps(arguments)))
 
-def targets(results, scores, import_share):
-    """Each target as its name, the measured ratio, and the least or the most that it may be."""
-    ours, deep = results["ours"], results["deepagents"][2_000]
-    mid, large = ours[2_000], ours[20_000]
-    fastest = min(results[rival][2_000]["discovery"] for rival in RIVALS)
-    leanest = min(results[rival][20]["characters"] for rival in RIVALS)
-    yield "Cold discovery: fastest rival / ours", fastest / mid["discovery"], ">=", 5
-    yield "First turn in a new process: ours / deepagents", mid["first_turn"] / deep["first_turn"], "<=", 1
-    yield "New thread in a warm process: deepagents / ours", deep["turn_saved"] / mid["turn_saved"], ">=", 100
-    for size, limit in ((2_000, 2), (20, 1.3)):
-        for kind, words in (("saved", "a checkpointer"), ("unsaved", "no checkpointer")):
-            yield f"Turn / bare agent, {size:,} skills, {words}", ours[size][f"over_bare_{kind}"], "<=", limit
-    yield "Characters added / budget, worst size", max(v["characters"] for v in ours.values()) / DEFAULT_BUDGET, "<=", 1
-    yield "Characters with 20 skills: ours / leanest rival", ours[20]["characters"] / leanest, "<", 1
-    yield "Checkpoint bytes: 20,000 / 20 skills", large["checkpoint"] / ours[20]["checkpoint"], "<=", 1
-    for rank in ("top 1", "top 5"):
-        yield f"Right skill in the {rank}: ours / bm25s", scores["ours"][rank] / scores["bm25s"][rank], ">=", 1
-    for key, words, limit in (
-        ("first_turn", "Start-up time", 12),
-        ("memory", "Memory", 12),
-        ("turn_saved", "A turn", 2),
-    ):
-        yield f"{words}: 20,000 / 2,000 skills", large[key] / mid[key], "<=", limit
-    yield "Import time beyond `langchain.agents`", import_share, "<=", 0.15
+    def one_round(self, size, library, *, is_first):
+        """Yield each name with some of its figures. The slowest measures are taken once, or only at small sizes."""
+        requests, later = self.queries, {"later": 300, "edit": size >= 2_000, "unsaved": size in (20, 2_000)}
+        if size <= 2_000:
+            for name in (*self.versions, "deepagents", "agent-framework", "pydantic-ai-skills"):
+                if is_first or name in ("ours", "deepagents"):
+                    yield name, self.probe("discovery", name, library, cold=True)
+                if is_first:
+                    yield name, self.probe("characters", name, library, requests=requests)
+        if is_first or size == 2_000:
+            cold = self.probe("turns", "ours", library, cold=True, requests=requests)
+            yield "ours", {"first_build": cold["first_turn"], "build_memory": cold["memory"]}
+            yield "deepagents", self.probe("turns", "deepagents", library, requests=requests, later=3 * (size <= 2_000))
+        yield "ours", self.probe("turns", "ours", library, requests=requests, **later)
+        for name in list(self.versions)[1:] if is_first else ():
+            yield name, self.probe("turns", name, library, requests=requests, **later)
 
+    def by_size(self, skills, sizes, rounds):
+        """The median of each figure. The libraries take turns, so that a slow minute hits them all."""
+        results = defaultdict(dict)
+        for size in sizes:
+            library, samples = write_library(skills, size, self.scratch / str(size)), defaultdict(list)
+            for number in range(1 if size == 200 else rounds):
+                for name, figures in self.one_round(size, library, is_first=number == 0):
+                    for key, value in figures.items():
+                        samples[name, key].append(value)
+            for (name, key), values in samples.items():
+                results[name].setdefault(size, {})[key] = statistics.median(values)
+            shutil.rmtree(library)
+        return results
 
-def report(results, scores, import_share):
-    print("| Measure | Ratio | Target | |\n|---|---|---|---|")
-    for name, ratio, sign, limit in targets(results, scores, import_share):
-        is_met = {">=": ratio >= limit, "<=": ratio <= limit, "<": ratio < limit}[sign]
-        print(f"| {name} | {ratio:.2f} | {sign} {limit} | {'met' if is_met else '**missed**'} |")
-    columns = [
-        ("found", "Found", 1, 0),
-        ("discovery", "Discovery, ms", 1e3, 0),
-        ("first_turn", "First turn, ms", 1e3, 0),
-        ("turn_saved", "New thread, ms", 1e3, 1),
-        ("characters", "Characters", 1, 0),
-        ("checkpoint", "Checkpoint, kB", 1e-3, 1),
-        ("memory", "Memory, MB", 1e-6, 0),
-    ]
-    print(f"\n| Library | Skills | {' | '.join(column[1] for column in columns)} |\n|---|{'--:|' * (len(columns) + 1)}")
-    for name, by_size in results.items():
-        for size, values in by_size.items():
-            cells = [f"{values[key] * scale:,.{places}f}" if key in values else "" for key, _, scale, places in columns]
-            print(f"| {name} | {size:,} | {' | '.join(cells)} |")
-    print("\n| Search | Top 1 | Top 5 |\n|---|---|---|")
-    for name, score in scores.items():
-        print(f"| {name} | {score['top 1']:.3f} | {score['top 5']:.3f} |")
+    def tenants(self, skills, most):
+        library = write_library(skills, 2_000, self.scratch / "tenants")
+        # Past its cliff at 65 the baseline keeps nothing, so more tenants would only take more minutes.
+        counts = {name: (64, 65, most) if name == "ours" else (64, 65) for name in self.versions}
+        return {
+            name: self.probe("tenants", name, library, requests=self.queries, counts=counts[name]) for name in counts
+        }
+
+    def names_shown(self, skills):
+        results = defaultdict(dict)
+        for size, request in ((41, self.queries[0]), (145, CHINESE_REQUEST)):
+            library = write_library(skills, size, self.scratch / f"names-{size}")
+            for name in self.versions:
+                results[name][size] = self.probe("names_shown", name, library, request=request)
+        return results
+
+    def catalog(self, library, requests, *, hybrid):
+        results = {name: self.probe("catalog", name, library, requests=requests) for name in self.versions}
+        for name, rankings in other_rankings(library, requests, hybrid=hybrid).items():
+            results[name] = {"rankings": rankings}
+        for figures in results.values():
+            figures |= score(figures.pop("rankings"), requests)
+        return results
+
+    def start_up(self, name):
+        """The times of `--help` and of our import, each over the time of importing `langchain.agents`."""
+        helps, imports = [], []
+        for _ in range(3):
+            started = time.perf_counter()
+            self.python(name, "-c", "from langchain_agent_skills.cli import main; main(['--help'])")
+            helping = time.perf_counter() - started
+            langchain, ours = json.loads(self.python(name, "-c", IMPORT_TIME))
+            helps.append(helping / langchain)
+            imports.append(ours / langchain)
+        return {"help": statistics.median(helps), "import": statistics.median(imports)}
 
 
 def check_descriptions(library, expected):
     toolkit = SkillToolkit(library)
     found = {skill.path: skill.description for skill in toolkit.list_skills()}
-    reported = {d.path.parent for d in toolkit.diagnostics() if d.level == "error"}
-    exact = sum(text is not None and found.get(folder) == text for folder, text in expected.items())
-    skipped = sum(text is None and folder in reported for folder, text in expected.items())
-    print(
-        f"\nOf {len(expected):,} corpus files, {exact:,} load with their exact description and {skipped} get an error."
-    )
+    described = {folder: text for folder, text in expected.items() if text is not None}
+    exact = sum(found.get(folder) == text for folder, text in described.items())
+    return f"Of {len(described):,} corpus files with a description, {exact:,} load with exactly that description."
 
 
-def main():
+def parse_options():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "--corpus", help="a folder with skills.jsonl.xz and queries.jsonl.xz; default: generated skills"
     )
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--held-out", help="a folder of skills with evals/evals.json files, never used for tuning")
+    parser.add_argument("--sizes", type=int, nargs="*", default=SIZES, help="library sizes; default: %(default)s")
+    parser.add_argument("--tenants", type=int, default=5_000, help="the most tenants; 0 leaves them out")
+    parser.add_argument("--baseline", default="cb2f164", help="the commit to compare with; '' for none")
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--hybrid", action="store_true", help="also rank with all-MiniLM-L6-v2, which is downloaded")
     parser.add_argument("--plot", help="where to save the figure")
-    options = parser.parse_args()
+    parser.add_argument("--write", type=Path, help="a page in which to replace the text between the results markers")
+    return parser.parse_args()
+
+
+def main():
+    options = parse_options()
     skills, requests = from_corpus(options.corpus) if options.corpus else generated()
     with tempfile.TemporaryDirectory() as scratch:
         root = Path(scratch).resolve()
-        libraries = {size: write_library(skills, size, root / str(size)) for size in SIZES}
-        expected = write_corpus(options.corpus, root / "corpus") if options.corpus else None
-        scores = relevance(root / "corpus" if expected else libraries[2_000], requests, hybrid=options.hybrid)
-        results = measure(libraries, requests, options.rounds)
-        report(results, scores, statistics.median(python("-c", IMPORT_TIME) for _ in range(9)))
-        if expected:
-            check_descriptions(root / "corpus", expected)
+        os.environ["LANGCHAIN_AGENT_SKILLS_CACHE"] = str(root / "cache")
+        bench, searched, notes = Bench(root, options.baseline, requests), root / "searched", []
+        if options.corpus:
+            notes.append(check_descriptions(searched, write_corpus(options.corpus, searched)))
+        else:
+            write_library(skills, 2_000, searched)
+        kind = "requests that were tuned on" if options.corpus else "generated requests"
+        if options.held_out:
+            copy_skill_files(options.held_out, searched / "held-out")
+            requests, kind = held_out(options.held_out), "held-out requests"
+        size = len(SkillToolkit(searched).list_skills())
+        notes.append(f"Search and the catalog were measured on {len(requests):,} {kind}, among {size:,} skills.")
+        results = {
+            "catalog": bench.catalog(searched, requests, hybrid=options.hybrid),
+            "names": bench.names_shown(skills),
+            "start_up": {name: bench.start_up(name) for name in bench.versions},
+            "tenants": bench.tenants(skills, options.tenants) if options.tenants else {},
+            "sizes": bench.by_size(skills, options.sizes, options.rounds),
+        }
+    text = "\n\n".join([report(results, list(bench.versions)), " ".join(notes)])
+    print(text)
+    if options.write:
+        before, _, after = options.write.read_text(encoding="utf-8").split("<!-- results -->")
+        options.write.write_text(f"{before}<!-- results -->\n{text}\n<!-- results -->{after}", encoding="utf-8")
     if options.plot:
-        plot(results, options.plot)
+        plot(results["sizes"], options.plot)
 
 
 if __name__ == "__main__":
