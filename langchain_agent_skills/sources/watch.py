@@ -137,7 +137,7 @@ class _WatchThread:
         paths = {self._paths.pop() for _ in range(len(self._paths))}
         if not self._thread.is_alive() or any(map(os.path.isdir, paths)):  # a folder may have moved, with all in it
             return None
-        return paths | set(map(os.path.dirname, paths))
+        return paths | {os.path.realpath(os.path.dirname(path)) for path in paths}
 
 
 def _watch(roots: list[str], paths: set[str], stop: threading.Event, ready: threading.Event) -> None:

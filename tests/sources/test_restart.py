@@ -121,6 +121,7 @@ def no_more_watches(self, folder):
 
 @pytest.mark.parametrize("kind", ["native", "recursive", "none"])
 def test_every_kind_of_change_shows(library, tmp_path, monkeypatch, kind):
+    monkeypatch.setattr(directory, "_SWEEP_SECONDS", 3600)
     if kind == "recursive":
         monkeypatch.setattr(watch, "_Inotify", watch._Recursive)
     elif kind == "none":

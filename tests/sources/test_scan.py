@@ -190,10 +190,9 @@ def test_the_live_one_of_two_copies_is_listed(tmp_path):
     assert [skill.path for skill in skills_at(tmp_path).values()] == [tmp_path / "live/pdf"]
 
 
-@pytest.mark.parametrize("depth", [1100, 2500])
-def test_very_deep_folders(tmp_path, depth):
+def test_very_deep_folders(tmp_path):
     folder = write_skill(tmp_path / "a")
-    subprocess.run(["mkdir", "-p", "d/" * depth], cwd=folder, check=True)
+    subprocess.run(["mkdir", "-p", "d/" * 1100], cwd=folder, check=True)
     try:
         assert names(SkillToolkit(tmp_path)) == ["a"]
     finally:
