@@ -25,6 +25,7 @@ class Listing:
     def __init__(self, skills: Iterable[Skill] = (), diagnostics: Iterable[Diagnostic] = ()) -> None:
         self.skills = tuple(skills)
         self.diagnostics = tuple(diagnostics)
+        self._script_check = -1, False
 
     def __iter__(self) -> Iterator[Skill]:
         return iter(self.skills)
@@ -53,7 +54,10 @@ class Listing:
     @property
     def may_have_scripts(self) -> bool:
         """Whether any of the skills has a script."""
-        return any(skill.has_scripts for skill in self._script_holders)
+        added = Skill._scripts_added
+        if self._script_check[0] != added:
+            self._script_check = added, any(skill.has_scripts for skill in self.skills)
+        return self._script_check[1]
 
     def at(self, folder: Path) -> Skill | None:
         """Return the listed skill whose folder this is, or None."""
@@ -70,14 +74,6 @@ class Listing:
     @cached_property
     def _by_folder(self) -> "SkillMap":
         return SkillMap(tuple(filter(_location, self.by_name.values())), _location)
-
-    @cached_property
-    def _script_holders(self) -> list[Skill]:
-        """The skills that are worth asking. Scripts can be added to a code skill at any time."""
-        for skill in self.skills:
-            if skill.has_scripts:
-                return [skill]
-        return [skill for skill in self.skills if skill.has_script_files]
 
 
 class SkillMap(Mapping[str, Skill]):

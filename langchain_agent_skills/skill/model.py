@@ -6,7 +6,7 @@ import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
-from typing import Any, Self, TypeVar, overload
+from typing import Any, ClassVar, Self, TypeVar, overload
 
 from langchain_agent_skills._util.bridge import call_maybe_async
 from langchain_agent_skills.errors import ConfigurationError
@@ -96,6 +96,7 @@ class Skill:
     """The resources added in code. `list_files` gives those in the folder."""
     scripts: dict[str, SkillFunction] = field(default_factory=dict)
     """The scripts added in code."""
+    _scripts_added: ClassVar[int] = 0  # to any skill, so that a listing knows when to look for scripts again
 
     def __post_init__(self) -> None:
         if not self.name.strip() or not self.description.strip():
@@ -227,6 +228,7 @@ class Skill:
             return lambda function: self.script(function, name=name, description=description)
         script = SkillFunction(function, name, description)
         self.scripts[script.name] = script
+        Skill._scripts_added += 1
         return function
 
     # A source that fetches lazily overrides the methods below.
