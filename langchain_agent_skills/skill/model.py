@@ -160,8 +160,12 @@ class Skill:
 
     @property
     def has_scripts(self) -> bool:
-        """Whether there is something to run: a script in its files or shared files, or one added in code."""
-        return bool(self.scripts) or (self.has_script_files and self.path is not None)
+        """Whether there is something to run: a script in its files or shared files, or one added in code.
+
+        A folder that it is granted to read counts too, since scripts may lie there.
+        """
+        has_files = self.has_script_files or bool(self.grant.read)
+        return bool(self.scripts) or (has_files and self.path is not None)
 
     def with_changes(self, **fields: Any) -> Self:
         """Return a copy with other values for `fields`.

@@ -28,7 +28,6 @@ from langchain_agent_skills.sources.derived import MAX_CALLERS, Derived, SameSki
 logger = logging.getLogger("langchain_agent_skills")
 SkillFilter = Callable[[Skill, Runtime[Any]], bool | Awaitable[bool]]
 CallerTest = Callable[[Runtime[Any]], bool | Awaitable[bool]]
-_NOTHING = Listing()
 
 
 class SkillSource(ABC):
@@ -198,6 +197,7 @@ class Combined(SkillSource):
     def __init__(self, *sources: SkillSource) -> None:
         self._sources = sources
         self._joined = Derived()
+        self._incomplete: LRU[Listing] = LRU()
 
     async def get_skills(self, runtime: Runtime[Any]) -> Listing:
         """Return the skills of those that answer.
@@ -217,9 +217,10 @@ class Combined(SkillSource):
                 failures.append(f"{type(source).__name__}: {error!r}.")
         if failures and not listings:
             raise SourceError(" ".join(failures))
-        if not listings:
-            return _NOTHING
-        return self._joined.get(listings, lambda: joined(listings, failures), tuple(failures))
+        if failures or not listings:  # an error's text may differ each time, so only the latest are kept
+            key = (*map(weakref.ref, listings), *failures)
+            return self._incomplete.get_or_make(key, lambda: joined(listings, failures))
+        return self._joined.get(listings, lambda: joined(listings, failures))
 
 
 class _Mapped(SkillSource):

@@ -23,16 +23,16 @@ class Derived:
     def __init__(self) -> None:
         self._made: dict[Hashable, Listing | None] = {}
 
-    def get(self, parts: Sequence[Listing], make: Callable[[], Listing], variant: Hashable = None) -> Listing:
-        """Return what `make` gave for these `parts` and this `variant`. It may give the first part itself."""
-        key = (*map(weakref.ref, parts), variant)
+    def get(self, parts: Sequence[Listing], make: Callable[[], Listing]) -> Listing:
+        """Return what `make` gave for these `parts`. It may give the first part itself."""
+        key = tuple(map(weakref.ref, parts))
         if key not in self._made:
             made, table = make(), self._made
 
             def forget(_: object) -> None:
                 table.pop(watched, None)
 
-            watched = (*(weakref.ref(part, forget) for part in parts), variant)
+            watched = tuple(weakref.ref(part, forget) for part in parts)
             table.setdefault(watched, None if made is parts[0] else made)
         made_before = self._made[key]
         return parts[0] if made_before is None else made_before

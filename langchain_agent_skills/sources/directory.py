@@ -108,7 +108,7 @@ class DirectorySource(SkillSource):
             for diagnostic in listing.diagnostics:
                 if diagnostic.level == "error" and diagnostic not in reported:
                     logger.warning("%s", diagnostic)
-        if listing.skills:
+        if listing.for_model or listing.skills:  # sorted here, which spares the event loop
             return listing
         empty = Diagnostic("warning", "No skill was found here.", "A skill is a folder with a SKILL.md.", self.path)
         warnings.warn(str(empty), stacklevel=1)

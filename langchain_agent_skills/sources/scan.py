@@ -60,16 +60,9 @@ class Scan:
         self._rebuild(self._looks.keys())
 
     @property
-    def folders(self) -> Collection[str]:
-        """Every folder that was looked at."""
-        return self._looks.keys()
-
-    @property
     def skill_files(self) -> list[str]:
         """Every `SKILL.md` at or below the root, copies and unusable ones included."""
         return [file for folder in self._entries if (file := self._looks[folder].skill_file)]
-
-    stamps = skill_files
 
     def is_current(self) -> bool:
         """Tell whether a new scan would find the same, without listing or reading anything."""
@@ -162,7 +155,8 @@ class Scan:
                     look = self._look_at(folder)
             looks[folder] = look
             for _, target in look.links:
-                self._watch(os.path.dirname(target))
+                if target not in look.subfolders:
+                    self._watch(os.path.dirname(target))
             queue.extend(look.subfolders if follow_links else (f for f in look.subfolders if is_within(f, start)))
 
     def _look_at(self, folder: str) -> Look:

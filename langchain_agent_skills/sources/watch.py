@@ -55,8 +55,8 @@ class _Inotify:
         from inotify_simple import INotify, flags
 
         self._flags: Any = flags
-        self._moves = int(flags.MOVED_FROM | flags.MOVED_TO | flags.DELETE | flags.CREATE)
-        self._mask = int(flags.MODIFY | flags.CLOSE_WRITE | flags.ATTRIB | flags.ONLYDIR) | self._moves
+        moves = flags.MOVED_FROM | flags.MOVED_TO | flags.MOVE_SELF | flags.DELETE | flags.CREATE
+        self._mask = int(moves | flags.MODIFY | flags.CLOSE_WRITE | flags.ATTRIB | flags.ONLYDIR)
         self._queue = INotify()
         weakref.finalize(self, self._queue.close)
         self._folders: dict[int, str] = {}
