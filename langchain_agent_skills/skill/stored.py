@@ -64,7 +64,7 @@ class StoredSkill(Skill):
         return super().location if "path" in vars(self) else self.folder
 
     @property
-    def instructions(self) -> str:  # type: ignore[override]
+    def instructions(self) -> str:
         """The instructions, read at their first use.
 
         Raises:

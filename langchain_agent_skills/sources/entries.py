@@ -60,7 +60,7 @@ def _entry(folder: str, file: str, data: bytes | None, known: Entry | None, whol
         skill, diagnostics = read_skill(file, Path(folder))  # for the diagnostic that says why
     else:
         skill, diagnostics = parse_skill(data, file, Path(folder))
-    notes = tuple((d.level, d.message, d.fix, d.path and str(d.path), d.line) for d in diagnostics)
+    notes = tuple((d.level, d.message, d.fix, file, d.line) for d in diagnostics)
     if skill is None:
         return Entry(key, 0, notes)
     front_matter, description = dict(skill.front_matter), skill.description
@@ -77,7 +77,8 @@ def cache_of(root: str) -> Path:
 
 def load_entries(cache: Path) -> tuple[dict[str, Look], dict[str, Entry]]:
     """Return the looks and entries that an earlier process saved, by folder."""
-    looks, entries = load_snapshot(cache / "entries") or ({}, {})
+    saved: Any = load_snapshot(cache / "entries") or ({}, {})
+    looks, entries = saved
     for folder, fields in looks.items():
         looks[folder] = tuple.__new__(Look, fields)
     for folder, fields in entries.items():

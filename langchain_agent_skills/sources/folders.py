@@ -12,7 +12,7 @@ from langchain_agent_skills.skill.stored import read_skill_file
 from langchain_agent_skills.sources.plugins import MANIFESTS, is_within, plugins_in
 
 Stamp = tuple[int, int, int, int] | None
-Note = tuple[str, str, str, str | None, int | None]
+Note = tuple[str, str, str, str, int | None]
 """The fields of a `Diagnostic`, in types that a snapshot can hold."""
 
 _MAX_DEPTH = 200

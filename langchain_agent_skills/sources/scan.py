@@ -226,4 +226,4 @@ def _locate(root: Path) -> tuple[str, str | None]:
 
 def _diagnostic(note: Note) -> Diagnostic:
     level, message, fix, path, line = note
-    return Diagnostic("error" if level == "error" else "warning", message, fix, Path(path) if path else None, line)
+    return Diagnostic("error" if level == "error" else "warning", message, fix, Path(path), line)
