@@ -34,7 +34,8 @@ async def suggestions_for(caller: CallContext, request: str, after: str, notes: 
     earlier = [note for note in notes if note.kind == "suggestions"]
     described = {name for note in earlier for name in note.listed}
     found = await suggest(caller.config.catalog, caller.listing, request, [note.text for note in earlier], described)
-    if not found.text or (earlier and earlier[-1].text == found.text):
+    is_repeated = bool(found.skills and earlier) and earlier[-1].text == found.text
+    if not found.text or is_repeated:
         return []
     return [Note(after, "suggestions", found.text, listed=_listed(found.described, Detail.SHORTENED))]
 

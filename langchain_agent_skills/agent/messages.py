@@ -118,7 +118,7 @@ def with_notes(
     for message in messages:
         if isinstance(message, SystemMessage) and is_inserted(message):
             continue
-        if blocks and _is_said_by_the_model(message):  # Anthropic takes a block only just before a reply
+        if blocks and _is_sent_as_a_reply(message, provider):  # Anthropic takes a block only just before a reply
             result.append(inserted(SystemMessage(blocks)))
             blocks = []
         for note in notes_after.get(message.id, ()):
@@ -152,6 +152,8 @@ def _lacks(message: BaseMessage, note: Note, text: str) -> bool:
     return (is_cleared(message) or note.kind == "tool") and text not in message.text
 
 
-def _is_said_by_the_model(message: BaseMessage) -> bool:
-    """An empty reply does not count, because Anthropic's client leaves it out."""
-    return isinstance(message, AIMessage) and bool(message.content or message.tool_calls)
+def _is_sent_as_a_reply(message: BaseMessage, provider: Provider) -> bool:
+    if not isinstance(message, AIMessage):
+        return False
+    is_empty = not message.content and not message.tool_calls
+    return not (is_empty and provider.is_anthropic)  # its client leaves an empty reply out
