@@ -44,26 +44,19 @@ def deltas(reply):
 
 
 @contextlib.contextmanager
-def openai_server(answer):
-    """`answer` maps a request's messages to the assistant's message. Yields the base URL and the requests."""
-    requests = []
+def serving(respond):
+    """`respond` maps a path and a request to an answer, or to a list of events to stream. Yields the server's URL."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            requests.append(request)
-            if problem := problem_with(request["messages"]):
+            if self.path.endswith("/completions") and (problem := problem_with(request["messages"])):
                 return self.send_error(400, problem)
-            reply = {"role": "assistant", **answer(request["messages"])}
-            head = {"id": f"chatcmpl-{uuid.uuid4().hex}", "created": 0, "model": request["model"]}
-            finish = "tool_calls" if reply.get("tool_calls") else "stop"
+            answer = respond(self.path, request)
+            kind, body = "application/json", json.dumps(answer)
             if request.get("stream"):
-                choices = [{"delta": delta} for delta in deltas(reply)] + [{"delta": {}, "finish_reason": finish}]
-                events = [json.dumps({**head, "choices": [{"index": 0, **choice}]}) for choice in choices]
-                kind, body = "text/event-stream", "".join(f"data: {event}\n\n" for event in [*events, "[DONE]"])
-            else:
-                choice = {"index": 0, "message": reply, "finish_reason": finish}
-                kind, body = "application/json", json.dumps({**head, "choices": [choice]})
+                named = [(f"event: {event['type']}\n" if "type" in event else "", event) for event in answer]
+                kind, body = "text/event-stream", "".join(f"{name}data: {json.dumps(e)}\n\n" for name, e in named)
             self.send_response(200)
             self.send_header("Content-Type", kind)
             self.end_headers()
@@ -75,6 +68,28 @@ def openai_server(answer):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         try:
-            yield f"http://127.0.0.1:{server.server_port}/v1", requests
+            yield f"http://127.0.0.1:{server.server_port}"
         finally:
             server.shutdown()
+
+
+def completion(request, message, finish=None):
+    head = {"id": f"chatcmpl-{uuid.uuid4().hex}", "object": "chat.completion", "created": 0, "model": request["model"]}
+    finish = finish or ("tool_calls" if message.get("tool_calls") else "stop")
+    if not request.get("stream"):
+        return {**head, "choices": [{"index": 0, "message": {"role": "assistant", **message}, "finish_reason": finish}]}
+    choices = [{"delta": delta} for delta in deltas(message)] + [{"delta": {}, "finish_reason": finish}]
+    return [{**head, "choices": [{"index": 0, **choice}]} for choice in choices]
+
+
+@contextlib.contextmanager
+def openai_server(answer):
+    """`answer` maps a request's messages to the assistant's message. Yields the base URL and the requests."""
+    requests = []
+
+    def respond(path, request):
+        requests.append(request)
+        return completion(request, answer(request["messages"]))
+
+    with serving(respond) as url:
+        yield f"{url}/v1", requests

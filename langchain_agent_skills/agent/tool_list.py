@@ -130,7 +130,7 @@ def _dispatched(call: ToolCall, name: object, arguments: object) -> ToolCall:
         except (ValueError, RecursionError):
             return call
     if isinstance(name, str) and isinstance(arguments, dict | None):
-        return call | {"name": name, "args": arguments or {}}
+        return ToolCall(name=name, args=arguments or {}, id=call["id"], type="tool_call")
     return call
 
 

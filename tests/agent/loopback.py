@@ -2,16 +2,14 @@
 
 import contextlib
 import json
-import threading
 import uuid
 from dataclasses import dataclass, field
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import pairwise
 
 from langchain_anthropic import ChatAnthropic
 from langchain_openai import ChatOpenAI
 
-from tests.openai_server import deltas, problem_with
+from tests.openai_server import completion, serving
 
 # Models whose profiles have a block for new tools, and models whose profiles do not.
 CLIENTS = {
@@ -98,13 +96,7 @@ def responses(request, reply):
 
 def chat(request, reply):
     calls = [{"id": i, "type": "function", "function": {"name": n, "arguments": a}} for i, n, a in reply.calls]
-    message = {"role": "assistant", "content": reply.text or None, **({"tool_calls": calls} if calls else {})}
-    head = {"id": new_id("chatcmpl"), "object": "chat.completion", "created": 0, "model": request["model"]}
-    finish = reply.stop or ("tool_calls" if calls else "stop")
-    if not request.get("stream"):
-        return {**head, "choices": [{"index": 0, "message": message, "finish_reason": finish}]}
-    choices = [{"delta": delta} for delta in deltas(message)] + [{"delta": {}, "finish_reason": finish}]
-    return [{**head, "choices": [{"index": 0, **choice}]} for choice in choices]
+    return completion(request, {"content": reply.text or None, **({"tool_calls": calls} if calls else {})}, reply.stop)
 
 
 def turns_of(request):
@@ -136,31 +128,10 @@ class Endpoint:
 def loopback(*replies):
     endpoint = Endpoint(replies=list(replies))
 
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            endpoint.requests.append(request)
-            path = self.path.partition("?")[0].rpartition("/")[2]
-            if path == "completions" and (problem := problem_with(request["messages"])):
-                return self.send_error(400, problem)
-            api = {"messages": anthropic, "responses": responses, "completions": chat}[path]
-            answer = api(request, endpoint.replies.pop(0) if endpoint.replies else Reply())
-            kind, body = "application/json", json.dumps(answer)
-            if request.get("stream"):
-                named = [(f"event: {event['type']}\n" if "type" in event else "", event) for event in answer]
-                kind, body = "text/event-stream", "".join(f"{name}data: {json.dumps(e)}\n\n" for name, e in named)
-            self.send_response(200)
-            self.send_header("Content-Type", kind)
-            self.end_headers()
-            return self.wfile.write(body.encode())
+    def respond(path, request):
+        endpoint.requests.append(request)
+        api = {"/v1/messages": anthropic, "/responses": responses, "/chat/completions": chat}[path.partition("?")[0]]
+        return api(request, endpoint.replies.pop(0) if endpoint.replies else Reply())
 
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        endpoint.url = f"http://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
-        try:
-            yield endpoint
-        finally:
-            server.shutdown()
+    with serving(respond) as endpoint.url:
+        yield endpoint
