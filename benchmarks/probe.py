@@ -9,6 +9,7 @@ import gc
 import json
 import logging
 import os
+import random
 import re
 import statistics
 import sys
@@ -98,7 +99,7 @@ def instant_agent(*middleware, saver=None):
         def bind_tools(self, tools, **options):
             return self
 
-        def _generate(self, messages, **options):
+        def _generate(self, messages, *_, **options):
             return ChatResult(generations=[ChatGeneration(message=AIMessage("Done."))])
 
     return create_agent(Instant(), middleware=middleware, checkpointer=saver)
@@ -163,9 +164,10 @@ def tenants(name, library, requests, counts):
     toolkit, result = SkillToolkit(library), {}
     toolkit.search(requests[0])
     numbers = {skill.name: number for number, skill in enumerate(toolkit.list_skills())}
+    draws = [random.Random(tenant).randbytes(len(numbers)) for tenant in range(max(counts) + 1)]
 
     def may_see(skill, runtime):
-        return hash((numbers[skill.name], runtime.context)) % 4
+        return draws[runtime.context][numbers[skill.name]] >= 64
 
     for count in counts:
         agent, bare, memory = instant_agent(toolkit.filtered(may_see).middleware()), instant_agent(), resident()
@@ -202,7 +204,7 @@ def additions(library):
 
 def names_in(texts):
     """The names that open a line of a list, without the folder that tells namesakes apart."""
-    return set(re.findall(r"(?m)^(?:- )?(?:[^\s:]*/)?([^\s:/]+)(?=:|$)", "\n".join(texts)))
+    return set(re.findall(r"(?m)^(?:- )?(?:[^\s:]*/)?([^\s:/<]+)(?=:|$)", "\n".join(texts)))
 
 
 def catalog(name, library, requests):

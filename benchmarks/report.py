@@ -78,8 +78,8 @@ def targets(results, name):
         "<",
         1,
     )
-    yield "Share of 41 names shown", lambda: results["names"][name]["41"], ">=", 1
-    yield "Share of 145 names shown for a Chinese request", lambda: results["names"][name]["145"], ">=", 1
+    yield "Share of 41 names shown", lambda: results["names"][name][41], ">=", 1
+    yield "Share of 145 names shown for a Chinese request", lambda: results["names"][name][145], ">=", 1
     yield "Characters of catalog and suggestions on a first request, at most", shown("first_request"), "<=", 4_500
     yield "Budgets that a thread of 50 requests adds", shown("thread", DEFAULT_BUDGET), "<=", 3
     yield "Requests of those 50 that get no suggestions", shown("unanswered"), "<=", 0

@@ -22,6 +22,7 @@ _FEW = 256
 # Words that match this many documents in all are as many as a turn can afford. The commonest, which say least, go.
 _MAX_MATCHES = 40_000
 _LEAST_TERMS = 4
+_SMALL = 4_000  # up to this many documents, counting matches would cost more than it saves
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,18 +91,23 @@ class KeywordIndex:
 def _queries(searchers: Sequence[Searcher], terms: list[Term]) -> Iterator[Query]:
     """Yield a query for each shard, weighted as if they were all one index, so that their scores compare."""
     sizes = [searcher.num_docs for searcher in searchers]
+    if len(sizes) == 1 and sizes[0] <= _SMALL:
+        yield _any_of({term: term.weight for term in terms})
+        return
     counts = {term: [searcher.doc_freq(term.field, term.word) for searcher in searchers] for term in terms}
     totals = {term: sum(counts[term]) for term in terms}
-    chosen = _affordable(totals)
+    weights = {term: term.weight * _rarity(totals[term], sum(sizes)) for term in _affordable(totals)}
     for number, size in enumerate(sizes):
-        clauses = []
-        for term in chosen:
-            weight = term.weight
-            if len(sizes) > 1:
-                weight *= _rarity(totals[term], sum(sizes)) / _rarity(counts[term][number], size)
-            clause = Query.term_query(schema(), term.field, term.word, "freq")
-            clauses.append((Occur.Should, clause if weight == 1 else Query.boost_query(clause, weight)))
-        yield Query.boolean_query(clauses)
+        # tantivy multiplies by the word's rarity in this shard alone.
+        yield _any_of({term: weight / _rarity(counts[term][number], size) for term, weight in weights.items()})
+
+
+def _any_of(weights: Mapping[Term, float]) -> Query:
+    clauses, fields = [], schema()
+    for term, weight in weights.items():
+        clause = Query.term_query(fields, term.field, term.word, "freq")
+        clauses.append((Occur.Should, clause if weight == 1 else Query.boost_query(clause, weight)))
+    return Query.boolean_query(clauses)
 
 
 def _affordable(matches: Mapping[Term, int]) -> list[Term]:

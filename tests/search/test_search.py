@@ -99,10 +99,11 @@ def test_a_tenants_skills_are_ranked_among_the_applications():
 
 
 def test_the_commonest_words_give_way_in_a_large_library(monkeypatch):
+    monkeypatch.setattr(keywords, "_SMALL", 10)
     monkeypatch.setattr(keywords, "_MAX_MATCHES", 10)
-    common = "alpha beta gamma delta epsilon"
-    skills = [Skill(f"s{n}", f"{common} rare{n}") for n in range(30)]
-    assert found(SkillToolkit(skills), f"{common} rare17")[0] == "s17"
+    skills = [Skill(f"s{n}", f"common one{n} two{n}") for n in range(30)]
+    assert found(SkillToolkit(skills), "common one17 two17") == ["s17"]
+    assert len(found(SkillToolkit(skills), "common")) == 5
 
 
 def test_nothing_heavy_is_imported_until_it_is_needed():
