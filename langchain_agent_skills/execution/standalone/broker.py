@@ -123,6 +123,8 @@ def _locate(thread: int, folder: int, path: str) -> str:
     if path.startswith("/"):
         return path
     start = f"/proc/{thread}/cwd" if folder == AT_FDCWD else f"/proc/{thread}/fd/{folder}"
+    if path.startswith("self/") and os.path.realpath(start) == "/proc":
+        return _locate(thread, folder, f"/proc/{path}")
     return f"{start}/{path}" if path else start
 
 

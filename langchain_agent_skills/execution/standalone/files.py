@@ -91,7 +91,7 @@ class Files:
     def _open_to_read(self, path: str, flags: int) -> Descriptor | None:
         with Pinned(path, flags & (os.O_NOFOLLOW | os.O_DIRECTORY)) as target:
             is_listable = target.real in self._view.split and self._view.level(target.real) != "hidden"
-            if is_listable or _is_about_the_run(target.real):
+            if is_listable or target.real == "/proc" or _is_about_the_run(target.real):
                 return Descriptor(os.open(target.path, os.O_RDONLY), flags)
         return None
 
