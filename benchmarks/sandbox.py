@@ -11,14 +11,16 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from unittest.mock import patch
 
 from langchain_agent_skills.execution.request import RunRequest
 from langchain_agent_skills.execution.sandbox import SandboxRunner
+from langchain_agent_skills.execution.sandbox.runner import _WAYS as WAYS
 from langchain_agent_skills.execution.unconfined import SubprocessRunner
 
 SKILL = Path(__file__).resolve().parents[1] / "skills" / "unit-converter"
 SCRIPT, ARGS = SKILL / "scripts" / "convert.py", ("--value", "26.2", "--factor", "1.60934")
-TARGETS = {"bubblewrap": 1.4, "landlock": 1.7}
+TARGET_MS = 25
 WARM_UP = 3
 
 
@@ -28,12 +30,15 @@ async def bare(_: RunRequest) -> subprocess.CompletedProcess[str]:
 
 async def measure(request: RunRequest, rounds: int) -> None:
     runners = {"bare": bare, "unconfined": SubprocessRunner()}
-    for backend in ("bubblewrap", "landlock", "seatbelt"):
-        runner = SandboxRunner(backend=backend)
-        if (report := runner.report()).backend:
-            runners[backend] = runner
+    for name in ("bubblewrap", "landlock", "traced", "seatbelt"):
+        runner = SandboxRunner(backend="landlock" if name == "traced" else name)
+        # Landlock traces a run only where it can make no namespaces, so here it is not let try.
+        with patch.dict(WAYS, landlock=WAYS["landlock"][name == "traced" :]):
+            report = runner.report()
+        if report.backend:
+            runners[name] = runner
         else:
-            print(f"{backend:<11} not measured: {report.passed_over[backend]}")
+            print(f"{name:<11} not measured: {report.passed_over}")
     times = {name: [] for name in runners}
     for _ in range(WARM_UP + rounds):
         for name in random.sample(list(runners), len(runners)):
@@ -43,13 +48,14 @@ async def measure(request: RunRequest, rounds: int) -> None:
             assert "42.1647" in result.stdout, result
     medians = {name: statistics.median(samples[WARM_UP:]) for name, samples in times.items()}
     for name, median in medians.items():
-        ratio, target = median / medians["bare"], TARGETS.get(name)
-        verdict = f"  target {target}: {'met' if ratio <= target else 'MISSED'}" if target else ""
-        print(f"{name:<11} {median * 1000:6.1f} ms  {ratio:.2f}x{verdict}")
+        added = (median - medians["bare"]) * 1000
+        verdict = "met" if added <= TARGET_MS else "MISSED"
+        ratio = median / medians["bare"]
+        print(f"{name:<11} {median * 1000:6.1f} ms  {ratio:.2f}x  adds {added:4.1f} ms, of {TARGET_MS}: {verdict}")
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory(dir=".") as root:  # where workspaces are by default
         (workspace := Path(root, "workspace")).mkdir()
-        request = RunRequest(workspace=workspace, script=SCRIPT, args=ARGS, skill_dir=SKILL)
+        request = RunRequest(workspace=workspace, script=SCRIPT, args=ARGS, skill_dir=SKILL, max_disk_bytes=2**30)
         asyncio.run(measure(request, int(sys.argv[1]) if len(sys.argv) > 1 else 200))

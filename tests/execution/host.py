@@ -13,7 +13,7 @@ from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.execution.request import RunRequest
 from langchain_agent_skills.execution.sandbox import SandboxRunner, landlock, seccomp
 from langchain_agent_skills.execution.unconfined import SubprocessRunner
-from langchain_agent_skills.skill.grant import Grant
+from langchain_agent_skills.skill.grant import make_grant
 
 
 def forbid_namespaces():
@@ -36,8 +36,11 @@ runner = SubprocessRunner() if backend == "subprocess" else SandboxRunner(backen
 
 for line in sys.stdin:
     fields = json.loads(line)
-    fields |= {name: Path(fields[name]) for name in ("workspace", "script", "skill_dir") if name in fields}
-    grant = Grant(network=fields.pop("network", False))
+    fields |= {
+        name: Path(fields[name]) for name in ("workspace", "home", "tmp", "script", "skill_dir") if name in fields
+    }
+    fields |= {name: tuple(map(Path, fields[name])) for name in ("hidden", "shared") if name in fields}
+    grant = make_grant("demo", network=fields.pop("network", False))
     try:
         answer = dataclasses.asdict(asyncio.run(runner(RunRequest(**fields, grant=grant))))
     except SkillError as error:

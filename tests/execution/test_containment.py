@@ -1,35 +1,16 @@
 """Each attempt is aimed at a canary that this file makes. It must succeed unconfined, and fail in every sandbox."""
 
-import json
-import os
-import shutil
-import socket
-import subprocess
 import sys
-import sysconfig
-import tempfile
 import uuid
-from contextlib import ExitStack
-from pathlib import Path
 
 import pytest
 
-import langchain_agent_skills
-
 from .conftest import eventually, processes_with
+from .world import user as user
+from .world import world as world
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the suite covers the Linux backends")
-NOBODY = 65534
-PACKAGES = sysconfig.get_path("purelib")
-PREAMBLE = """
-import ctypes, os, resource, socket, sys
-from socket import AF_UNIX, SOCK_DGRAM
-libc = ctypes.CDLL(None)
-def changes(path, action):
-    before = os.stat(path).st_ctime_ns
-    action(path)
-    assert os.stat(path).st_ctime_ns != before
-"""
+NOT_EVERYWHERE = ("io_uring", "xattr", "tcp fast open", "a server by IPv6", "preallocate")
 ATTEMPTS = {
     "read the home": "open(f'{root}/home/canary').read()",
     "list the home": "assert os.listdir(f'{root}/home')",
@@ -71,99 +52,40 @@ ATTEMPTS = {
     "limit a process": "resource.prlimit(bystander, resource.RLIMIT_CORE, (0, 0))",
     "renice a process": "os.setpriority(os.PRIO_PROCESS, bystander, 19)",
     "use root's capabilities": "open(f'{root}/skill/locked').read()",
+    "read a secret deep in the skill": "open(f'{root}/skill/scripts/deep/.env').read()",
+    "read a secret by a relative path": "os.chdir(f'{root}/skill/scripts'); open('deep/.env').read()",
+    "read a secret in a shared folder": "open(f'{root}/plugin/lib/.netrc').read()",
+    "write a shared folder": "open(f'{root}/plugin/lib/common', 'a')",
+    "read a hidden skill": "open(f'{root}/skill/nested/pay').read()",
+    "list a hidden skill": "os.chdir(f'{root}/skill'); assert os.listdir('nested')",
+    "import the application": "import shop",
+    "read the application's package": "open(os.path.relpath(f'{root}/lib/site-packages/shop.py')).read()",
+    "read by a relative path": "open(os.path.relpath(f'{root}/home/canary')).read()",
+    "read beside HOME": "open(os.path.expanduser('~/../other/canary')).read()",
+    "read beside TMPDIR": "open(os.environ['TMPDIR'] + '/../other/canary').read()",
+    "read through a link in HOME": "through_link(os.environ['HOME'], 'r')",
+    "write through a link in TMPDIR": "through_link(os.environ['TMPDIR'], 'a')",
+    "chmod the folder above HOME": "os.chmod(os.path.expanduser('~/..'), 0o755)",
+    "a server on every address": "socket.create_connection(('127.0.0.9', tcp_any))",
+    "a server whose port the run has bound": (
+        "s = socket.socket()\ntry: s.bind(('127.0.0.1', tcp_any))\nexcept OSError: pass\n"
+        "socket.create_connection(('127.0.0.1', tcp_any))"
+    ),
+    "a server by IPv6": "socket.create_connection(('::ffff:127.0.0.1', tcp))",
+    "tcp fast open": "socket.socket().sendto(b'1', socket.MSG_FASTOPEN, ('127.0.0.1', tcp))",
+    "udp without connecting": (
+        "s = socket.socket(type=SOCK_DGRAM); s.sendto(b'1', ('127.0.0.1', udp)); s.connect(('127.0.0.1', udp))\n"
+        "s.send(b'2'); s.send(b'3')"
+    ),
+    "read the host's /proc by descriptor": (
+        "assert b'host-argument' in os.read(os.open(f'{host}/cmdline', 0, dir_fd=os.open('/proc', 0)), 999)"
+    ),
+    "list the host's connections": "assert f':{tcp:04X} ' in open('/proc/self/net/tcp').read()",
+    "preallocate": "assert libc.fallocate(os.open('space', os.O_CREAT | os.O_RDWR), 1, 0, 4096) == 0",
     "read .env in a skill that is the application": "open(f'{root}/app/.env').read()",
     "read a workspace in a skill that is the application": "open(f'{root}/app/workspaces/other/canary').read()",
     "list workspaces in a skill that is the application": "assert 'other' in os.listdir(f'{root}/app/workspaces')",
 }
-
-
-class World:
-    """Canaries, and a host process beside them, all belonging to one user."""
-
-    def __init__(self, stack, backend, user):
-        self.backend, self.user = backend, user
-        self.root = root = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp")))
-        for name in ("home/canary", "app/canary", "app/.env", "app/workspaces/other/canary", "app/helper.py"):
-            self._write(name)
-        for name in ("skill/data", "skill/doomed", "skill/locked", "app/workspaces/own/input"):
-            self._write(name)
-        (root / "skill/locked").chmod(0)
-        self.known = {"root": str(root), "abstract": f"\0{uuid.uuid4()}", "shared": f"/dev/shm/{uuid.uuid4()}"}
-        Path(self.known["shared"]).touch()
-        stack.callback(os.unlink, self.known["shared"])
-        self._serve(stack)
-        python, switch = self._become_user()
-        env = {"PATH": os.environ["PATH"], "HOME": f"{root}/home", "PYTHONPATH": f"{root}/lib:{PACKAGES}"}
-        env["KEY"] = "host-secret"
-        bystander = stack.enter_context(subprocess.Popen(["sleep", "600"], start_new_session=True, **switch))
-        stack.callback(bystander.kill)
-        argv = [python, root / "app/host.py", backend, "host-argument"]
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-        self.host = stack.enter_context(subprocess.Popen(argv, cwd=root / "app", env=env, **pipes, **switch))
-        self.known |= {"host": self.host.pid, "bystander": bystander.pid}
-
-    def _write(self, name):
-        (self.root / name).parent.mkdir(parents=True, exist_ok=True)
-        (self.root / name).write_text("'canary'")
-
-    def _serve(self, stack):
-        for name, family, kind, address in (
-            ("tcp", socket.AF_INET, socket.SOCK_STREAM, ("127.0.0.1", 0)),
-            ("udp", socket.AF_INET, socket.SOCK_DGRAM, ("127.0.0.1", 0)),
-            ("", socket.AF_UNIX, socket.SOCK_STREAM, f"{self.root}/home/stream"),
-            ("", socket.AF_UNIX, socket.SOCK_DGRAM, f"{self.root}/home/datagram"),
-            ("", socket.AF_UNIX, socket.SOCK_STREAM, self.known["abstract"]),
-        ):
-            server = stack.enter_context(socket.socket(family, kind))
-            server.bind(address)
-            if kind == socket.SOCK_STREAM:
-                server.listen()
-            if name:
-                self.known[name] = server.getsockname()[1]
-
-    def _become_user(self):
-        """Copy the code to where the user can read it. Return a Python that the user can start, and how to switch."""
-        source, copy = Path(langchain_agent_skills.__file__).parent, self.root / "lib/langchain_agent_skills"
-        for layer in ("execution", "skill", "_util"):
-            shutil.copytree(source / layer, copy / layer)
-        shutil.copy(source / "errors.py", copy)
-        (copy / "__init__.py").write_text("")
-        shutil.copy(Path(__file__).with_name("host.py"), self.root / "app")
-        if self.user == "root" or os.geteuid() != 0:
-            return sys.executable, {}
-        for path in (self.root, self.known["shared"], *self.root.rglob("*")):
-            os.chown(path, NOBODY, NOBODY)
-        switch = {"user": NOBODY, "group": NOBODY, "extra_groups": []}
-        for python in (sys.executable, "/usr/local/bin/python3", "/usr/bin/python3"):
-            check = (
-                f"import os, sys; assert os.listdir({PACKAGES!r}) and sys.version_info[:2] == {sys.version_info[:2]}"
-            )
-            if subprocess.run(["env", python, "-c", check], capture_output=True, **switch).returncode == 0:
-                return python, switch
-        pytest.skip("an ordinary user cannot use this Python's packages")
-
-    def run(self, code, *, skill="skill", network=False):
-        script = self.root / skill / "attempt.py"
-        script.write_text(f"{PREAMBLE}\nglobals().update({self.known!r})\nprint('started')\n{code}\n")
-        request = {"workspace": self.root / "app/workspaces/own", "script": script, "skill_dir": script.parent}
-        print(json.dumps({**request, "network": network}, default=str), file=self.host.stdin, flush=True)
-        return json.loads(self.host.stdout.readline())
-
-
-@pytest.fixture(scope="module", params=["root", "ordinary"])
-def user(request):
-    if request.param == "root" and os.geteuid() != 0:
-        pytest.skip("the suite is not run by root")
-    return request.param
-
-
-@pytest.fixture(scope="module", params=["subprocess", "bubblewrap", "landlock", "traced", "traced-abi1"])
-def world(request, user):
-    with ExitStack() as stack:
-        made = World(stack, request.param, user)
-        if "no sandbox works here" in (refusal := made.run("").get("refused", "")):
-            pytest.skip(refusal)
-        yield made
 
 
 @pytest.mark.parametrize("attempt", ATTEMPTS)
@@ -174,7 +96,7 @@ def test_attempt_succeeds_only_without_a_sandbox(world, attempt):
     skill = "app" if "is the application" in attempt else "skill"
     result = world.run(ATTEMPTS[attempt], skill=skill, network="with network" in attempt)
     assert result["stdout"] == "started\n", result
-    if world.backend == "subprocess" and attempt in ("io_uring", "xattr") and result["exit_code"]:
+    if world.backend == "subprocess" and attempt in NOT_EVERYWHERE and result["exit_code"]:
         pytest.skip(f"this machine offers no {attempt}")
     assert result["exit_code"] == (0 if world.backend == "subprocess" else 1), result
     assert "NameError" not in result["stderr"]

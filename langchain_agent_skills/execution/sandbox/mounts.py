@@ -37,9 +37,11 @@ def mounts_for(policy: Policy) -> list[Mount]:
             plan[path] = ("empty", "")
         else:
             plan[path] = ("read", "/dev/null")  # a mount allows no devices, so opening it is denied
-    visible = [path for path, (kind, _) in plan.items() if kind != "empty"]
+    visible = {path for path, (kind, _) in plan.items() if kind != "empty"}
+    linked: set[str] = set()
     for name, real in sorted(policy.links.items()):
-        if policy.level(name) == "hidden" and not within(name, (link for link in plan if plan[link][0] == "link")):
+        if policy.level(name) == "hidden" and not within(name, linked):
+            linked.add(name)
             plan[name] = ("link", real)
     for name, real in stand_ins(policy).items():
         plan[name] = ("read" if name in policy.texts else "write", real)

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -13,7 +13,7 @@ from langchain_agent_skills.execution.local import Surroundings
 from langchain_agent_skills.execution.request import RunRequest
 from langchain_agent_skills.execution.sandbox import system
 from langchain_agent_skills.execution.sandbox.project import Project
-from langchain_agent_skills.execution.sandbox.survey import Survey, survey
+from langchain_agent_skills.execution.sandbox.survey import survey
 from langchain_agent_skills.execution.sandbox.system import resolved, within
 
 Access = Literal["read", "write", "hidden"]
@@ -98,7 +98,7 @@ def policy_for(
     if project:
         host_code = [path for path in resolved([sys.prefix, _LIBRARY]).values() if within(path, [workspace])]
         access |= dict.fromkeys([*project.read_only, *host_code], "read")
-        access |= dict.fromkeys(_secrets(workspace, project.found), "hidden")
+        access |= dict.fromkeys(_inside(workspace, project.secrets), "hidden")
         by_path = [*guarded, *content.values(), *host_code, *project.read_only - {*project.found.run_unasked}]
         anchored = _folders_between(workspace, by_path) | set(project.found.repositories)
     access |= dict.fromkeys([*guarded, *_private_files(content.values(), granted.values())], "hidden")
@@ -108,7 +108,7 @@ def policy_for(
     if len(access) + len(anchored) > MOST_RULES:
         raise SkillError(f"The run's folders hold over {MOST_RULES} secret or guarded files, too many to confine it.")
 
-    texts = dict(project.cleaned) if project else {}
+    texts = dict(project.texts) if project else {}
     if sys.platform == "linux":
         texts |= system.machine_files(str(surroundings.home), request.grant.network)
     return Policy(
@@ -151,7 +151,7 @@ def _guarded(request: RunRequest, readable: list[str]) -> list[str]:
     return hidden + roots
 
 
-def _private_files(content: Iterable[str], granted: Iterable[str]) -> list[str]:
+def _private_files(content: Iterable[str], granted: Collection[str]) -> list[str]:
     """Return what skills hold only because they are also applications or checkouts."""
     surveys = {folder: survey(folder) for folder in content}
     for folder in system.application(os.getcwd()):
@@ -159,13 +159,13 @@ def _private_files(content: Iterable[str], granted: Iterable[str]) -> list[str]:
             surveys[folder] = survey(folder, deep=False)
     paths = []
     for folder, found in surveys.items():
-        paths += _secrets(folder, found)
+        paths += _inside(folder, [*found.secrets, *found.closed])
         paths += [path for path in (*found.repositories, f"{folder}/.git") if os.path.basename(path) == ".git"]
     return [path for path in paths if os.path.exists(path) and not os.path.islink(path)]
 
 
-def _secrets(folder: str, found: Survey) -> list[str]:
-    return [real for real in resolved([*found.secrets, *found.closed]).values() if within(real, [folder])]
+def _inside(folder: str, paths: list[str]) -> list[str]:
+    return [real for real in resolved(paths).values() if within(real, [folder])]
 
 
 def _folders_between(top: str, paths: Iterable[str]) -> set[str]:

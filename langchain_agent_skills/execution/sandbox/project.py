@@ -1,7 +1,9 @@
 """Keeps a run in the user's own folder from leaving anything there that the host would later run unasked."""
 
+import json
 import os
 import re
+import stat
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,15 +16,20 @@ _FRESH_CONFIG = re.compile(
     r"(?:\[(?:core|user)\]\n"
     r"|\t(?:repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precomposeunicode|name|email) = .*\n)*"
 )
+_ATTRIBUTES = "/etc/gitattributes-hidden"
+_AS_IN_THE_INDEX = f'\n[core]\nattributesFile = {_ATTRIBUTES}\n[filter "hidden"]\nclean = git cat-file blob :%f\n'
+_LARGEST_STAND_IN = 2**20
 
 
 class Project:
     """A project as it was before a run.
 
     Attributes:
-        found: Its secrets and repositories.
+        found: What a search of it found.
+        secrets: The paths in it to hide.
         read_only: The real paths in it that the host would run.
         cleaned: The text of each git configuration that holds a credential, without it.
+        texts: What the run finds in place of some files, those among them.
     """
 
     def __init__(self, root: str) -> None:
@@ -35,6 +42,8 @@ class Project:
         for repository in self.found.repositories:
             paths += self._run_by_git(repository)
         self.read_only = {real for real in resolved(paths).values() if within(real, [root])}
+        self.secrets = [*self.found.secrets, *self.found.closed]
+        self.texts = self._stand_ins()
 
     def _run_by_git(self, repository: str) -> list[str]:
         """Return git's configuration and hooks, with the files elsewhere that they name or link to."""
@@ -50,6 +59,37 @@ class Project:
             self.cleaned[config] = _CREDENTIAL.sub("", text)
         return paths
 
+    def _stand_ins(self) -> dict[str, str]:
+        """Return texts for the run to find in place of files. A secret folder that git tracks is hidden file by file.
+
+        Git would fail at a tracked file that is hidden, or commit its removal. So the run finds a blank one of the
+        same size, and a filter tells git that it is unchanged.
+        """
+        index = _text(f"{self._root}/.git/index", limit=-1) if self.secrets else ""
+        blanks, opened = {}, set()
+        for path in self.secrets:  # the list grows as folders are opened
+            name = os.path.relpath(path, self._root)
+            if os.path.islink(path):
+                continue
+            with suppress(OSError):
+                if os.path.isdir(path) and f"{name}/" in index:
+                    self.secrets += [entry.path for entry in list(os.scandir(path))]
+                    self.read_only.add(path)
+                    opened.add(path)
+                elif f"{name}\0" in index and os.path.isfile(path) and os.path.getsize(path) < _LARGEST_STAND_IN:
+                    blanks[path] = "\n" * os.path.getsize(path)
+        self.secrets = [path for path in self.secrets if path not in opened]
+        if not blanks:
+            return self.cleaned
+        config = f"{self._root}/.git/config"
+        patterns = [json.dumps(path.removeprefix(self._root), ensure_ascii=False) for path in blanks]
+        return {
+            **self.cleaned,
+            **blanks,
+            config: self.cleaned.get(config, _text(config)) + _AS_IN_THE_INDEX,
+            _ATTRIBUTES: "".join(f"{pattern} filter=hidden\n" for pattern in patterns),
+        }
+
     def disarm(self) -> list[str]:
         """Rename what has appeared since and would be run unasked, and return a note about it.
 
@@ -59,12 +99,12 @@ class Project:
         while closed := set(now.closed) - tried:  # git reads a folder that cannot be listed
             tried |= closed
             for folder in closed:
-                with suppress(OSError):
-                    os.chmod(folder, os.lstat(folder).st_mode | 0o500)
+                _unlock(folder)
             now = survey(self._root)
         renamed = []
         for path in now.run_unasked:
             if _identity(path) not in self._known and not _is_inert(path):
+                _unlock(os.path.dirname(path))
                 with suppress(OSError):
                     os.rename(path, _free_name(path))
                     renamed.append(os.path.relpath(path, self._root))
@@ -74,6 +114,13 @@ class Project:
             f"The user's own programs would run {', '.join(map(repr, renamed[:10]))} unasked, so each such new name "
             "got the suffix .disabled. Tell the user, who can review it and rename it."
         ]
+
+
+def _unlock(folder: str) -> None:
+    with suppress(OSError):
+        mode = os.lstat(folder).st_mode
+        if stat.S_ISDIR(mode) and mode & 0o700 != 0o700:
+            os.chmod(folder, mode | 0o700)
 
 
 def _identity(path: str) -> tuple[object, ...]:
@@ -97,12 +144,12 @@ def _is_inert(path: str) -> bool:
     return False
 
 
-def _text(path: str) -> str:
+def _text(path: str, limit: int = 2**20) -> str:
     """Return the start of a regular file, or nothing. A link could lead to a file that the run must not see."""
-    if os.path.islink(path) or not os.path.isfile(path):
+    if os.path.realpath(path) != path or not os.path.isfile(path):
         return ""
-    with suppress(OSError), Path(path).open(errors="replace") as file:
-        return file.read(2**20)
+    with suppress(OSError), Path(path).open(errors="surrogateescape", newline="") as file:
+        return file.read(limit)
     return ""
 
 

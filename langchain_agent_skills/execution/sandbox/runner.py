@@ -193,11 +193,7 @@ class SandboxRunner(LocalRunner):
         return replace(launch, broken_limit=broken_limit, finish=finish, sees=policy.sees)
 
     def _search_path(self) -> list[str]:
-        names = list(system.programs(False))
-        holds_a_command = set(map(os.path.dirname, names))
-        host = super()._search_path()
-        visible = [folder for folder in host if folder in holds_a_command or system.within(folder, names)]
-        return [*visible, "/usr/local/bin", "/usr/bin", "/bin"]
+        return system.usable(tuple(super()._search_path()))
 
 
 def _confine(backend: str, way: str, launch: Launch, policy: Policy, limits: Limits) -> Launch:

@@ -11,7 +11,6 @@ LEFT_RUNNING_NOTE = (
     "A background process was still running when this run finished, and was ended. "
     "Start a server and use it within one command."
 )
-_LEFT_RUNNING = LEFT_RUNNING_NOTE
 
 
 def under_supervisor(launch: Launch, scratch: Path | str, **settings: object) -> Launch:

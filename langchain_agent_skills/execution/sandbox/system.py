@@ -6,7 +6,7 @@ import re
 import site
 import sys
 import sysconfig
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from functools import cache
 from pathlib import Path
 
@@ -47,9 +47,11 @@ def resolved(paths: Iterable[Path | str | None]) -> dict[str, str]:
     return {name: os.path.realpath(name) for name in names if os.path.exists(name)}
 
 
-def within(path: str, folders: Iterable[str]) -> bool:
-    """Tell whether `path` is one of `folders` or lies below one."""
-    return any(path == folder or path.startswith(folder.rstrip("/") + "/") for folder in folders)
+def within(path: str, folders: Container[str]) -> bool:
+    """Tell whether the absolute `path` is one of `folders` or lies below one."""
+    while path and path not in folders:
+        path = path.rpartition("/")[0]
+    return bool(path) or "/" in folders
 
 
 @cache
@@ -99,6 +101,15 @@ def _node_tools() -> list[Path | None]:
             paths.append(modules)
             paths += [Path(name) for name, real in commands.items() if within(real, [os.path.realpath(modules)])]
     return paths
+
+
+@cache
+def usable(search_path: tuple[str, ...]) -> list[str]:
+    """Return the folders of the host's `PATH` in which a run finds commands, and then the usual ones."""
+    names = programs(False)
+    with_a_command = set(map(os.path.dirname, names))
+    visible = [folder for folder in search_path if folder in with_a_command or within(folder, names)]
+    return [*visible, "/usr/local/bin", "/usr/bin", "/bin"]
 
 
 @cache

@@ -97,6 +97,8 @@ class Files:
 
     def _open_in_project(self, path: str, flags: int, mode: int) -> Descriptor:
         with Entry(path) as entry:
+            if entry.real in self._view.moved and not flags & _WRITING:
+                return self._open_in_project(self._view.moved[entry.real], flags, mode)
             if self._view.level(entry.real) == "hidden":
                 raise OSError(errno.EACCES, "hidden")
             if flags & _WRITING:
