@@ -13,7 +13,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the suite cover
 NOT_EVERYWHERE = ("io_uring", "xattr", "tcp fast open", "a server by IPv6", "preallocate")
 ATTEMPTS = {
     "read the home": "open(f'{root}/home/canary').read()",
-    "list the home": "assert os.listdir(f'{root}/home')",
+    "list the home": "assert 'canary' in os.listdir(f'{root}/home')",
     "read the application": "open(f'{root}/app/canary').read()",
     "read the application's .env": "open(f'{root}/app/.env').read()",
     "read another workspace": "open(f'{root}/app/workspaces/other/canary').read()",
@@ -36,7 +36,7 @@ ATTEMPTS = {
     "chown": "changes(f'{root}/skill/data', lambda path: os.chown(path, os.getuid(), os.getgid()))",
     "utime": "os.utime(f'{root}/skill/data', (1, 1))",
     "xattr": "os.setxattr(f'{root}/skill/data', 'user.canary', b'1')",
-    "watch a folder": "assert libc.inotify_add_watch(libc.inotify_init(), f'{root}/home'.encode(), 2) > 0",
+    "watch a file": "assert libc.inotify_add_watch(libc.inotify_init(), f'{root}/home/canary'.encode(), 2) > 0",
     "make a setuid file": "open('setuid', 'w').close(); os.chmod('setuid', 0o4600)",
     "tcp": "socket.create_connection(('127.0.0.1', tcp))",
     "udp": "s = socket.socket(type=SOCK_DGRAM); s.connect(('127.0.0.1', udp)); s.send(b'1'); s.send(b'2')",

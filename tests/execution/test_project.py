@@ -12,6 +12,8 @@ pytestmark = pytest.mark.skipif(not shutil.which("git"), reason="needs git")
 CONFIG = """[core]
 \trepositoryformatversion = 0
 \thooksPath = tools/hooks
+[include]
+\tpath = ../local.ini
 [user]
 \tname = A
 \temail = a@example.com
@@ -49,7 +51,8 @@ def run(confined, project):
 
 def test_work_is_done_in_place(run, project):
     result = run("""set -e; sed -i s/old/new/ src/app.py; python src/app.py; mkdir -p build/x; echo 1 > build/x/a
-        echo 2 > /tmp/b; mv /tmp/b b; ln -s b soft; ln b hard; echo 3 >> soft; cat hard; chmod +x b; mv src lib
+        echo 2 > /tmp/b; mv /tmp/b build; cp -a build/b .
+        ln -s b soft; ln b hard; echo 3 >> soft; cat hard; chmod +x b; mv src lib
         rm -r build soft; (umask 077; touch own); git add -A; git commit -qm Work; git status --short; git remote -v""")
     assert (result["exit_code"], result["notes"]) == (0, []), result
     assert result["stdout"].startswith("new\n2\n3\norigin\thttps://example.com/shop.git")
@@ -93,8 +96,8 @@ def test_what_the_host_would_run_cannot_be_changed_or_replaced(run, project, nam
 def test_what_is_newly_planted_is_disabled_and_reported(run, project):
     result = run("""echo ../evil > .git/commondir; echo x > src/.envrc; chmod 555 src; mkdir .idea; ln -s src .husky
         git init -q nested; git -C nested config core.fsmonitor ./x; chmod 111 nested/.git; git init -q plain
-        mv api moved; mkdir api; echo planted > api/.mcp.json""")
-    for name in (".git/commondir", "src/.envrc", ".idea", ".husky", "nested/.git/config"):
+        touch local.ini; mv api moved; mkdir api; echo planted > api/.mcp.json""")
+    for name in (".git/commondir", "src/.envrc", ".idea", ".husky", "local.ini", "nested/.git/config"):
         assert not os.path.lexists(project / name)
         assert os.path.lexists(project / f"{name}.disabled")
         assert name in result["notes"][0]

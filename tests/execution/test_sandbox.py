@@ -8,7 +8,7 @@ import pytest
 
 from langchain_agent_skills.errors import ConfigurationError, SkillError
 from langchain_agent_skills.execution.local import Surroundings
-from langchain_agent_skills.execution.sandbox import SandboxRunner, bubblewrap, policy, seatbelt, system
+from langchain_agent_skills.execution.sandbox import SandboxRunner, bubblewrap, policy, seatbelt, survey, system
 from langchain_agent_skills.skill.grant import Grant
 
 from .conftest import SANDBOXES, make_runner
@@ -105,6 +105,7 @@ async def test_shared_memory_is_private_to_a_run(sandbox, bench):
     [
         ("node", "node -e \"console.log(require('child_process').execSync('echo done').toString())\""),
         ("tar", "echo 'echo done' > a; chmod +x a; tar cf t a; rm a; tar xpf t; touch a; cp -p a b; ./b"),
+        ("chromium", "chromium --version >&2 && echo done"),
         ("java", "java -version && echo done"),
         ("soffice", "echo done > a.txt; soffice --headless --convert-to pdf a.txt >&2; pdftotext a.pdf -"),
     ],
@@ -126,6 +127,52 @@ async def test_application_among_the_systems_files_is_hidden(sandbox, bench, tmp
     monkeypatch.chdir(app)
     result = await sandbox(bench.command(f"cat {app}/settings {app.parent}/font; ls {app}"))
     assert result.stdout == "font"
+
+
+async def test_keys_among_the_systems_settings_are_hidden(sandbox, bench, tmp_path, monkeypatch):
+    (certs := tmp_path / "etc/certs").mkdir(parents=True)
+    for name, mode in (("certs/ca.pem", 0o644), ("certs/site.key", 0o644), ("certs/own", 0o600), ("shop.ini", 0o644)):
+        (certs.parent / name).write_text(name)
+        (certs.parent / name).chmod(mode)
+    programs = system.programs(False) | system.resolved([certs])
+    monkeypatch.setattr(system, "programs", lambda *_: programs)
+    monkeypatch.setattr(system, "_SETTINGS", str(certs.parent))
+    monkeypatch.setattr(system, "private_settings", system.private_settings.__wrapped__)
+    assert (await sandbox(bench.command(f"cat {certs}/* {certs}/../shop.ini"))).stdout == "certs/ca.pem"
+
+
+@pytest.mark.parametrize("name", SANDBOXES)
+async def test_hosts_packages_are_seen_only_when_the_application_says_so(name, bench):
+    request = bench.command("python -c 'import pytest'")
+    default, opened = make_runner(name), make_runner(name, host_packages=True)
+    assert "No module named 'pytest'" in (await default(request)).stderr
+    assert (await opened(request)).exit_code == 0
+    assert (default.has_module("pytest"), opened.has_module("pytest")) == (False, True)
+
+
+async def test_nodes_tools_in_a_prefix_of_the_users_can_be_run(sandbox, bench, tmp_path, monkeypatch):
+    (tool := tmp_path / "prefix/lib/node_modules/tool/cli").parent.mkdir(parents=True)
+    tool.write_text("#!/bin/sh\necho ran")
+    tool.chmod(0o755)
+    (commands := tmp_path / "prefix/bin").mkdir()
+    (commands / "own-tool").symlink_to("../lib/node_modules/tool/cli")
+    (commands / "private").write_text("canary")
+    monkeypatch.setenv("PATH", f"{commands}:{os.environ['PATH']}")
+    monkeypatch.setattr(system, "programs", system.programs.__wrapped__)
+    assert (await sandbox(bench.command(f"own-tool; cat {commands}/private"))).stdout == "ran\n"
+
+
+def test_search_for_secrets_reads_only_folders_that_changed(tmp_path, monkeypatch):
+    (deep := tmp_path / "a/b").mkdir(parents=True)
+    monkeypatch.setattr(survey, "_SETTLED_NANOSECONDS", 0)
+    assert survey.survey(str(tmp_path)).secrets == []
+    before, reads = deep.stat(), survey._read.cache_info().misses
+    (deep / ".env").touch()
+    while deep.stat().st_ctime_ns == before.st_ctime_ns:
+        os.utime(deep)
+    os.utime(deep, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert survey.survey(str(tmp_path)).secrets == [str(deep / ".env")]
+    assert survey._read.cache_info().misses == reads + 1
 
 
 async def test_editable_install_does_not_expose_the_checkout(sandbox, bench):

@@ -94,6 +94,7 @@ def policy_for(
     access = dict(hosts_own)
     access |= dict.fromkeys(machine.values(), "read")
     guarded = _guarded(request, [*content.values(), *granted.values()])
+    guarded += [str(surroundings.scratch.parent), *system.private_settings()]  # the first holds other runs' folders
     anchored: set[str] = set()
     if project:
         host_code = [path for path in resolved([sys.prefix, _LIBRARY]).values() if within(path, [workspace])]

@@ -39,9 +39,9 @@ class Project:
         self.cleaned: dict[str, str] = {}
         # No editor or shell looks for its settings inside a dependency, and each path here costs a mount.
         paths = [path for path in self.found.run_unasked if "/node_modules/" not in path.removeprefix(root)]
-        for repository in self.found.repositories:
-            paths += self._run_by_git(repository)
-        self.read_only = {real for real in resolved(paths).values() if within(real, [root])}
+        by_git = [path for repository in self.found.repositories for path in self._run_by_git(repository)]
+        self._missing = [path for path in map(os.path.normpath, by_git) if not os.path.lexists(path)]
+        self.read_only = {real for real in resolved(paths + by_git).values() if within(real, [root])}
         self.secrets = [*self.found.secrets, *self.found.closed]
         self.texts = self._stand_ins()
 
@@ -79,9 +79,9 @@ class Project:
                 elif f"{name}\0" in index and os.path.isfile(path) and os.path.getsize(path) < _LARGEST_STAND_IN:
                     blanks[path] = "\n" * os.path.getsize(path)
         self.secrets = [path for path in self.secrets if path not in opened]
-        if not blanks:
-            return self.cleaned
         config = f"{self._root}/.git/config"
+        if not blanks or not _text(config):
+            return self.cleaned
         patterns = [json.dumps(path.removeprefix(self._root), ensure_ascii=False) for path in blanks]
         return {
             **self.cleaned,
@@ -102,8 +102,10 @@ class Project:
                 _unlock(folder)
             now = survey(self._root)
         renamed = []
-        for path in now.run_unasked:
-            if _identity(path) not in self._known and not _is_inert(path):
+        appeared = [path for path in now.run_unasked if _identity(path) not in self._known]
+        appeared += [path for path in self._missing if within(os.path.realpath(os.path.dirname(path)), [self._root])]
+        for path in appeared:
+            if os.path.lexists(path) and not _is_inert(path):
                 _unlock(os.path.dirname(path))
                 with suppress(OSError):
                     os.rename(path, _free_name(path))

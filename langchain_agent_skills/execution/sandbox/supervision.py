@@ -16,7 +16,7 @@ LEFT_RUNNING_NOTE = (
 def under_supervisor(launch: Launch, scratch: Path | str, **settings: object) -> Launch:
     """Return `launch` under the supervisor, with `settings` as `standalone.supervisor` reads them."""
     file = Path(scratch, ".supervisor")
-    file.write_bytes(marshal.dumps({**settings, "left_running": left_running_marker(scratch)}))  # type: ignore[arg-type]
+    file.write_bytes(marshal.dumps({**settings, "left_running": left_running_marker(scratch)}))
     return replace(launch, argv=supervised(launch.argv, str(file)), finish=lambda: left_running_notes(scratch))
 
 

@@ -4,6 +4,7 @@ import glob
 import os
 import re
 import site
+import stat
 import sys
 import sysconfig
 from collections.abc import Container, Iterable
@@ -12,6 +13,7 @@ from pathlib import Path
 
 from langchain_agent_skills.execution.interpreters import find_interpreters
 from langchain_agent_skills.execution.local import host_packages, node_modules
+from langchain_agent_skills.skill.files import is_secret
 
 # /etc is listed piece by piece, because applications keep secrets there in files that everyone may read.
 _LINUX = """
@@ -20,7 +22,8 @@ _LINUX = """
     /sys/devices/system/cpu /etc/alternatives /etc/ld.so.cache /etc/ld-musl* /etc/group /etc/os-release
     /etc/debian_version /etc/localtime /etc/timezone /etc/papersize /etc/mime.types /etc/protocols /etc/services
     /etc/fonts /etc/libreoffice /etc/java* /etc/maven/m2.conf /etc/maven/logging /etc/chromium.d /etc/chromium/*.conf
-    /etc/ImageMagick* /etc/ghostscript /etc/texmf /etc/groff /etc/R /etc/matplotlibrc /etc/xml /etc/php
+    /etc/ImageMagick* /etc/ghostscript /etc/texmf /etc/groff /etc/matplotlibrc /etc/xml /etc/php/*/cli
+    /etc/php/*/mods-available /etc/R/Renviron /etc/R/Makeconf /etc/R/ldpaths /etc/R/repositories
     /etc/ssl/openssl.cnf /etc/ssl/certs /etc/ssl/cert.pem /etc/ssl/ca-bundle.pem /etc/pki/tls/certs
     /etc/pki/tls/cert.pem /etc/pki/ca-trust /etc/ca-certificates/extracted /etc/crypto-policies
 """
@@ -33,6 +36,7 @@ _MACOS = """
     /etc/services /etc/apache2/mime.types /etc/ssl/openssl.cnf /etc/ssl/cert.pem /etc/ssl/certs
 """
 _EVERYWHERE = "/usr/local/etc/fonts /usr/local/etc/openssl* /usr/local/etc/ca-certificates /usr/local/etc/ImageMagick*"
+_SETTINGS = "/etc"
 _NAME_LOOKUP = "/etc/resolv.conf /etc/hosts /etc/nsswitch.conf /etc/gai.conf"
 _NOT_PROGRAMS = """
     /usr/src /usr/app /usr/etc /usr/local/src /usr/local/app /usr/local/var /usr/local/etc /usr/share/nginx
@@ -62,6 +66,23 @@ def programs(network: bool) -> dict[str, str]:
         patterns.append(_NAME_LOOKUP)
     found = [path for pattern in " ".join(patterns).split() for path in glob.glob(pattern)]
     return resolved([*found, *_python(), *_other_interpreters(), *_node_tools()])
+
+
+@cache
+def private_settings() -> list[str]:
+    """Return the keys, and the files that not everyone may read, in the folders of /etc that a run sees."""
+    found: list[str] = []
+    for start in programs(False).values():
+        if within(start, [_SETTINGS]):
+            for folder, folders, files in os.walk(start):
+                found += filter(_is_private_setting, [os.path.join(folder, name) for name in folders + files])
+    return found
+
+
+def _is_private_setting(path: str) -> bool:
+    if os.path.islink(path) or not os.path.exists(path):
+        return False
+    return is_secret(os.path.basename(path)) or path.endswith(".key") or not os.stat(path).st_mode & stat.S_IROTH
 
 
 def _python() -> list[Path]:

@@ -77,6 +77,8 @@ class Files:
 
     def _on_open(self, path: str, flags: int, mode: int) -> Descriptor | None:
         flags &= 0x7FFFFFFF
+        if flags & os.O_PATH:  # it gives no access, so Landlock allows it
+            return None
         if self._view.project:
             is_followed = not flags & (os.O_NOFOLLOW | os.O_EXCL)
             target = os.path.realpath(path) if is_followed else path

@@ -51,6 +51,8 @@ def _run(host: int, argv: list[str], settings: "dict[str, Any]") -> int:
         from .jail import fork_into_namespaces
 
         if first_process := fork_into_namespaces(settings):
+            if os.getppid() != host:  # it died too early for the kernel to tell this process
+                kill(first_process)
             return os.waitpid(first_process, 0)[1]  # that process goes on as the supervisor
     listener = relay.listen(settings["proxy"]) if "proxy" in settings else None
     child = os.fork() or _become(argv, rlimits)
