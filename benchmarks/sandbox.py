@@ -49,9 +49,11 @@ async def measure(request: RunRequest, rounds: int) -> None:
     medians = {name: statistics.median(samples[WARM_UP:]) for name, samples in times.items()}
     for name, median in medians.items():
         added = (median - medians["bare"]) * 1000
-        verdict = "met" if added <= TARGET_MS else "MISSED"
+        verdict = f"  target {TARGET_MS} ms: {'met' if added <= TARGET_MS else 'MISSED'}"
+        if name in ("bare", "unconfined"):
+            verdict = ""
         ratio = median / medians["bare"]
-        print(f"{name:<11} {median * 1000:6.1f} ms  {ratio:.2f}x  adds {added:4.1f} ms, of {TARGET_MS}: {verdict}")
+        print(f"{name:<11} {median * 1000:6.1f} ms  {ratio:.2f}x  adds {added:4.1f} ms{verdict}")
 
 
 if __name__ == "__main__":
