@@ -25,7 +25,7 @@ CAUSES = {
     "a declared package could not be installed": r"Error: Could not install",
     "it declares a URL or a path": r"not a URL or path",
     "a well-known package could not be installed": r"Note: Could not install",
-    "it imports a package that is not well known": r"no well-known package provides",
+    "it imports a package that is not well known": r"no well-known package provides|is not allowed here",
     "it does not find its own module": r"is no package, but the skill's own|attempted relative import",
     "it needs a newer Python": r"needs Python|SyntaxError",
     "it needs a program": r"The program \S+ is not installed|which is not installed",

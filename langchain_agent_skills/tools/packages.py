@@ -110,6 +110,10 @@ class _RunPackages:
         advice = await self._about_packages(missing)
         if missing.has_other_source:
             advice.append(hints.OTHER_SOURCE)
+        advised = [package for package in self._not_yet_provided(missing.advised) if package.key not in self.failed]
+        if advised and not (advice or self.notes):
+            advise = hints.must_ask if can_ask(self.caller.config) else hints.not_allowed
+            advice.append(advise(self.request.skill_name, advised))
         if missing.modules and not (advice or self.notes):
             advice.append(await self._about_module(*missing.modules[-1]))
         if advice:

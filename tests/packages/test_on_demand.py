@@ -202,6 +202,7 @@ def test_a_broken_declaration_is_an_error_for_the_model(make, files):
         ("import subprocess; subprocess.run(['no-such-tool'])", "The program no-such-tool", "granted"),
         ("import os; os.environ['MAPS_KEY']", 'secrets={"MAPS_KEY": ...}', "network=True"),
         ("import socket; socket.create_connection(('127.0.0.1', 9))", "Nothing listens", "network=True"),
+        ("exit('Not installed. Run pip install demo-lib first.')", 'packages=["demo-lib"]', "first"),
         ("input()", "stdin", "granted"),
     ],
 )

@@ -19,6 +19,7 @@ _PROGRAM = re.compile(
     r"|_execute_child\n(?:.*\n){1,2}FileNotFoundError: .*: '([\w.+-]{1,60})'$|env: .([\w.+-]{1,60}).: No such file",
     re.MULTILINE,
 )
+_SAYS_ABSENT = re.compile(r"not installed|not found|is required|missing", re.IGNORECASE)
 _ADVICE = re.compile(r"\b(pip3?|npm) install ((?:[\w@./\[\],=<>'\"-]+ ?){1,20})")
 
 
@@ -34,6 +35,8 @@ class Missing:
     """The well-known packages for what it could not import or start."""
     modules: list[tuple[Registry, str]] = field(default_factory=list)
     """The modules that no well-known package provides."""
+    advised: list[Package] = field(default_factory=list)
+    """The packages, not well known, that its error message says to install."""
     programs: list[str] = field(default_factory=list)
 
 
@@ -66,6 +69,8 @@ def missing_in(result: RunResult) -> Missing:
         registry: Registry = "npm" if program == "npm" else "python"
         advised = valid_packages(registry, (word.strip("'\".,") for word in words.split()))
         missing.known += filter(None, map(known.as_listed, advised))
+        if advised and not known.as_listed(advised[0]) and _SAYS_ABSENT.search(text):
+            missing.advised.append(advised[0])  # the words after the first may be prose
     return missing
 
 
