@@ -32,10 +32,11 @@ _SECRET = re.compile(
 )
 _USES_NETWORK = re.compile(r"\b(requests|httpx|urlopen|aiohttp|axios|curl|wget)\b|\bfetch\(")
 _HOST = re.compile(r"""["']https://((?!example\.|schemas?\.|www\.w3\.)[a-z0-9-]+(?:\.[a-z0-9-]+)+)""")
-_SHELL_OWN = """
+_EVERYWHERE = """
     alias break builtin case cd command continue declare done esac eval exit export fi for function getopts hash in let
     local mapfile popd pushd read readarray readonly return select set shift shopt source trap type typeset ulimit umask
-    unset wait python
+    unset wait python awk basename bash cat chmod cp cut date dirname du echo false find grep head ls mkdir mv printf
+    pwd rm sed sh sleep sort tail tee test touch tr true wc
 """.split()  # noqa: SIM905
 
 
@@ -48,8 +49,9 @@ def needs_of_skill(skill: Skill) -> dict[str, list[str]]:
     texts = [files.text(script) for script in survey.scripts]
     examples = list(_needs_of_examples(skill.instructions, skill.path))
 
-    packages = survey.declared | survey.undeclared
-    packages.update(package for needs in examples for package in (*needs.typed, *dict(needs.imported).values()))
+    in_examples = [package for needs in examples for package in (*needs.typed, *dict(needs.imported).values())]
+    by_key = {package.key: package for package in (*in_examples, *sorted(survey.undeclared), *sorted(survey.declared))}
+    packages = set(by_key.values())
     free = {package for package in packages if known.as_listed(package)}
     if not skill.is_foreign:
         free |= {package for package in packages if package.key in {each.key for each in survey.declared}}
@@ -88,7 +90,8 @@ def _shown(registry: str, package: object) -> str:
 
 def _needs_of_examples(instructions: str, folder: Path) -> Iterator[Needs]:
     """Read the code that the instructions tell a model to run."""
-    for language, code in _BLOCK.findall(instructions)[:100]:
+    installs = [("bash", code) for code in re.findall(r"`((?:uv pip|pip3?|npm) install [^`\n]+)`", instructions)]
+    for language, code in [*installs, *_BLOCK.findall(instructions)][:100]:
         command = code
         if language in ("python", "javascript", "js"):
             command = f"{'python' if language == 'python' else 'node'} <<END_OF_EXAMPLE\n{code}"
@@ -96,9 +99,9 @@ def _needs_of_examples(instructions: str, folder: Path) -> Iterator[Needs]:
 
 
 def _real_programs(words: set[str], code: str) -> set[str]:
-    """Leave out the shell's own words, and functions, variables and `case` patterns."""
+    """Leave out what every machine has, and functions, variables and `case` patterns."""
     others = set(re.findall(r"function +([\w-]+)|(?<![\w-])([\w-]++)(?= *\(?\)|\|\S|[<>=+])|=\(\s*([\w-]+)", code))
-    not_programs = {*_SHELL_OWN, *map("".join, others)}
+    not_programs = {*_EVERYWHERE, *map("".join, others)}
     return {word for word in words if re.fullmatch(r"[a-z][a-z0-9-]+", word) and word not in not_programs}
 
 
