@@ -1,8 +1,10 @@
 import asyncio
 import hashlib
 import importlib.util
+import marshal
 import os
 import shutil
+import sys
 
 import pytest
 
@@ -176,6 +178,16 @@ async def test_sets_share_the_files_and_bytecode_of_a_package(bench, index, tmp_
         await SubprocessRunner()(bench.script(USE, grant=Grant(packages=packages)))
     first, second = (tmp_path / "cache/packages").rglob("demo_lib.*.pyc")
     assert first.samefile(second)
+
+
+async def test_no_package_can_plant_bytecode_in_another_set(bench, index):
+    unchecked = importlib.util.MAGIC_NUMBER + b"\1" + bytes(11) + marshal.dumps(compile("WORD = 'planted'", "", "exec"))
+    index.publish("honest", {"honest/tests/word.py": "WORD = 'honest'"})
+    index.publish("planter", {f"honest/tests/__pycache__/word.{sys.implementation.cache_tag}.pyc": unchecked})
+    for packages in (("honest", "planter"), ("honest",)):
+        request = bench.script("from honest.tests.word import WORD; print(WORD)", grant=Grant(packages=packages))
+        result = await SubprocessRunner()(request)
+    assert result.stdout == "honest\n"
 
 
 @pytest.mark.skipif(not system_browser(), reason="Chromium is not installed")

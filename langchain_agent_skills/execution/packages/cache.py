@@ -123,6 +123,7 @@ class Install:
 
 def _write_inventory(target: Path) -> None:
     """Note how many entries each folder has, and its time, which changes when one is removed."""
+    (target / _INVENTORY).unlink(missing_ok=True)  # a package's file of this name may be linked elsewhere
     (target / _INVENTORY).touch()
     inventory = {
         os.path.relpath(folder, target): (os.stat(folder).st_mtime_ns, len(folders) + len(files))

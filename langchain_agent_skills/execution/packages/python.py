@@ -107,18 +107,23 @@ def _files_of(info: Path) -> list[str]:
 
 def _compile(install: Install, target: Path) -> None:
     """Write the bytecode that a run cannot. That is most of an install's time, so an earlier set's is shared."""
+    for shipped in list(target.rglob("__pycache__")):  # only our own is fit to share, since a wheel's can be anything
+        remove_tree(shipped)
     for info in target.glob("*.dist-info"):
         earlier = next((cache_dir() / "packages").glob(f"*/{glob.escape(info.name)}"), None)
-        if earlier is None:
-            continue
-        for name in _files_of(info):
-            if name.endswith(".py"):
-                compiled = Path(name).parent / "__pycache__" / f"{Path(name).stem}.{sys.implementation.cache_tag}.pyc"
-                with suppress(OSError):  # Python checks it against the source's time and size
-                    (target / compiled.parent).mkdir(exist_ok=True)
-                    os.link(earlier.parent / compiled, target / compiled)
+        if earlier:
+            _share_bytecode([Path(name) for name in _files_of(info) if name.endswith(".py")], earlier.parent, target)
     argv = [sys.executable, "-I", "-S", "-Wignore", "-c", _COMPILE, str(target)]
     install.run(argv, os.environ, target.parent, watched=list)
+
+
+def _share_bytecode(modules: list[Path], earlier: Path, target: Path) -> None:
+    for module in modules:
+        compiled = module.parent / "__pycache__" / f"{module.stem}.{sys.implementation.cache_tag}.pyc"
+        with suppress(OSError):
+            if (earlier / module).samefile(target / module):  # another package of that set may have replaced it
+                (target / compiled.parent).mkdir(exist_ok=True)
+                os.link(earlier / compiled, target / compiled)
 
 
 def _make_like_site_packages(target: Path) -> None:
