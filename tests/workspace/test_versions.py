@@ -1,6 +1,5 @@
 """Files follow checkpoints, in a folder and under a URL."""
 
-import uuid
 
 import pytest
 from langchain.agents import create_agent
@@ -9,34 +8,9 @@ from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 
-from langchain_agent_skills import SkillToolkit, SubprocessRunner
 from langchain_agent_skills.testing import ScriptedModel, tool_call
 from tests.support import Agent, on, write_skill
-
-
-def obey(sent):
-    """Runs the user's first line as a command, and repeats the result."""
-    if sent[-1].type == "tool":
-        return sent[-1].text
-    return tool_call("run_workspace_command", command=first_line(sent[-1]))
-
-
-def first_line(message):
-    return message.content.split("\n")[0] if isinstance(message.content, str) else message.content[0]["text"]
-
-
-@pytest.fixture(params=["folder", "url"])
-def root(request, tmp_path):
-    return tmp_path / "root" if request.param == "folder" else f"memory://{uuid.uuid4().hex}"
-
-
-def toolkit_on(root, *sources, **options):
-    return SkillToolkit(*sources, workspace_root=root, workspace_tools=True, runner=SubprocessRunner(), **options)
-
-
-def simple_agent(toolkit, model=None, **options):
-    model = model or ScriptedModel(obey)
-    return Agent(create_agent(model, middleware=[toolkit.middleware()], checkpointer=InMemorySaver(), **options))
+from tests.workspace.support import first_line, obey, simple_agent, toolkit_on
 
 
 def here(agent, thread="t"):

@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from langchain_agent_skills import DirectorySource, SkillError, SkillToolkit, create_skill_graph
 from langchain_agent_skills.testing import ScriptedModel, tool_call
 from tests.support import answers, on, run, use, wait_until, write_skill
+from tests.workspace.support import command
 
 UPPER = "import sys\ntext = open('in.txt').read().upper()\nopen('out.txt', 'w').write(text)\nprint(text)"
 
@@ -32,10 +33,6 @@ def folder(tmp_path, in_tmp_path):
 @pytest.fixture
 def toolkit(folder):
     return SkillToolkit(folder, workspace_tools=True)
-
-
-def command(toolkit, line, **more):
-    return use(toolkit, "run_workspace_command", command=line, **more)
 
 
 def test_files_in_files_out_and_across_a_restart(toolkit, folder, tmp_path):
