@@ -14,11 +14,12 @@ _RUN_UNASKED = {
 }
 # The rest of `.git` stays writable, so that a run can stage and commit.
 _RUN_BY_GIT = {"hooks", "config", "config.worktree", "commondir", "modules", "worktrees"}
+_WORKSPACES = (WORKSPACE_SUFFIX, ".skill-workspaces")
 
 
 def is_hidden(name: str) -> bool:
     """Tell whether the relative POSIX path `name` is a secret file or a workspace, or lies in one."""
-    return any(is_private(part) or part.endswith(WORKSPACE_SUFFIX) for part in name.lower().split("/"))
+    return any(is_private(part) or part.endswith(_WORKSPACES) for part in name.lower().split("/"))
 
 
 def is_read_only(name: str) -> bool:

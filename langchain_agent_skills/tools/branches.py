@@ -57,38 +57,51 @@ def author_of(call: RunningCall) -> Author:
     """Describe a call as the maker of a version. Without a `step`, it cannot tell which branch it is on."""
     info, state = call.runtime.execution_info, call.tool_runtime.state
     reply = next((each for each in reversed(messages_of(state)) if isinstance(each, AIMessage)), None)
-    # An agent that is a node of another graph cannot know whether its messages will be kept.
-    if info is None or reply is None or "|" in info.checkpoint_ns or not call.has_checkpointer:
+    if info is None or reply is None or not call.has_checkpointer:
         return Author("agent")
     key, mark = _call_key(reply, call.tool_runtime.tool_call_id), remembered(state).get(FILES)
     # A graph of the user's own remembers only through its messages, which it may have cleared.
     may_have_forgotten = mark is None and not (isinstance(state, Mapping) and KEY in state)
-    conversation = (mark and mark["conversation"]) or info.checkpoint_id
-    return Author("agent", key, None if may_have_forgotten else info.checkpoint_id, conversation)
+    node = "|".join(part.partition(":")[0] for part in info.checkpoint_ns.split("|")[:-1])
+    step = call.outermost_step if node else info.checkpoint_id
+    conversation = (mark and mark["conversation"]) or step
+    return Author("agent", key, None if may_have_forgotten else step, conversation, node)
 
 
 async def go_to_checkpoint(call: RunningCall, workspace: Workspace, history: History, author: Author) -> list[str]:
     """Put this checkpoint's files in place. Return the names of those that are no longer kept."""
     mark = remembered(call.tool_runtime.state).get(FILES)
     known = mark["version"] if mark and mark["id"] == history.id else 0
-    later = list(enumerate(history.versions, 1))[known:]
-    abandoned, missing = set(), []
+    later = dict(enumerate(history.versions[known:], known + 1))
     # Such a mark is of another toolkit's root, or from before a deletion, and says nothing of these versions.
     is_in_doubt = mark and mark["id"] != history.id and mark["thread_id"] == workspace.thread_id
-    if author.step is not None and not is_in_doubt:
-        past = _past_calls(call) if later else set()
-        for number, version in later:
-            if version.author.call not in past and await _is_on_another_branch(call, version.author, author):
-                abandoned.add(number)
+    abandoned, missing = set(), []
+    if later and author.step is not None and not is_in_doubt:
+        abandoned = await _abandoned(call, author, history, later)
     if abandoned:
         missing += await asyncio.to_thread(_check_out, workspace, history.id, author, known, abandoned)
 
     marks = marks_in(call.tool_runtime.state)
     if marks and marks[0]["id"] != history.id and marks[0]["tenant"] == workspace.tenant:
         origin = f"{marks[0]['id']}@{marks[0]['version']}"
-        if not any(origin in version.author.received for number, version in later if number not in abandoned):
+        if not any(origin in later[number].author.received for number in later.keys() - abandoned):
             missing += await asyncio.to_thread(_bring_files, workspace, marks, replace(author, received=(origin,)))
     return missing
+
+
+async def _abandoned(call: RunningCall, ours: Author, history: History, later: Mapping[int, Version]) -> set[int]:
+    past = _past_calls(call)
+    # A parent graph may drop a node's messages. Only if it has kept some does the lack of others mean anything.
+    earlier = (version.author for version in history.versions if version.author.step != ours.step)
+    trusted_nodes = {author.node for author in earlier if author.call in past}
+    if not ours.node:
+        trusted_nodes.add("")
+    abandoned = set()
+    for number, version in later.items():
+        theirs = version.author
+        if theirs.call not in past and theirs.node in trusted_nodes and await _is_on_another_branch(call, theirs, ours):
+            abandoned.add(number)
+    return abandoned
 
 
 async def _is_on_another_branch(call: RunningCall, theirs: Author, ours: Author) -> bool:
@@ -96,8 +109,10 @@ async def _is_on_another_branch(call: RunningCall, theirs: Author, ours: Author)
         return False
     if theirs.conversation == ours.conversation:
         return True
+    if theirs.step is None or theirs.node or ours.node:
+        return False
     # With no call in common, the other may be a conversation that a restart wiped from an in-memory checkpointer.
-    return theirs.step is not None and await compat.is_saved(call.runtime, theirs.step)
+    return await compat.is_saved(call.runtime, theirs.step)
 
 
 def _past_calls(call: RunningCall) -> set[str]:

@@ -23,6 +23,7 @@ class RunningCall:
     runtime: Runtime[Any] = field(default_factory=current_runtime)
     thread_id: str | None = field(default_factory=current_thread_id)
     has_checkpointer: bool = field(default_factory=lambda: compat.checkpointer() is not None)
+    outermost_step: str | None = field(default_factory=compat.outermost_step)
     parent: "RunningCall | None" = field(default_factory=lambda: _running.get())
     facts: dict[str, Any] = field(default_factory=dict)
     """What the thread is to remember when the call ends."""

@@ -98,12 +98,16 @@ async def files_news(caller: CallContext) -> tuple[str, dict[str, Any]] | None:
     """
     if current_thread_id() is None:
         return None
+    workspace = workspace_of(caller)
     try:
-        workspace, history = await asyncio.to_thread(_history_at_hand, caller, workspace_of(caller))
+        history = await asyncio.to_thread(_history_at_hand, caller, workspace)
     except (OSError, SkillError):  # a tool that needs the workspace will say what is wrong with it
         return None
-    told = len(history.versions) if history else 0
-    if history is None or not (news := _untold(caller, history)):
+    if history is None:
+        return None
+    told = len(history.versions)
+    news = _untold(caller, history)
+    if not news:
         return None
     return words.put_in(news), {branches.NEWS: branches.mark_of(workspace, history, 0, told, None)}
 
@@ -136,7 +140,8 @@ def _open(caller: CallContext, workspace: Workspace, call: RunningCall, is_share
     with workspace.opened() as mirror:
         unannounced = author if is_shared() else Author("found")
         notes = save(mirror, unannounced, mirror.scan())
-        mirror.fetch()  # if that failed while saving, the call must not go on with outdated files
+        if workspace.place.is_remote:
+            mirror.fetch()  # if that failed while saving, the call must not go on with outdated files
         access.mark_used(workspace.place, mirror.history)
         return Visit(workspace, call, author, mirror.history, user, mirror.removed_links, notes)
 
@@ -155,12 +160,13 @@ def _save_attachments(call: RunningCall, opened: Visit) -> None:
                 opened.notes.append(words.attachment_not_saved(file.name, error))
 
 
-def _history_at_hand(caller: CallContext, workspace: Workspace) -> tuple[Workspace, History | None]:
-    history = access.history_at_hand(workspace.place, workspace.max_bytes)
-    user = server_user(caller)
-    if history and user and (workspace.place.is_remote or workspace.records.read(roots.OWNER) not in (None, user)):
-        return workspace, None  # the names may be another user's
-    return workspace, history
+def _history_at_hand(caller: CallContext, workspace: Workspace) -> History | None:
+    history, user = access.history_at_hand(workspace.place), server_user(caller)
+    if history is None or user is None:
+        return history
+    if workspace.place.is_remote or workspace.records.read(roots.OWNER) not in (None, user):
+        return None  # the names may be another user's
+    return history
 
 
 def _untold(caller: CallContext, history: History) -> list[str]:

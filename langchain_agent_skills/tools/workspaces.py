@@ -93,7 +93,8 @@ class _Loan:
 
     def begin(self) -> RunRequest:
         workspace, project = self._workspace, self._workspace.project
-        if self._home not in self._ids:
+        if self._home.is_home:
+            workspace.records.note_home(self._home)
             with access.opened(self._home, workspace.max_bytes) as mirror:
                 self._opened.notes += save(mirror, Author("found"), mirror.scan())
                 self._ids[self._home] = mirror.history.id

@@ -58,25 +58,23 @@ def opened(place: Place, max_bytes: int, workspace_id: str | None = None) -> Ite
         with _file_lock(place):
             is_first_use = id_of_copy(place.machine) != current_id
             _prepare_folders(place, current_id, is_first_use)
-            if known.history is None or known.history.id != current_id:
-                known.history = History(place, current_id)
-            known.history.catch_up()
-            mirror = Mirror(place, known.history, known.index, max_bytes)
+            mirror = Mirror(place, _latest_history(known, place, current_id), known.index, max_bytes)
             if is_first_use:
                 mirror.scan(allowed_links={})  # format 1 let some outward links through
             yield mirror
 
 
-def history_at_hand(place: Place, max_bytes: int) -> History | None:
-    """Return a workspace's history as far as this machine has it, without asking a remote storage."""
+def history_at_hand(place: Place) -> History | None:
+    """Return a workspace's history as far as this machine has it. It writes nothing, and asks no remote storage."""
     if place.is_remote:
         known = _known.get(place)
         return known and known.history
     workspace_id = place.find()
     if workspace_id is None:
         return None
-    with opened(place, max_bytes, workspace_id) as mirror:
-        return mirror.history
+    known = _known.get_or_make(place, _Known)
+    with known.lock:
+        return _latest_history(known, place, workspace_id)
 
 
 def mark_used(place: Place, history: History) -> None:
@@ -125,6 +123,13 @@ def writing(place: Place) -> Iterator[threading.Event]:
     finally:
         with _writers_lock:
             del _writers[overlapped]
+
+
+def _latest_history(known: _Known, place: Place, workspace_id: str) -> History:
+    if known.history is None or known.history.id != workspace_id:
+        known.history = History(place, workspace_id)
+    known.history.catch_up()
+    return known.history
 
 
 def _file_lock(place: Place) -> contextlib.AbstractContextManager[object]:

@@ -13,7 +13,7 @@ from typing import BinaryIO
 
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.skill import project as project_rules
-from langchain_agent_skills.workspace import access, names, roots
+from langchain_agent_skills.workspace import access, names
 from langchain_agent_skills.workspace.copying import contents_of, copy_into
 from langchain_agent_skills.workspace.history import Author
 from langchain_agent_skills.workspace.mirror import WORK, Mirror
@@ -195,7 +195,7 @@ class Workspace:
             return [(location.tree, location.name)] if is_there else []
         trees = names.folders_of(self.place, area) if self._fetch(self.place) else []
         if area == "home":
-            homes = roots.places_of(self.root, self.tenant, homes=True)
+            homes = self.records.homes()
             trees += [tree for home in homes if self._fetch(home) for tree in names.folders_of(home, area)]
         return [(tree, tree.resolve(rest)) for tree in trees]
 

@@ -37,6 +37,8 @@ class Author:
     step: str | None = None
     """The checkpoint from which that call ran."""
     conversation: str | None = None
+    node: str = ""
+    """The node that the agent is, if it runs inside another graph."""
     received: tuple[str, ...] = ()
     """What this version took in, so that it is taken only once: a message's files, or another thread's."""
 

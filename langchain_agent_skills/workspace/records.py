@@ -1,6 +1,8 @@
 """Small named facts about a workspace, kept out of its scripts' reach."""
 
-from langchain_agent_skills.workspace.place import Place
+import json
+
+from langchain_agent_skills.workspace.place import Place, key_of
 
 
 class Records:
@@ -30,6 +32,18 @@ class Records:
     def remove(self, name: str) -> None:
         """Remove a record, if it is there."""
         self._place.storage.remove(self._path(name))
+
+    def note_home(self, home: Place) -> None:
+        """Record that a run had a skill's lasting HOME, whose files this conversation may therefore read."""
+        name = f"homes/{key_of(home.thread_id)}"
+        if self.read(name) is None:
+            self.write(name, json.dumps([home.thread_id, home.tenant]))
+
+    def homes(self) -> list[Place]:
+        """Return the homes that `note_home` recorded."""
+        saved = (self.read(f"homes/{key}") for key in self._place.storage.names_in(self._path("homes")))
+        owners = (json.loads(text) for text in saved if text)
+        return [Place(self._place.root, skill, tenant=tenant, is_home=True) for skill, tenant in owners]
 
     def _create_workspace(self) -> None:
         self._place.create()

@@ -27,15 +27,15 @@ OWNER = "owner"
 _LAST_REMOVAL = "last-removal"
 
 
-def places_of(root: Path | str, tenant: str | None, *, homes: bool = False) -> list[Place]:
-    """List one tenant's workspaces, or the homes that its skills keep."""
-    return _places_in(root, tenant_prefix(tenant), homes)
+def places_of(root: Path | str, tenant: str | None) -> list[Place]:
+    """List one tenant's workspaces."""
+    return _places_in(root, tenant_prefix(tenant))
 
 
 def all_places(root: Path | str) -> list[Place]:
     """List the workspaces that have no tenant, then those of every tenant."""
     prefixes = ["", *(f"{TENANTS}/{key}/" for key in storage_at(root).names_in(TENANTS))]
-    return [place for prefix in prefixes for place in _places_in(root, prefix, homes=False)]
+    return [place for prefix in prefixes for place in _places_in(root, prefix)]
 
 
 def owned_by(root: Path | str, user: str) -> list[Place]:
@@ -45,7 +45,7 @@ def owned_by(root: Path | str, user: str) -> list[Place]:
 
 def erase(root: Path | str, tenant: str) -> None:
     """Remove a tenant's workspaces and homes."""
-    for place in (*places_of(root, tenant), *places_of(root, tenant, homes=True), *owned_by(root, tenant)):
+    for place in (*places_of(root, tenant), *owned_by(root, tenant)):
         access.delete(place)
     storage_at(root).remove_folder(tenant_prefix(tenant).rstrip("/"))
     remove_tree(local_root(root) / tenant_prefix(tenant))
@@ -91,11 +91,11 @@ def _announce_removal(root: Path | str) -> None:
         drop_removed_copies(root)
 
 
-def _places_in(root: Path | str, prefix: str, homes: bool) -> list[Place]:
+def _places_in(root: Path | str, prefix: str) -> list[Place]:
     storage = storage_at(root)
-    folder = f"{prefix}{HOMES}/{RECORDS}" if homes else f"{prefix}{RECORDS}"
+    folder = prefix + RECORDS
     identities = storage.each(lambda key: read_identity(storage, f"{folder}/{key}"), storage.names_in(folder))
-    return [Place(root, each["thread_id"], each["anonymous"], each.get("tenant"), homes) for each in identities if each]
+    return [Place(root, each["thread_id"], each["anonymous"], each.get("tenant")) for each in identities if each]
 
 
 def _was_used_since(place: Place, deadline: float) -> bool:

@@ -9,6 +9,7 @@ from tests.support import Agent, answers, on, run, write_skill
 deepagents = pytest.importorskip("deepagents")
 
 
+@pytest.mark.filterwarnings("ignore:Class-scoped fixtures defined as instance methods")  # the suite's own
 class TestStandard(SandboxIntegrationTests):
     @pytest.fixture(scope="class")
     @classmethod

@@ -51,7 +51,8 @@ def test_a_granted_home_lasts_across_one_tenants_conversations(source, root):
     acme, globex = (toolkit_on(root, source.granted("kit", home=True), tenant=name) for name in ("acme", "globex"))
     script(acme, "note.sh", "one", thread="1")
     assert script(acme, "note.sh", "two", thread="2").artifact["stdout"] == "one\ntwo\n"
-    assert read(acme, "~/notes", thread="3") == "one\ntwo\n"
+    assert read(acme, "~/notes", thread="1") == "one\ntwo\n"
+    assert read(acme, "~/notes", thread="without-the-skill").startswith("Error")
     assert script(globex, "note.sh", "theirs", thread="1").artifact["stdout"] == "theirs\n"
     acme.erase("acme")
     assert script(acme, "note.sh", "anew").artifact["stdout"] == "anew\n"

@@ -12,6 +12,9 @@ from types import SimpleNamespace
 import fsspec
 import pytest
 from fsspec.implementations.memory import MemoryFileSystem
+from langchain_core.messages import AIMessage
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode
 from langgraph.store.memory import InMemoryStore
 
 from langchain_agent_skills import ConfigurationError, RunResult, SkillToolkit, StoreSource, create_skill_graph
@@ -158,25 +161,20 @@ def test_looking_at_a_workspace_creates_nothing(root, tmp_path):
 
 
 async def test_1000_conversations_of_100_tenants_show_no_mix_up(tmp_path):
-    def step(sent):
-        if sent[-1].type == "tool":
-            return sent[-1].text
-        if first_line(sent[-1]) == "read":
-            return tool_call("read_workspace_file", path="mine")
-        return tool_call("write_workspace_file", path="mine", content=first_line(sent[-1]))
-
-    toolkit = toolkit_on(tmp_path, tenant=lambda runtime: runtime.context)
-    graph, turns = create_skill_graph(ScriptedModel(step), toolkit), asyncio.Semaphore(20)
+    toolkit, turns = toolkit_on(tmp_path, tenant=lambda runtime: runtime.context), asyncio.Semaphore(20)
+    builder = StateGraph(MessagesState).add_node("tools", ToolNode(toolkit.middleware().tools))
+    graph = builder.add_edge(START, "tools").compile()
     everyone = [(f"tenant-{number // 10}", str(number % 10)) for number in range(1000)]
 
-    async def ask(tenant, thread, text):
+    async def call(tenant, thread, name, **args):
+        reply = AIMessage("", tool_calls=[tool_call(name, path="mine", **args)])
         async with turns:
-            return (await graph.ainvoke({"messages": [text]}, on(thread), context=tenant))["messages"][-1].text
+            return (await graph.ainvoke({"messages": [reply]}, on(thread), context=tenant))["messages"][-1].text
 
-    await asyncio.gather(*(ask(*who, str(who)) for who in everyone))
+    await asyncio.gather(*(call(*who, "write_workspace_file", content=str(who)) for who in everyone))
     assert all(toolkit.workspace(who[1], tenant=who[0]).read("mine").decode() == str(who) for who in everyone)
     sample = everyone[::37]
-    assert await asyncio.gather(*(ask(*who, "read") for who in sample)) == list(map(str, sample))
+    assert await asyncio.gather(*(call(*who, "read_workspace_file") for who in sample)) == list(map(str, sample))
 
 
 def test_a_tenant_must_be_named_but_older_workspaces_stay_reachable(root):

@@ -1,12 +1,12 @@
 """Files follow checkpoints, in a folder and under a URL."""
 
-
 import pytest
 from langchain.agents import create_agent
 from langchain_core.messages import RemoveMessage
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.types import Command
 
 from langchain_agent_skills.testing import ScriptedModel, tool_call
 from tests.support import Agent, on, write_skill
@@ -68,6 +68,35 @@ def test_nothing_is_rolled_back_when_a_parent_graph_drops_its_agents_messages(ro
     agent.ask("echo A >> log")
     agent.ask("echo B >> log")
     assert toolkit.workspace("t").read("log") == b"A\nB\n"
+
+
+def test_an_agent_that_is_a_node_follows_its_parents_checkpoints_but_keeps_a_forgetful_siblings_files(root):
+    toolkit = toolkit_on(root)
+    inner = create_agent(ScriptedModel(obey), middleware=[toolkit.middleware()])
+
+    def aside(state):
+        inner.invoke({"messages": [*state["messages"], "echo aside >> other"]})
+
+    builder = StateGraph(MessagesState).add_sequence([("work", inner), aside]).add_edge(START, "work")
+    agent = Agent(builder.compile(checkpointer=InMemorySaver()))
+    agent.ask("echo A >> log")
+    after_a = here(agent)
+    agent.ask("echo B >> log")
+    assert toolkit.workspace("t").read("other") == b"aside\n" * 2
+    ask_at(agent, after_a, "echo C >> log")
+    assert toolkit.workspace("t").read("log") == b"A\nC\n"
+
+
+def test_a_batch_that_waits_for_approval_keeps_the_files_of_its_earlier_calls(make_agent):
+    toolkit = toolkit_on(".skill-workspaces", approval=True)
+    batch = [
+        tool_call("write_workspace_file", path="a", content="A"),
+        tool_call("run_workspace_command", command="cp a b"),
+    ]
+    agent = make_agent(ScriptedModel([batch, "ok"]), toolkit, checkpointer=InMemorySaver())
+    agent.ask()
+    agent.graph.invoke(Command(resume={"decisions": [{"type": "approve"}]}), here(agent))
+    assert toolkit.workspace("t").files() == ["a", "b"]
 
 
 @pytest.mark.parametrize("helper", ["ask_kit", "delegate"])
