@@ -55,6 +55,8 @@ class Visit:
     removed_links: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     told: int = 0
+    scan: tuple[int, dict[str, Status]] | None = None
+    """The files as they were found, and the version until which that holds."""
 
     def artifact(self) -> dict[str, Any]:
         """Return what the artifact says of the files, once they are saved, and leave it for the outermost call."""
@@ -89,6 +91,13 @@ async def shared_files(caller: CallContext) -> AsyncIterator[dict[str, Any]]:
         yield artifact
     if facts:
         artifact["remember"] = facts
+
+
+async def prepare_files(caller: CallContext) -> None:
+    """Put the caller's files in place for a code script, which may use them, if the conversation has any."""
+    users_messages = (message for message in messages_of(caller.state) if isinstance(message, HumanMessage))
+    if branches.marks_in(caller.state) or any(attachments_in(message, caller.config) for message in users_messages):
+        await visit(caller)
 
 
 async def files_news(caller: CallContext) -> tuple[str, dict[str, Any]] | None:
@@ -139,11 +148,15 @@ def _open(caller: CallContext, workspace: Workspace, call: RunningCall, is_share
     author = branches.author_of(call)
     with workspace.opened() as mirror:
         unannounced = author if is_shared() else Author("found")
-        notes = save(mirror, unannounced, mirror.scan())
+        found = mirror.scan()
+        notes = save(mirror, unannounced, found)
         if workspace.place.is_remote:
             mirror.fetch()  # if that failed while saving, the call must not go on with outdated files
         access.mark_used(workspace.place, mirror.history)
-        return Visit(workspace, call, author, mirror.history, user, mirror.removed_links, notes)
+        opened = Visit(workspace, call, author, mirror.history, user, mirror.removed_links, notes)
+        if not mirror.has_fetched and not mirror.applications_links:
+            opened.scan = len(mirror.history.versions), found
+        return opened
 
 
 def _save_attachments(call: RunningCall, opened: Visit) -> None:

@@ -86,7 +86,7 @@ class FileAccess:
             return True
         if path.exists() and not os.access(path, os.W_OK):
             return True
-        guarded = (*guarded_skills(self.caller, project), *Project(str(project)).read_only)
+        guarded = (*map(str, guarded_skills(self.caller, project)), *Project(str(project)).read_only)
         return any(path.is_relative_to(folder) for folder in guarded)
 
 

@@ -18,7 +18,7 @@ from langchain_agent_skills.skill.grant import Grant
 from langchain_agent_skills.skill.model import Skill
 from langchain_agent_skills.tools import masking
 from langchain_agent_skills.tools.context import CallContext
-from langchain_agent_skills.tools.visit import Visit, files_news, save, shared_files, visit, workspace_of
+from langchain_agent_skills.tools.visit import Visit, files_news, prepare_files, save, shared_files, visit, workspace_of
 from langchain_agent_skills.workspace import access, names
 from langchain_agent_skills.workspace.history import Author
 from langchain_agent_skills.workspace.links import LinkWatch
@@ -27,10 +27,10 @@ from langchain_agent_skills.workspace.place import Place, key_of, local_root
 from langchain_agent_skills.workspace.storage import make_private_folder
 from langchain_agent_skills.workspace.tree import Status, Tree
 
-__all__ = ["WorkingCopy", "files_news", "shared_files", "working_copy", "workspace_of"]
+__all__ = ["WorkingCopy", "files_news", "prepare_files", "shared_files", "working_copy", "workspace_of"]
 
 _NOT_WATCHED_IN_A_PROJECT = {".git", "node_modules", "__pycache__", "site-packages"}
-_SAVED_OUTPUT = re.compile(r"/tmp/output-[^/]*\.log")
+_SAVED_OUTPUT = re.compile(r"/tmp/output-[0-9a-f]{8}-std(?:out|err)\.log")
 # Programs keep their settings in such a folder, many files at a time.
 _PROGRAMS_FOLDER = re.compile(r"(?:~|/tmp)/(?:\.config/|\.local/(?:share|state)/|\.)[^/]+/")
 _FEW_FILES = 5
@@ -141,17 +141,23 @@ class _Loan:
         """Return the run's files by the names that the model knows. With an `author`, store their changes."""
         found: dict[str, Status] = {}
         for place, workspace_id in self._ids.items():
-            with access.opened(place, self._workspace.max_bytes, workspace_id) as mirror:
-                scanned = mirror.scan(self._applications_links if author else None)
-                self._applications_links |= mirror.applications_links
-                self._opened.removed_links += mirror.removed_links
-                if author:
-                    self._opened.notes += save(mirror, author, scanned)
-            found |= self._of_this_run(place, scanned)
+            found |= self._of_this_run(place, self._scan(place, workspace_id, author))
         if project := self._workspace.project:
             in_project = Tree(project, is_ours=False).scan(_is_not_watched)
             found |= {names.shown_in(WORK, name): status for name, status in in_project.items()}
         return {name: status for name, status in found.items() if not stat.S_ISDIR(status.mode)}
+
+    def _scan(self, place: Place, workspace_id: str, author: Author | None) -> dict[str, Status]:
+        version, known = self._opened.scan or (None, {})
+        if author is None and not place.is_home and version == len(self._opened.history.versions):
+            return known
+        with access.opened(place, self._workspace.max_bytes, workspace_id) as mirror:
+            scanned = mirror.scan(self._applications_links if author else None)
+            self._applications_links |= mirror.applications_links
+            self._opened.removed_links += mirror.removed_links
+            if author:
+                self._opened.notes += save(mirror, author, scanned)
+        return scanned
 
     def _of_this_run(self, place: Place, scanned: Mapping[str, Status]) -> dict[str, Status]:
         folders = [f"{AROUND}/home{self._suffix}/"] if place == self._home else []

@@ -68,7 +68,7 @@ def history_at_hand(place: Place) -> History | None:
     """Return a workspace's history as far as this machine has it. It writes nothing, and asks no remote storage."""
     if place.is_remote:
         known = _known.get(place)
-        return known and known.history
+        return known.history if known else None
     workspace_id = place.find()
     if workspace_id is None:
         return None

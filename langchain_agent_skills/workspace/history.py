@@ -73,7 +73,9 @@ class Version:
 
 def entry_to_json(entry: Entry | None) -> list[object] | None:
     """Return the arguments that make `entry` again."""
-    return entry and [entry.mode, entry.content, entry.size, entry.modified_ns]
+    if entry is None:
+        return None
+    return [entry.mode, entry.content, entry.size, entry.modified_ns]
 
 
 @dataclass(frozen=True)

@@ -45,6 +45,7 @@ class Mirror:
     """The files that are too large to store."""
     missing: list[str] = field(default_factory=list)
     """The files that could not be put in place."""
+    has_fetched: bool = False
 
     def __post_init__(self) -> None:
         self._index_path = self.place.machine / f"index-{self.history.id}.jsonl"
@@ -94,6 +95,7 @@ class Mirror:
         """Make the local files those of the latest version. A file that is being changed here is left alone."""
         if self.index.entries == self.history.files:
             return
+        self.has_fetched = True
         latest, local = self.history.files, self.index.entries
         outdated = [name for name in {*latest, *local} if latest.get(name) != local.get(name)]
         outdated = [name for name in outdated if not self._has_unsaved_change(name)]
@@ -159,12 +161,15 @@ class Mirror:
         """Choose what to store, smallest first. A sparse file can be far larger than the room that it takes."""
         replaced = {*differing, *gone}
         room = self.max_bytes - sum(entry.size for name, entry in self.index.entries.items() if name not in replaced)
-        chosen = []
+        chosen: list[str] = []
         for name in sorted(differing, key=lambda name: differing[name].size):
             if CACHE.match(name):
                 continue
             room -= differing[name].size
-            (chosen if room >= 0 else self.left_out).append(name)
+            if room >= 0:
+                chosen.append(name)
+            else:
+                self.left_out.append(name)
         return chosen
 
     def _store(self, name: str, status: Status) -> Entry | None:

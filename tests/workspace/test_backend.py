@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from langchain_tests.integration_tests import SandboxIntegrationTests
 from langgraph.checkpoint.memory import InMemorySaver
@@ -7,6 +9,9 @@ from langchain_agent_skills.testing import ScriptedModel, tool_call
 from tests.support import Agent, answers, on, run, write_skill
 
 deepagents = pytest.importorskip("deepagents")
+# These expect an older protocol than deepagents documents. Now `write` overwrites, and `glob` returns no folders and
+# only absolute paths, since a relative one would slip past its rules that deny access.
+OUTDATED = re.compile(r"test_write_existing_file_fails|test_glob(_basic_pattern|_hidden_files_explicitly|_with_\w+)?")
 
 
 @pytest.mark.filterwarnings("ignore:Class-scoped fixtures defined as instance methods")  # the suite's own
@@ -15,6 +20,19 @@ class TestStandard(SandboxIntegrationTests):
     @classmethod
     def sandbox(cls, tmp_path_factory):
         return SkillToolkit(workspace_root=tmp_path_factory.mktemp("root")).backend()
+
+    @pytest.fixture(autouse=True)
+    def outdated(self, request):
+        if OUTDATED.fullmatch(request.node.name):
+            request.applymarker(pytest.mark.xfail(reason="It contradicts deepagents' protocol.", strict=True))
+
+
+def test_write_and_glob_follow_deepagents_protocol(tmp_path):
+    backend = SkillToolkit(workspace_root=tmp_path).backend()
+    for name in ("a1.txt", "a1.txt", "d/a2.txt", "b.py", ".hidden"):
+        assert backend.write(f"/{name}", name).error is None
+    for pattern, expected in [("a?.txt", ["/a1.txt", "/d/a2.txt"]), ("[bd]*", ["/b.py"]), (".*", ["/.hidden"])]:
+        assert sorted(match["path"] for match in backend.glob(pattern).matches) == expected
 
 
 def deep_agent(toolkit, steps, mode="sync"):

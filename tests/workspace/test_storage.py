@@ -17,10 +17,10 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode
 from langgraph.store.memory import InMemoryStore
 
-from langchain_agent_skills import ConfigurationError, RunResult, SkillToolkit, StoreSource, create_skill_graph
+from langchain_agent_skills import ConfigurationError, RunResult, SkillToolkit, StoreSource
 from langchain_agent_skills.testing import ScriptedModel, tool_call
 from tests.support import names, on, write_skill
-from tests.workspace.support import command, first_line, read, simple_agent, toolkit_on
+from tests.workspace.support import command, read, simple_agent, toolkit_on
 
 
 class Watched(MemoryFileSystem):
