@@ -24,7 +24,7 @@ from langchain_agent_skills.tools.identity import current_thread_id
 from langchain_agent_skills.tools.overflow import save_output
 from langchain_agent_skills.tools.packages import run_with_packages
 from langchain_agent_skills.tools.reach import reach_of
-from langchain_agent_skills.tools.workspaces import WorkingCopy, working_copy
+from langchain_agent_skills.tools.workspaces import WorkingCopy, prepare_files, working_copy
 
 
 async def execute(caller: CallContext, run: Run) -> Outcome:
@@ -39,6 +39,7 @@ async def execute(caller: CallContext, run: Run) -> Outcome:
 
 
 async def _call_function(caller: CallContext, run: Run, function: SkillFunction) -> Outcome:
+    await prepare_files(caller)
     started = time.monotonic()
     output = await run_function(caller, function, run.function_arguments)
     seconds = time.monotonic() - started
