@@ -2,6 +2,7 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -71,6 +72,12 @@ async def test_granted_file_is_read_only(sandbox, bench, tmp_path):
     assert (await sandbox(bench.script(code))).stdout == ""
     result = await sandbox(bench.script(code, grant=Grant(read=(data,))))
     assert (result.stdout, result.exit_code) == ("rows\n", 1)
+
+
+async def test_run_that_may_read_everything_keeps_its_own_processes(sandbox, bench):
+    command = f"test -d /var/log && test ! -e /proc/{os.getpid()}/cmdline"
+    result = await sandbox(bench.command(command, grant=Grant(read=(Path("/"),))))
+    assert (result.exit_code, result.notes) == (0, ())
 
 
 async def test_granted_network_brings_the_hosts_certificates(sandbox, bench, tmp_path, monkeypatch):

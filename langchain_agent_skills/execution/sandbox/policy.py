@@ -84,6 +84,9 @@ def policy_for(
     machine = _machine(request.grant.network, host_packages)
     content = resolved([request.skill_dir or request.script, *request.shared])
     granted = resolved([*request.grant.read, *surroundings.readable, *(proxy.readable if proxy else ())])
+    if "/" in granted.values():  # the run keeps its own processes, devices and temporary files
+        granted = {name: real for name, real in granted.items() if real != "/"}
+        granted |= resolved(f"/{name}" for name in os.listdir("/") if name not in ("proc", "dev", "tmp"))
     writable = resolved([request.workspace, surroundings.home, surroundings.tmp, surroundings.scratch])
     workspace = os.path.realpath(request.workspace)
     own = [*content.values(), *granted.values(), *writable.values()]
