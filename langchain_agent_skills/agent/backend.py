@@ -171,7 +171,8 @@ class _Files(BaseSandbox):
         responses = []
         for path, content in files:
             try:
-                self._access.write(self._checked(path), content)
+                with self._access.changing(self._checked(path)) as change:
+                    change.write(content)
                 responses.append(protocol.FileUploadResponse(path))
             except (SkillError, OSError) as error:
                 responses.append(protocol.FileUploadResponse(path, _error_code(error)))

@@ -128,9 +128,14 @@ def save(mirror: Mirror, author: Author, found: dict[str, Status]) -> list[str]:
         mirror.save(author, found)
     except OSError as error:
         notes.append(words.not_saved(error, is_remote=mirror.place.is_remote))
-    notes += [words.set_aside(names.shown(name), names.shown(other)) for name, other in mirror.set_aside.items()]
     if mirror.left_out:
         notes.append(words.over_limit([names.shown(name) for name in mirror.left_out], mirror.max_bytes))
+    return notes + clashes(mirror)
+
+
+def clashes(mirror: Mirror) -> list[str]:
+    """Return the notes on files that another writer changed at the same time."""
+    notes = [words.set_aside(names.shown(name), names.shown(other)) for name, other in mirror.set_aside.items()]
     if mirror.missing:
         notes.append(words.not_kept([names.shown(name) for name in mirror.missing]))
     return notes
@@ -149,11 +154,12 @@ def _open(caller: CallContext, workspace: Workspace, call: RunningCall, is_share
     with workspace.opened() as mirror:
         unannounced = author if is_shared() else Author("found")
         found = mirror.scan()
-        notes = save(mirror, unannounced, found)
+        with contextlib.suppress(OSError):  # a full disk must not stop the command that frees it
+            mirror.save(unannounced, found)
         if workspace.place.is_remote:
             mirror.fetch()  # if that failed while saving, the call must not go on with outdated files
         access.mark_used(workspace.place, mirror.history)
-        opened = Visit(workspace, call, author, mirror.history, user, mirror.removed_links, notes)
+        opened = Visit(workspace, call, author, mirror.history, user, mirror.removed_links, clashes(mirror))
         if not mirror.has_fetched and not mirror.applications_links:
             opened.scan = len(mirror.history.versions), found
         return opened
@@ -168,7 +174,8 @@ def _save_attachments(call: RunningCall, opened: Visit) -> None:
             if key in received:
                 continue
             try:
-                opened.workspace.write(file.name, file.data(), author=Author("message", received=(key,)))
+                with opened.workspace.changing(file.name, Author("message", received=(key,))) as change:
+                    change.write(file.data())
             except (SkillError, ValueError) as error:
                 opened.notes.append(words.attachment_not_saved(file.name, error))
 

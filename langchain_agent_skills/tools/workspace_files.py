@@ -1,16 +1,15 @@
 """The tools that read, write and edit a workspace's files."""
 
 import asyncio
+import contextlib
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from pydantic import Field
 
 from langchain_agent_skills._util.content import Content, page, present, read_bounded, sniff
-from langchain_agent_skills._util.locks import Lock
-from langchain_agent_skills._util.lru import LRU
 from langchain_agent_skills._util.names import not_found
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.execution.sandbox.project import Project
@@ -20,13 +19,12 @@ from langchain_agent_skills.tools.context import CallContext
 from langchain_agent_skills.tools.masking import credentials_for, masked
 from langchain_agent_skills.tools.order import take_turn
 from langchain_agent_skills.tools.spec import Offset, P, Parameters, Reply, ToolSpec
-from langchain_agent_skills.tools.visit import Visit, visit
+from langchain_agent_skills.tools.visit import Visit, clashes, visit
 from langchain_agent_skills.tools.workspaces import guarded_skills
 from langchain_agent_skills.workspace import names
+from langchain_agent_skills.workspace.change import Change
 
 _LINE_END = r"(?>\r\n?|\n)"
-# Parallel agents may edit one file at once, and neither may undo the other.
-_file_locks: LRU[Lock] = LRU(1024)
 
 
 class PathParameters(Parameters):
@@ -70,13 +68,14 @@ class FileAccess:
             data = data if cleaned is None else cleaned.encode()
         return masked(data, self.credentials)
 
-    def write(self, name: str, content: str | bytes) -> None:
-        """Write a file, unless a project keeps it from the model."""
-        workspace = self.opened.workspace
-        location = names.locate(workspace.place, workspace.project, name)
-        if location.prefix is None and self._is_guarded(name, location):
-            raise SkillError(words.read_only(name))
-        workspace.write(name, content, author=self.opened.author)
+    @contextlib.contextmanager
+    def changing(self, name: str) -> Iterator[Change]:
+        """Lock a file to change it, unless a project keeps it from the model. No parallel agent's edit is undone."""
+        with self.opened.workspace.changing(name, self.opened.author) as change:
+            if change.location.prefix is None and self._is_guarded(name, change.location):
+                raise SkillError(words.read_only(name))
+            yield change
+        self.opened.notes += clashes(change.mirror)
 
     def _is_guarded(self, typed: str, location: names.Location) -> bool:
         project, path = location.tree.root, location.path
@@ -105,23 +104,23 @@ def _read(files: FileAccess, parameters: ReadParameters) -> Content:
 
 
 def _write(files: FileAccess, parameters: WriteParameters) -> Content:
-    with _lock_of(files, parameters.path):
-        files.write(parameters.path, parameters.content)
+    with files.changing(parameters.path) as change:
+        change.write(parameters.content.encode())
     return f"Wrote {len(parameters.content):,} characters to {parameters.path}."
 
 
 def _edit(files: FileAccess, parameters: EditParameters) -> Content:
     name = parameters.path
-    with _lock_of(files, name):
-        shown = files.read(name)
-        location = names.locate(files.opened.workspace.place, files.opened.workspace.project, name)
-        if location.tree.status(location.name) is None:
+    files.read(name)  # for its errors, which name similar files
+    with files.changing(name) as change:
+        if change.location.tree.status(change.location.name) is None:
             raise SkillError(f"{name} belongs to a skill's scripts, and only they can change it.")
-        with location.tree.open(location.name) as file:
+        with change.location.tree.open(change.location.name) as file:
             data = read_bounded(file, name)
-        # First on what the model is shown, so that no guess at a masked credential is answered.
-        edited = _replaced(shown, parameters)
-        files.write(name, edited if data == shown else _replaced(data, parameters))
+        shown = files.shown(name, data)
+        if shown != data:  # tried on this first, so that no guess at a masked credential is answered
+            _replaced(shown, parameters)
+        change.write(_replaced(data, parameters))
     return f"Edited {name}."
 
 
@@ -140,10 +139,6 @@ def _replaced(data: bytes, parameters: EditParameters) -> bytes:
         raise SkillError(f"old_text occurs {len(around) - 1} times in {parameters.path}. {advice}")
     line_end = [*re.findall(_LINE_END, text[:10_000]), "\n"][0]
     return re.sub(_LINE_END, line_end, parameters.new_text).join(around).encode(encoding)
-
-
-def _lock_of(files: FileAccess, name: str) -> Lock:
-    return _file_locks.get_or_make(files.opened.workspace.resolve(name), Lock)
 
 
 def _with_notes(content: Content, notes: list[str]) -> Content:

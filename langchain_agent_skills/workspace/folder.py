@@ -1,30 +1,24 @@
 """`Workspace`: a conversation's files, as the application sees them."""
 
 import contextlib
-import io
-import logging
 import os
 import stat
-from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO
 
-from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.skill import project as project_rules
 from langchain_agent_skills.workspace import access, names
-from langchain_agent_skills.workspace.copying import contents_of, copy_into
+from langchain_agent_skills.workspace.change import Change, changing
 from langchain_agent_skills.workspace.history import Author
 from langchain_agent_skills.workspace.mirror import WORK, Mirror
 from langchain_agent_skills.workspace.place import Place, read_identity
 from langchain_agent_skills.workspace.records import Records
-from langchain_agent_skills.workspace.storage import make_private_folder
 from langchain_agent_skills.workspace.tree import DRAFT, Status, Tree
 
 DEFAULT_MAX_BYTES = 10 * 2**30
 _APPLICATION = Author("application")
-logger = logging.getLogger("langchain_agent_skills")
 
 
 @dataclass(frozen=True)
@@ -109,20 +103,19 @@ class Workspace:
         _, tree, inner = max(present, key=lambda each: each[0].modified_ns)
         return tree.open(inner)
 
-    def write(self, name: str, content: str | bytes, *, author: Author = _APPLICATION) -> None:
+    def write(self, name: str, content: str | bytes) -> None:
         """Write a file, as a whole or not at all, making its folders.
 
         Args:
             name: The file.
             content: Text is saved as UTF-8.
-            author: For the toolkit's own use.
 
         Raises:
             SkillError: If `name` leads outside or is a folder, or the workspace would pass its limit.
             OSError: If the disk is full, or the storage cannot be reached.
         """
-        data = content.encode() if isinstance(content, str) else content
-        self._write_file(name, io.BytesIO(data), len(data), None, author)
+        with self.changing(name, _APPLICATION) as change:
+            change.write(content.encode() if isinstance(content, str) else content)
 
     def add(self, file: str | os.PathLike[str], name: str | None = None) -> str:
         """Copy in a file or a folder, with its run bits and the links that stay inside it.
@@ -135,16 +128,8 @@ class Workspace:
             Its name in the workspace. It raises as `write` does.
         """
         name = name or Path(os.path.abspath(file)).name
-        source = Tree(Path(os.path.realpath(file)), is_ours=False)
-        if not os.path.isdir(file):
-            with open(file, "rb") as content:
-                status = os.fstat(content.fileno())
-                self._write_file(name, content, status.st_size, status.st_mode | 0o600, _APPLICATION)
-            return name
-        contents = contents_of(source)
-        sizes = {f"/{inner}": status.size for inner, status in contents.items()}
-        with self._changing(name, sizes, _APPLICATION) as (location, changed):
-            changed += copy_into(location.tree, location.name, source, contents)
+        with self.changing(name, _APPLICATION) as change:
+            change.copy(Path(file))
         return name
 
     def delete(self) -> None:
@@ -166,6 +151,10 @@ class Workspace:
     def opened(self, workspace_id: str | None = None) -> contextlib.AbstractContextManager[Mirror]:
         """Lock the workspace. It is made if need be, unless the id of an existing one is given."""
         return access.opened(self.place, self.max_bytes, workspace_id)
+
+    def changing(self, name: str, author: Author) -> contextlib.AbstractContextManager[Change]:
+        """Lock the workspace to change `name`. What the block writes becomes a version by `author`."""
+        return changing(self.place, self.project, self.max_bytes, name, author)
 
     def resolve(self, name: str) -> Path:
         """Return the real path at which `name` is written, or raise `SkillError` if it leads outside."""
@@ -222,35 +211,3 @@ class Workspace:
                     with self.place.storage.download(mirror.history.object_of(entry.content)) as content:
                         return content.read()
         raise FileNotFoundError(f"Version {version} of the workspace has no file {name!r}, or it is no longer kept.")
-
-    def _write_file(self, name: str, content: BinaryIO, size: int, mode: int | None, author: Author) -> None:
-        with self._changing(name, {"": size}, author) as (location, changed):
-            status = location.tree.status(location.name)
-            if status and not stat.S_ISREG(status.mode):
-                raise SkillError(f"{name!r} is not a regular file.")
-            location.tree.write(location.name, content, mode)
-            changed.append(location.name)
-
-    @contextlib.contextmanager
-    def _changing(
-        self, name: str, sizes: Mapping[str, int], author: Author
-    ) -> Iterator[tuple[names.Location, list[str]]]:
-        """Make a version of the files that the block lists. `sizes` go by what follows `name` in each file's name."""
-        location = names.locate(self.place, self.project, name)
-        if location.prefix is None:
-            with access.writing(self.place):
-                yield location, []
-            return
-        with access.writing(self.place), self.opened() as mirror:
-            mirror.fetch()
-            location, changed = names.locate(self.place, self.project, name), list[str]()
-            make_private_folder(location.tree.root)
-            mirror.require_room({f"{location.prefix}/{location.name}{rest}": size for rest, size in sizes.items()})
-            yield location, changed
-            statuses = {f"{location.prefix}/{inner}": location.tree.status(inner) for inner in changed}
-            try:
-                mirror.save(author, {full: status for full, status in statuses.items() if status}, is_whole=False)
-            except OSError as error:
-                if self.place.is_remote:
-                    raise
-                logger.warning("%r was written, but no version of it could be kept: %s", name, error)

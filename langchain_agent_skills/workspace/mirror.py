@@ -1,5 +1,6 @@
 """Keeping this machine's folders and the storage's versions in step. Only changed files move."""
 
+import contextlib
 import hashlib
 import io
 import re
@@ -83,8 +84,7 @@ class Mirror:
             self.index.update(self._index_path, dict.fromkeys(gone))
             gone = []
         names = self._within_limit(differing, gone)
-        stored = self.place.storage.each(lambda name: self._store(name, differing[name]), names)
-        entries = {name: entry for name, entry in zip(names, stored, strict=True) if entry}
+        entries = self._store_all({name: differing[name] for name in names})
         changes = {name: entry for name, entry in entries.items() if entry != self.index.entries.get(name)}
         self._commit(author, {**changes, **dict.fromkeys(gone)}, differing)
         seen = {name: (entry, differing[name]) for name, entry in entries.items()}
@@ -171,6 +171,17 @@ class Mirror:
             else:
                 self.left_out.append(name)
         return chosen
+
+    def _store_all(self, statuses: Mapping[str, Status]) -> dict[str, Entry]:
+        try:
+            stored = self.place.storage.each(lambda name: self._store(name, statuses[name]), statuses)
+        except OSError:
+            with contextlib.suppress(OSError):  # each new attempt would otherwise fill the disk further
+                self.place.storage.each(
+                    self.place.storage.remove, map(self.history.object_name, self._uploaded.values())
+                )
+            raise
+        return {name: entry for name, entry in zip(statuses, stored, strict=True) if entry}
 
     def _store(self, name: str, status: Status) -> Entry | None:
         """Upload a file's content if it is new. Pipes, sockets and files that have just gone give None."""

@@ -19,7 +19,9 @@ from langgraph.store.memory import InMemoryStore
 
 from langchain_agent_skills import ConfigurationError, RunResult, SkillToolkit, StoreSource
 from langchain_agent_skills.testing import ScriptedModel, tool_call
-from tests.support import names, on, write_skill
+from langchain_agent_skills.workspace.change import Change
+from langchain_agent_skills.workspace.history import Author, History
+from tests.support import names, on, use, write_skill
 from tests.workspace.support import command, read, simple_agent, toolkit_on
 
 
@@ -125,6 +127,23 @@ def test_two_workers_that_write_at_once_lose_nothing(url, on_disk):
     assert "at the same time" in command(toolkit_on(url, runner=overtaken), "true").text
     contents = sorted(workspace.read(name) for name in workspace.files())
     assert contents == [b"2\n", b"changed\n", b"ours\n", b"theirs\n"]
+
+
+def test_an_edit_that_another_worker_overtakes_keeps_both_and_says_so(url, monkeypatch):
+    toolkit, write = toolkit_on(url), Change.write
+
+    def overtaken(change, data):
+        monkeypatch.setattr(Change, "write", write)
+        history = History(change.mirror.place, change.mirror.history.id)
+        history.catch_up()
+        history.append(Author("agent"), {"work/a.txt": history.files["work/theirs"]}, {}, 10**6)
+        write(change, data)
+
+    toolkit.workspace("t").write("a.txt", "old")
+    toolkit.workspace("t").write("theirs", "theirs")
+    monkeypatch.setattr(Change, "write", overtaken)
+    assert "a.conflict-4.txt" in use(toolkit, "edit_workspace_file", path="a.txt", old_text="old", new_text="ours").text
+    assert [toolkit.workspace("t").read(name) for name in ("a.txt", "a.conflict-4.txt")] == [b"ours", b"theirs"]
 
 
 @pytest.mark.parametrize("pattern", ["*", "*/*/*.skill-workspace", "**/a.txt"])

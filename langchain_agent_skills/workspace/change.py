@@ -1,0 +1,103 @@
+"""Writing one file, or copying in one folder, as a version of its own."""
+
+import contextlib
+import io
+import logging
+import os
+import stat
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import BinaryIO
+
+from langchain_agent_skills.errors import SkillError
+from langchain_agent_skills.skill.files import WORKSPACE_SUFFIX
+from langchain_agent_skills.workspace import access, names
+from langchain_agent_skills.workspace.history import Author
+from langchain_agent_skills.workspace.links import outward_links
+from langchain_agent_skills.workspace.mirror import Mirror
+from langchain_agent_skills.workspace.place import Place
+from langchain_agent_skills.workspace.storage import make_private_folder
+from langchain_agent_skills.workspace.tree import Tree
+
+logger = logging.getLogger("langchain_agent_skills")
+
+
+@dataclass
+class Change:
+    """One name of a locked workspace, which is about to be written."""
+
+    mirror: Mirror
+    location: names.Location
+    written: list[str] = field(default_factory=list)
+
+    def write(self, data: bytes) -> None:
+        """Replace the file, which keeps its mode."""
+        self._write_file(io.BytesIO(data), len(data), None)
+
+    def copy(self, source: Path) -> None:
+        """Copy a file or a folder here, so that a clean repository arrives clean."""
+        if source.is_dir():
+            self._copy_folder(Tree(source.resolve(), is_ours=False))
+            return
+        with source.open("rb") as content:
+            status = os.fstat(content.fileno())
+            self._write_file(content, status.st_size, status.st_mode | 0o600)
+
+    def _write_file(self, content: BinaryIO, size: int, mode: int | None) -> None:
+        tree, name = self.location.tree, self.location.name
+        status = tree.status(name)
+        if status and not stat.S_ISREG(status.mode):
+            raise SkillError(f"{name!r} is not a regular file.")
+        self._require_room({name: size})
+        tree.write(name, content, mode)
+        self.written.append(name)
+
+    def _copy_folder(self, source: Tree) -> None:
+        """Leave out the links that lead out of it, and the workspaces when it holds them."""
+        found = source.scan(lambda name: name.endswith(WORKSPACE_SUFFIX), strict=True)
+        for link in outward_links(source, found):
+            del found[link]
+        tree, prefix = self.location.tree, f"{self.location.name}/".removeprefix("./")
+        self._require_room({prefix + name: status.size for name, status in found.items()})
+        tree.make_folder(self.location.name)
+        for name, status in found.items():
+            if stat.S_ISDIR(status.mode):
+                tree.make_folder(prefix + name)
+            elif os.path.isabs(status.target):
+                tree.link(prefix + name, os.path.relpath(status.target, (source.root / name).parent))
+            elif status.target:
+                tree.link(prefix + name, status.target)
+            elif stat.S_ISREG(status.mode):
+                with source.open(name) as content:
+                    tree.write(prefix + name, content, status.mode | 0o600)
+            self.written.append(prefix + name)
+        if prefix and not found:
+            self.written.append(self.location.name)
+
+    def _require_room(self, sizes: Mapping[str, int]) -> None:
+        if self.location.prefix is not None:
+            self.mirror.require_room({f"{self.location.prefix}/{name}": size for name, size in sizes.items()})
+
+
+@contextlib.contextmanager
+def changing(place: Place, project: Path | None, max_bytes: int, name: str, author: Author) -> Iterator[Change]:
+    """Lock a workspace with its latest files in place, and store what the block writes."""
+    with access.writing(place), access.opened(place, max_bytes) as mirror:
+        if place.is_remote:
+            mirror.fetch()
+        change = Change(mirror, names.locate(place, project, name))
+        make_private_folder(change.location.tree.root)
+        yield change
+        if change.location.prefix is None:
+            return
+        written = (f"{change.location.prefix}/{inner}" for inner in change.written)
+        found = {full: status for full in written if (status := mirror.status(full))}
+        try:
+            mirror.save(author, found, is_whole=False)
+        except OSError as error:
+            if place.is_remote:
+                raise
+            logger.warning("%r was written, but no version of it could be kept: %s", name, error)
+        for clashing, other in mirror.set_aside.items():
+            logger.warning("Two wrote %r at once. The other content is in %r.", *map(names.shown, (clashing, other)))
