@@ -103,7 +103,7 @@ def test_timer_interrupts_no_file_operation(confined):
     code = """
 import signal
 signal.signal(signal.SIGALRM, lambda *_: None); signal.setitimer(signal.ITIMER_REAL, 0.0003, 0.0003)
-for _ in range(150):
+for _ in range(500):
     os.close(os.open('/tmp/f', os.O_CREAT | os.O_RDWR)); os.chmod('/tmp/f', 0o600); os.utime('/tmp/f')
     os.unlink('/tmp/f'); os.listdir(f'{root}/skill'); socket.socket().close()
 signal.setitimer(signal.ITIMER_REAL, 0)"""

@@ -22,7 +22,8 @@ CONTINUE, TO_END_OF_CALL, SEIZE, LISTEN = 7, 24, 0x4206, 0x4208
 GET_REGISTERS, SET_REGISTERS, GET_SIGNAL_MASK, SET_SIGNAL_MASK = 0x4204, 0x4205, 0x420A, 0x420B
 # Follow forks, threads, exec and seccomp; mark the end of a call; end the run if the tracer dies.
 OPTIONS = 0x2 | 0x4 | 0x8 | 0x10 | 0x80 | 0x1 | 0x100000
-EVENT_SECCOMP, EVENT_STOP, SIGTRAP, END_OF_CALL, ALL_THREADS = 7, 128, 5, 0x85, 0x40000000
+TO_BE_RESTARTED = -512
+EVENT_EXEC, EVENT_SECCOMP, EVENT_STOP, SIGTRAP, END_OF_CALL, ALL_THREADS = 4, 7, 128, 5, 0x85, 0x40000000
 GENERAL_REGISTERS, ARM_CALL_NUMBER, RED_ZONE = 1, 0x404, 128
 RECEIVE, SEND, ADD_FD = 0xC0502100, 0xC0182101, 0x40182103
 
@@ -106,6 +107,7 @@ class Tracer:
         self._changed: dict[int, Call] = {}
         self._signal_masks: dict[int, ctypes.Array[ctypes.c_char]] = {}
         self._descriptors: dict[int, Descriptor] = {}
+        self._restarting: set[int] = set()
         if libc.ptrace(SEIZE, child, 0, OPTIONS) < 0:
             raise OSError("this machine allows neither namespaces nor ptrace")
         _thread.start_new_thread(self._deliver_descriptors, ())
@@ -121,25 +123,36 @@ class Tracer:
                     continue  # it was killed meanwhile
             elif thread == child:
                 return status
+            else:
+                self._forget(thread)
+
+    def _forget(self, thread: int) -> None:
+        """Drop what is kept for a thread's call. A later thread may get the same number."""
+        self._changed.pop(thread, None)
+        self._signal_masks.pop(thread, None)
+        self._restarting.discard(thread)
+        if thread in self._descriptors:
+            os.close(self._descriptors.pop(thread).fd)
 
     def _resume(self, thread: int, event: int, signal: int) -> None:
+        if event == EVENT_STOP and signal != SIGTRAP:
+            libc.ptrace(LISTEN, thread, 0, 0)  # stopped by a signal, until SIGCONT
+            return
         if event == EVENT_SECCOMP:
-            is_changed = self._start_call(Call(thread))
-            libc.ptrace(TO_END_OF_CALL if is_changed else CONTINUE, thread, 0, 0)
+            self._start_call(Call(thread))
+        elif event == EVENT_EXEC:
+            self._forget(thread)  # the new program has new registers
         elif signal == END_OF_CALL:
             self._end_call(thread)
-            libc.ptrace(CONTINUE, thread, 0, 0)
-        elif event == EVENT_STOP and signal != SIGTRAP:
-            libc.ptrace(LISTEN, thread, 0, 0)  # stopped by a signal, until SIGCONT
-        else:
-            libc.ptrace(CONTINUE, thread, 0, 0 if event else signal)
+        passed_on = 0 if event or signal == END_OF_CALL else signal
+        libc.ptrace(TO_END_OF_CALL if thread in self._changed else CONTINUE, thread, 0, passed_on)
 
-    def _start_call(self, stopped: Call) -> bool:
-        """Apply the answer, and tell whether the call must be put back as it was when it ends."""
+    def _start_call(self, stopped: Call) -> None:
+        """Apply the answer. A call that it changes is put back as it was when it ends."""
         try:
             answer = self._answer(stopped)
             if answer is None:
-                return False
+                return
             if isinstance(answer, dict):
                 stopped.set_paths(answer)
         except Exception as error:  # whatever a run passes, it gets an error and the tracer goes on
@@ -147,11 +160,10 @@ class Tracer:
         if isinstance(answer, int):
             stopped.registers[RESULT] = answer
             stopped.set_number(-1)
-            return False
+            return
         if isinstance(answer, Descriptor):
             self._await_descriptor(stopped, answer)
         self._changed[stopped.thread] = stopped
-        return True
 
     def _await_descriptor(self, stopped: Call, descriptor: Descriptor) -> None:
         # Signals are held back meanwhile, or a timer would make the call fail with EINTR.
@@ -160,17 +172,26 @@ class Tracer:
         libc.ptrace(SET_SIGNAL_MASK, stopped.thread, 8, b"\xff" * 8)
         self._descriptors[stopped.thread] = descriptor
         stopped.registers[ARGUMENTS[1]] = RECEIVE_MARK
+        stopped.registers[NUMBER] = numbers()["dup"]
         stopped.set_number(numbers()["dup"])
 
     def _end_call(self, thread: int) -> None:
-        before, now = self._changed.pop(thread), Call(thread)
+        if thread in self._restarting:  # this stop is at the start of the repeated call
+            self._restarting.remove(thread)
+            return
+        now = Call(thread)
+        if thread in self._descriptors and now.registers[RESULT] == TO_BE_RESTARTED:
+            self._restarting.add(thread)  # a signal came just before it was held back, so the kernel repeats the wait
+            return
+        before = self._changed[thread]
         for index, value in zip(ARGUMENTS, before.arguments, strict=True):
             if index != RESULT:
                 now.registers[index] = value
         now.registers[NUMBER] = before.number
         now.store()
-        if thread in self._signal_masks:
-            libc.ptrace(SET_SIGNAL_MASK, thread, 8, self._signal_masks.pop(thread))
+        if thread in self._descriptors:
+            libc.ptrace(SET_SIGNAL_MASK, thread, 8, self._signal_masks[thread])
+        self._forget(thread)
 
     def _deliver_descriptors(self) -> None:
         while True:
@@ -179,7 +200,7 @@ class Tracer:
                 continue  # the caller has ended
             identifier, thread = struct.unpack_from("QI", request)
             try:
-                result, error = self._deliver(identifier, self._descriptors.pop(thread)), 0
+                result, error = self._deliver(identifier, self._descriptors[thread]), 0
             except (OSError, KeyError) as failure:
                 result, error = 0, getattr(failure, "errno", errno.EBADF)
             libc.ioctl(self._listener, ctypes.c_ulong(SEND), struct.pack("QqiI", identifier, result, -error, 0))
@@ -187,10 +208,7 @@ class Tracer:
     def _deliver(self, identifier: int, given: Descriptor) -> int:
         replaces = given.replacing is not None
         request = struct.pack("QIIII", identifier, replaces, given.fd, given.replacing or 0, given.close_on_exec)
-        try:
-            number = call("ioctl", self._listener, ADD_FD, request)
-        finally:
-            os.close(given.fd)
+        number = call("ioctl", self._listener, ADD_FD, request)
         return 0 if replaces else number
 
 
