@@ -13,17 +13,21 @@ COLOURS = {"ours": "#0072B2", "deepagents": "#D55E00", "agent-framework": "#009E
 
 def plot(results, file):
     figure, panels = plt.subplots(1, len(PANELS), figsize=(15, 3.8), layout="constrained")
+    lines = {}
     for panel, (measure, title, unit) in zip(panels, PANELS, strict=True):
         for name, by_size in results.items():
             points = {size: values[measure] for size, values in by_size.items() if values.get(measure, 0) > 0}
             label = "langchain-agent-skills" if name == "ours" else name
             if points:
-                panel.loglog(
-                    list(points), list(points.values()), marker="o", color=COLOURS.get(name, "#777777"), label=label
+                [lines[label]] = panel.loglog(
+                    list(points),
+                    list(points.values()),
+                    marker="o",
+                    color=COLOURS.get(name, "#777777"),
                 )
         sizes = list(results["ours"])
         panel.set(title=title, xlabel="skills", ylabel=unit, xticks=sizes, xticklabels=[f"{size:,}" for size in sizes])
         panel.spines[["top", "right"]].set_visible(False)
         panel.grid(alpha=0.3)
-    panels[-1].legend(frameon=False)
+    figure.legend(list(lines.values()), list(lines), loc="outside lower center", ncols=len(lines), frameon=False)
     figure.savefig(file, dpi=100)

@@ -204,7 +204,7 @@ def additions(library):
 
 def names_in(texts):
     """The names that open a line of a list, without the folder that tells namesakes apart."""
-    return set(re.findall(r"(?m)^(?:- )?(?:[^\s:]*/)?([^\s:/<]+)(?=:|$)", "\n".join(texts)))
+    return set(re.findall(r"(?m)^(?:- )?(?:[^\s:<]*/)?([^\s:/<]+)(?=:|$)", "\n".join(texts)))
 
 
 def catalog(name, library, requests):

@@ -85,7 +85,7 @@ class Bench:
         results = defaultdict(dict)
         for size in sizes:
             library, samples = write_library(skills, size, self.scratch / str(size)), defaultdict(list)
-            for number in range(1 if size == 200 else rounds):
+            for number in range(rounds if size in (2_000, 20_000) else 1):
                 for name, figures in self.one_round(size, library, is_first=number == 0):
                     for key, value in figures.items():
                         samples[name, key].append(value)

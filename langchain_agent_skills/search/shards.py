@@ -1,6 +1,7 @@
 """The parts of the keyword index: one on disk for each large library, and one in memory for each owner of others."""
 
 import contextlib
+import ctypes
 import logging
 import os
 import shutil
@@ -215,6 +216,15 @@ def _write(index: Index, gone: Collection[int], documents: Iterable[Document], c
     writer.commit()
     writer.wait_merging_threads()
     index.reload()
+    if threads > 1:
+        del writer
+        _return_freed_memory()
+
+
+def _return_freed_memory() -> None:
+    """glibc would keep what a build has freed, which is more than the library itself takes."""
+    with contextlib.suppress(AttributeError, OSError, TypeError):  # another C library
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _delete(writer: IndexWriter, keys: Collection[int]) -> None:

@@ -1,7 +1,6 @@
 """Many callers with different filters. Work is counted, since time is the benchmark's business."""
 
 import tracemalloc
-from collections import Counter
 
 import pytest
 
@@ -12,6 +11,7 @@ from langchain_agent_skills.skill.listing import Listing
 from langchain_agent_skills.sources.base import current_runtime, list_source
 from langchain_agent_skills.sources.derived import room_for_views
 from langchain_agent_skills.testing import ScriptedModel
+from tests.counting import count_calls
 
 SKILLS = [Skill(f"s{n}", f"Handles topic{n}.") for n in range(2000)]
 
@@ -23,15 +23,8 @@ def all_but_its_own_number(skill, runtime):
 @pytest.fixture
 def work(monkeypatch):
     """Counts the listings, catalogs, search views and documents that are made."""
-    counts = Counter()
-
-    def count(owner, name):
-        original = getattr(owner, name)
-        monkeypatch.setattr(owner, name, lambda *a, **k: counts.update([name]) or original(*a, **k))
-
-    for owner, name in [(Listing, "__init__"), (Catalog, "_describe"), (keywords, "_Part"), (shards, "document")]:
-        count(owner, name)
-    return counts
+    makers = [(Listing, "__init__"), (Catalog, "_describe"), (keywords, "_Part"), (shards, "document")]
+    return count_calls(monkeypatch, *makers)
 
 
 def test_a_returning_tenant_costs_nothing_however_many_there_are(make_agent, work):

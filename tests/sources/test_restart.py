@@ -1,12 +1,12 @@
 """A large library: what a restart and an edit cost, and that its cache can only cost time."""
 
 import errno
+import multiprocessing
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
-from collections import Counter
 from dataclasses import replace
 
 import pytest
@@ -16,6 +16,7 @@ from langchain_agent_skills._util import progress, snapshot
 from langchain_agent_skills.search import shards
 from langchain_agent_skills.skill.stored import StoredSkill
 from langchain_agent_skills.sources import directory, entries, folders, scan, watch
+from tests.counting import count_calls
 from tests.support import names, use, wait_until, write_skill
 
 SIZE = 12
@@ -40,16 +41,8 @@ def library(tmp_path, monkeypatch, cache):
 
 @pytest.fixture
 def work(monkeypatch):
-    counts = Counter()
-
-    def count(owner, name):
-        original = getattr(owner, name)
-        monkeypatch.setattr(owner, name, lambda *a, **k: counts.update([name]) or original(*a, **k))
-
-    for owner, name in [(entries, "parse_skill"), (entries, "read_skill_file"), (shards, "document")]:
-        count(owner, name)
-    count(scan, "look_at")
-    return counts
+    steps = [(scan, "look_at"), (entries, "read_skill_file"), (entries, "parse_skill"), (shards, "document")]
+    return count_calls(monkeypatch, *steps)
 
 
 def found(toolkit, query):
@@ -168,6 +161,18 @@ def test_an_edit_that_no_watch_hears_is_found_by_the_sweep(library, monkeypatch)
     toolkit = SkillToolkit(library)
     names(toolkit)
     edit(library, 3, "Covers zebras.")
+    wait_until(lambda: found(toolkit, "zebra") == ["s3"])
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_and_its_parent_both_see_an_edit(library):
+    toolkit = SkillToolkit(library)
+    found(toolkit, "word3")
+    edit(library, 3, "Covers zebras.")
+    child = multiprocessing.get_context("fork").Process(target=lambda: os._exit(found(toolkit, "zebra") != ["s3"]))
+    child.start()
+    child.join()
+    assert child.exitcode == 0
     wait_until(lambda: found(toolkit, "zebra") == ["s3"])
 
 
