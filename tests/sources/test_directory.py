@@ -99,8 +99,8 @@ def test_edits_reach_a_running_thread(tmp_path, others, monkeypatch):
     for name in ("edited", "removed", "halved"):
         write_skill(tmp_path / "group" / name, description=f"Old {name}.", body="Old steps.")
     model = ScriptedModel([load("edited"), "ok", "ok", "ok", "ok"])
-    middleware = SkillToolkit(tmp_path).middleware()
-    agent = Agent(create_agent(model, middleware=[middleware], checkpointer=InMemorySaver()))
+    toolkit = SkillToolkit(tmp_path)
+    agent = Agent(create_agent(model, middleware=[toolkit.middleware()], checkpointer=InMemorySaver()))
     agent.ask()
     time.sleep(PROMISED_SECONDS)
     with monkeypatch.context() as patched:
@@ -113,9 +113,9 @@ def test_edits_reach_a_running_thread(tmp_path, others, monkeypatch):
     (tmp_path / "group/halved/SKILL.md").write_text("---\nname: hal")
     time.sleep(PROMISED_SECONDS)
     agent.ask()
-    system = model.inputs[-1].system
-    assert all(text in system for text in ("New edited.", "New added.", "New steps."))
-    assert "Old" not in system
+    sent = "".join(message.text for message in model.inputs[-1].messages)
+    assert all(text in sent for text in ("New edited.", "New added.", "New steps."))
+    assert not {"removed", "halved"} & set(names(toolkit))
 
 
 @pytest.mark.parametrize("url", ["https://ann:hunter2@host.invalid/x", "https://host.invalid/x?sig=hunter2"])
