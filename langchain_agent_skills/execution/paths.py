@@ -17,7 +17,12 @@ _OUTPUT_OPTION = re.compile(r"-o|--?(?:out|dest|save)[\w-]*")
 _LEADING_VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)\})(?=/|$)")
 _LONGEST_PATH = 4096
 _HERE_DOCUMENT = re.compile(r"<<-?\s*(['\"]?)(\w+)\1([^\n]*)\n.*?(?:\n\s*\2\s*(?:\n|$)|$)", re.DOTALL)
-_PATH_IN_A_COMMAND = re.compile(r"""(>\s*)?(?<![^\s=<>(])(["']?)((?:~|\.\.)?/\w[^\s"'`;&|<>()$*?\\]*|\.\.(?![^\s;]))""")
+_PATH_IN_A_COMMAND = re.compile(r"""(>\s*)?(?<![^\s=<>(])["']?((?:~|\.\.)?/\w[^\s"'`;&|<>()$*?\\]*|\.\.(?![^\s;]))""")
+# As in `sed -n '/total/p'`, the first argument of these programs is never a path.
+_PATTERN_OF_A_FILTER = re.compile(
+    r"""\b(?:sed|[gm]?awk|[ef]?grep|rg|perl|jq)(?:\s+-\S+(?:\s+\d+)?)*\s+(?:'[^']*'|"[^"]*"|\S+)"""
+    r"""|\s(?:-e|--xpath)\s+(?:'[^']*'|"[^"]*")"""
+)
 _LOOKS_OUTSIDE = re.compile(r"(?:~?/|\.\./)[\w.@+-][^\n\0]*|\.\./?")
 
 
@@ -121,12 +126,12 @@ def _named_paths(request: RunRequest) -> Iterator[str]:
         if len(value) <= _LONGEST_PATH and _LOOKS_OUTSIDE.fullmatch(value):
             yield value
     command = _HERE_DOCUMENT.sub(r"\3\n", request.command or "")
+    command = _PATTERN_OF_A_FILTER.sub(" ", command)
     found = _PATH_IN_A_COMMAND.findall(command)
-    written = {path for redirection, _, path in found if redirection}
+    written = {path for redirection, path in found if redirection}
     changes_folder = re.search(r"\b(?:cd|pushd)\s+(?!\.\.)", command)
-    for _, quote, path in found:
-        is_pattern = quote == "'" and re.fullmatch(r"/[^/]+/\w?", path)  # as in awk '/total/'
-        if path not in written and not is_pattern and not (changes_folder and path.startswith("..")):
+    for _, path in found:
+        if path not in written and not (changes_folder and path.startswith("..")):
             yield path
 
 

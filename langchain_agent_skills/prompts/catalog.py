@@ -10,7 +10,7 @@ from enum import Enum
 
 from langchain_agent_skills._util.content import sendable
 from langchain_agent_skills.errors import ConfigurationError
-from langchain_agent_skills.prompts.language import language_of_library
+from langchain_agent_skills.prompts.language import languages_of_library
 from langchain_agent_skills.search.engine import Search
 from langchain_agent_skills.skill.listing import Listing
 from langchain_agent_skills.skill.model import Skill
@@ -46,8 +46,13 @@ class CatalogText:
     detail: Detail
     width: int | None = None
     """Where descriptions are cut, if they are."""
-    language: str | None = None
-    """The language to search in."""
+    languages: tuple[str, ...] = ()
+    """The languages of the descriptions, commonest first."""
+
+    @property
+    def language(self) -> str | None:
+        """What to call the language to search in, such as `Japanese or English`."""
+        return " or ".join(self.languages) or None
 
     @property
     def is_complete(self) -> bool:
@@ -91,16 +96,16 @@ class Catalog:
         if whole is not None:
             return CatalogText(self._worded(_LIST.format(whole)), Detail.WHOLE)
 
-        language = language_of_library(skills)
+        languages = languages_of_library(skills)
         frame = f"{_LIST}\n{_HOW_TO_FIND}"
         names = _joined(map(label, skills), self._room(frame))
         if names is None:
-            return CatalogText(self._worded(_COUNT.format(count=len(skills))), Detail.COUNT, 0, language)
+            return CatalogText(self._worded(_COUNT.format(count=len(skills))), Detail.COUNT, 0, languages)
         # A quarter is left for the first request's suggestions, which say more of the skills that matter.
         width = _widest(skills, self._room(frame) - self.budget // 4)
         if width < LEAST_WIDTH:
-            return CatalogText(self._worded(frame.format(names)), Detail.NAMES, 0, language)
-        return CatalogText(self._worded(frame.format(entries(skills, width))), Detail.SHORTENED, width, language)
+            return CatalogText(self._worded(frame.format(names)), Detail.NAMES, 0, languages)
+        return CatalogText(self._worded(frame.format(entries(skills, width))), Detail.SHORTENED, width, languages)
 
     def _worded(self, skills: str) -> str:
         return self._template.replace("{skills}", skills)

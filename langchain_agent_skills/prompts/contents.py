@@ -130,7 +130,8 @@ def _resource_lines(skill: Skill, names: list[str], named: set[str], modules: se
     lines = [f"- {_described(name, skill.resources.get(name))}" for name in listed[:LISTED_FILES]]
     for kind, files in list(counted.items())[:LISTED_FILES]:
         folder = posixpath.commonpath([posixpath.dirname(name) for name in files]) or "."
-        lines.append(f"- {one_line(folder)}/ (a folder; {one_line(kind)} files: {len(files)})")
+        place = "the skill's own folder" if folder == "." else "a folder"
+        lines.append(f"- {one_line(folder)}/ ({place}; {one_line(kind)} files: {len(files)})")
     return lines + _cut_mark(listed[LISTED_FILES:])
 
 

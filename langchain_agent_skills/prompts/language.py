@@ -9,6 +9,7 @@ from langchain_agent_skills.skill.model import Skill
 
 _SAMPLED_SKILLS = 15
 _SAMPLED_CHARACTERS = 200
+_GOOD_SHARE = 0.25
 _WORD = re.compile(r"[^\W_]+")
 _LATIN_WORD = re.compile(r"[a-z\u00df-\u024f\u1e00-\u1eff]+")
 _OTHER_LETTER = re.compile(r"[^\W\d_a-zA-Z\u00aa-\u024f\u1e00-\u1eff]")
@@ -76,9 +77,9 @@ def language_of(text: str) -> str | None:
     return None if all(word.isascii() for word in words) else _UNKNOWN
 
 
-def language_of_library(skills: Sequence[Skill]) -> str | None:
-    """Return the language of most descriptions, from a sample."""
+def languages_of_library(skills: Sequence[Skill]) -> tuple[str, ...]:
+    """Return the languages in which a good share of the descriptions are written, commonest first."""
     sample = skills[:: max(len(skills) // _SAMPLED_SKILLS, 1)]
     votes = Counter(language_of(skill.description) or "English" for skill in sample)
-    language = votes.most_common(1)[0][0]
-    return None if language == _UNKNOWN else language
+    common = [language for language, count in votes.most_common() if count >= _GOOD_SHARE * len(sample)]
+    return tuple(language for language in common if language != _UNKNOWN)

@@ -149,7 +149,7 @@ def _note_lines(pending: PendingRun, outcome: Outcome) -> Iterator[str]:
         yield (
             f"Note: this run cannot see the user's files outside the workspace, such as {_listed(result.unseen[:5])}. "
             "The result says nothing about them. If they matter, ask the user to put them in the workspace, "
-            "or to allow them with read= or project=."
+            "or to have the application allow them with granted(read=...) or project=."
         )
     for note in (*result.notes, *outcome.notes):
         yield f"Note: {note}"

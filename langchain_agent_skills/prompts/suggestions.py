@@ -44,7 +44,7 @@ async def suggest(
     if overview.is_complete or is_small_talk(request):
         return Suggestions()
     hint = ""
-    if overview.language and language_of(request) not in (None, overview.language):
+    if overview.language and language_of(request) not in (None, *overview.languages):
         hint = _OTHER_LANGUAGE.format(overview.language)
     matches = await catalog.search.find(listing, request, CANDIDATES)
     if not matches:

@@ -5,7 +5,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 
 from langchain_agent_skills import Skill, SkillToolkit, create_skill_graph
 from langchain_agent_skills.prompts.catalog import DEFAULT_BUDGET, DEFAULT_TEMPLATE, Catalog
-from langchain_agent_skills.prompts.suggestions import first_shown
+from langchain_agent_skills.prompts.suggestions import first_shown, suggest
 from langchain_agent_skills.search.engine import Search
 from langchain_agent_skills.skill.listing import Listing
 from langchain_agent_skills.testing import ScriptedModel, tool_call
@@ -144,3 +144,11 @@ async def test_the_benchmarks_measure_is_what_a_model_is_shown(size):
     names, characters = await first_shown(Catalog(DEFAULT_BUDGET, DEFAULT_TEMPLATE, Search()), Listing(skills), request)
     shown = "".join(added_to(SkillToolkit(skills), request))
     assert (names, characters) == (set(re.findall(r"skill-\d+", shown)), len(shown) - len("\n\n"))
+
+
+async def test_no_language_is_advised_for_a_request_in_either_of_a_librarys_languages():
+    texts = ["売上の報告書を作成します。", "Writes the report of the sales."]
+    listing = Listing(Skill(f"s{number}", texts[number // 1800]) for number in range(3000))
+    catalog = Catalog(DEFAULT_BUDGET, DEFAULT_TEMPLATE, Search())
+    assert "described in" not in (await suggest(catalog, listing, "Write the report for me")).text
+    assert "described in" in (await suggest(catalog, listing, "Напиши отчёт о продажах")).text

@@ -13,6 +13,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langchain_agent_skills import RunResult, Skill, SkillState, SkillToolkit
 from langchain_agent_skills._util import bridge, locks
 from langchain_agent_skills.testing import ScriptedModel, tool_call
+from langchain_agent_skills.tools.context import CallContext
 from tests.support import Agent, answers, run, wait_until, write, write_skill
 
 
@@ -50,10 +51,20 @@ def test_a_child_forked_while_every_lock_is_held_works(make_agent):
 
     converse("parent")
     held = [lock for lock in list(locks._every_lock) if lock.acquire(blocking=False)]
+    forked, holding = threading.Event(), threading.Event()
+
+    def hold_a_cached_property():  # on Python 3.11, reading one takes a lock that all instances share
+        with getattr(CallContext.active, "lock", threading.Lock()):
+            holding.set()
+            forked.wait()
+
+    threading.Thread(target=hold_a_cached_property).start()
+    holding.wait()
     child = multiprocessing.get_context("fork").Process(target=converse, args=["child"], daemon=True)
     try:
         child.start()
     finally:
+        forked.set()
         for lock in held:
             lock.release()
     child.join(60)

@@ -89,6 +89,7 @@ def test_a_host_path_that_the_run_cannot_see_is_reported_whether_or_not_it_exist
     [
         "ls /usr/bin/env >/dev/null",
         "echo a | awk '/a/'",
+        "echo a | sed -n '/GAP LIST/,/end/p' | grep -A 2 /api/users",
         "echo a > /tmp/a; cat /tmp/a",
         "echo https://example.com/a/b a/b",
         "cat <<'EOF'\n/home/ann/quoted\nEOF",
