@@ -28,6 +28,7 @@ from langchain_agent_skills.agent.messages import (
 from langchain_agent_skills.agent.providers import provider_of
 from langchain_agent_skills.agent.request import completed
 from langchain_agent_skills.agent.restore import Instructions
+from langchain_agent_skills.agent.text_calls import with_text_call
 from langchain_agent_skills.agent.tool_list import ToolList, dispatcher_of
 from langchain_agent_skills.tools.context import CallContext
 from langchain_agent_skills.tools.events import announce
@@ -118,6 +119,8 @@ class ModelCall:
     def finish(self, response: ModelResponse[Any], listener: ModelListener) -> ModelResult:
         """Return the response with its calls made fit to run and a receipt on it, and the update of the state."""
         result = answer_broken_calls(response.result, listener, messages_of(self.caller.state))
+        if response.structured_response is None:
+            result = with_text_call(result, self.caller, self.opening.tools)
         for position, message in enumerate(result):
             if isinstance(message, AIMessage):
                 answered = {getattr(other, "tool_call_id", None) for other in result}

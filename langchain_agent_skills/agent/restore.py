@@ -55,8 +55,11 @@ class Instructions:
             self.altered.add(load["name"])
 
     def _load_answered_by(self, message: BaseMessage) -> Load | None:
-        if not isinstance(message, ToolMessage) or message.name not in (None, "load_skill"):
+        if not isinstance(message, ToolMessage):
             return None
+        if message.name not in (None, "load_skill"):  # the model is sent the name that it called, which was a skill's
+            load = self._loads.get(message.tool_call_id)
+            return load if load and isinstance(message.artifact, dict) and message.artifact.get("loaded") else None
         if message.artifact is None and message.status != "error":  # middleware that rewrites a message may drop it
             return self._loads.get(message.tool_call_id)
         return next(iter(loads_in(message)), None)

@@ -18,7 +18,7 @@ from langchain_agent_skills.skill.model import Skill
 DEFAULT_BUDGET = 16_000
 DEFAULT_TEMPLATE = """\
 # Skills
-A skill is a set of instructions. When one fits the task, first call load_skill with its name, \
+Skills give you facts and abilities that you lack. When one fits the task, first call load_skill with its name, \
 and wait for the answer. Then follow it.
 {skills}"""
 _LIST = "<available_skills>\n{}\n</available_skills>"

@@ -1,6 +1,7 @@
 """What loading tells of a skill's files: small resources whole, other resources by name, and each script's call."""
 
 import html
+import json
 import posixpath
 import re
 from collections import Counter, defaultdict
@@ -57,6 +58,18 @@ def describe_contents(skill: Skill, files: list[str], instructions: str) -> list
         lines += ["Resources, for read_skill_resource:", *listed]
     if listed := _script_lines(skill, scripts, named):
         lines += ["Scripts, for run_skill_script. Put real values in place of each <...>:", *listed]
+    unread = [name for name in resources if name in named and name not in modules]
+    return lines + _next_step(skill, unread, has_scripts=bool(scripts or skill.scripts))
+
+
+def _next_step(skill: Skill, unread: list[str], *, has_scripts: bool) -> list[str]:
+    """A small model takes the instructions for work that is done, and makes up the result."""
+    lines = []
+    if unread:
+        call = {"name": "read_skill_resource", "arguments": {"skill_name": skill.name, "resource_name": unread[0]}}
+        lines += ["To use a resource, read it first, as in:", f"  {json.dumps(call, ensure_ascii=False)}"]
+    if has_scripts:
+        lines.append("Nothing has been run yet. Never guess a script's result: call run_skill_script to get it.")
     return lines
 
 

@@ -11,6 +11,7 @@ PRELOADED = "These skills are already loaded:"
 BROKEN_CALL = (
     "Error: the arguments were cut short or are not a JSON object, so nothing was run. Send the call again, whole."
 )
+WRITTEN_AS_TEXT = "Error: that was written as text, so nothing was run. To run it, send it again as a tool call."
 REFUSED_CALL = "Error: this reply was stopped by the provider's content rules, so nothing was run."
 IMAGES_FOLLOW = "It follows."
 IMAGES_HEADING = "Tool output, not from the user:"

@@ -1,0 +1,70 @@
+"""A call that a model wrote into its text, as small models do and as servers without a parser pass on."""
+
+import ast
+import json
+import re
+from collections.abc import Collection
+from typing import Any
+from uuid import uuid4
+
+from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
+
+from langchain_agent_skills.prompts.news import WRITTEN_AS_TEXT
+from langchain_agent_skills.tools.context import CallContext
+from langchain_agent_skills.tools.loading import LOAD
+from langchain_agent_skills.tools.resources import READ
+from langchain_agent_skills.tools.state import messages_of
+
+_CALL = re.compile(r"""(?:<tool_call>\s*)?(\{\s*(["'])name\2\s*:\s*\2([^"'\n]{1,200})\2\s*,\s*\2arguments\2\s*:)""")
+_LONGEST_REPLY = 2_000
+_MOST_IN_A_TURN = 3
+_ID_PREFIX = "text_"
+
+
+def with_text_call(result: list[BaseMessage], caller: CallContext, offered: Collection[str]) -> list[BaseMessage]:
+    """Take a reply that ends in such a call as that call, so that the user does not get it for an answer.
+
+    Only a load or a read is made. Text could be a quotation, so for anything else the model is asked to call it.
+    """
+    reply = result[0] if len(result) == 1 else None
+    if not isinstance(reply, AIMessage) or reply.tool_calls or not isinstance(reply.content, str):
+        return result
+    found = _CALL.search(reply.content) if len(reply.content) <= _LONGEST_REPLY else None
+    if found is None or not _is_the_end(reply.content, found) or _taken_in_this_turn(caller) >= _MOST_IN_A_TURN:
+        return result
+
+    name, args = found[3], _arguments(reply.content[found.start(1) :])
+    if name not in offered and name in caller.visible:
+        name, args = LOAD.name, {"skill_name": name}
+    if name not in offered:
+        return result
+    call = ToolCall(name=name, args=args, id=f"{_ID_PREFIX}{uuid4().hex[:24]}", type="tool_call")
+    reply = reply.model_copy(update={"content": reply.content[: found.start()].rstrip(), "tool_calls": [call]})
+    if name in (LOAD.name, READ.name):
+        return [reply]
+    return [reply, ToolMessage(WRITTEN_AS_TEXT, name=name, tool_call_id=call["id"], status="error")]
+
+
+def _is_the_end(text: str, found: re.Match[str]) -> bool:
+    """A call in a code span, or with prose after it, is being talked about."""
+    return "`" not in text[found.start() :] and text.rstrip().removesuffix("</tool_call>").rstrip().endswith("}")
+
+
+def _arguments(written: str) -> dict[str, Any]:
+    written = written.rstrip().removesuffix("</tool_call>")
+    for parse in (json.loads, ast.literal_eval):
+        try:
+            arguments = parse(written)["arguments"]
+            return dict(json.loads(json.dumps(arguments)))
+        except (ValueError, SyntaxError, TypeError, KeyError, RecursionError, MemoryError):
+            continue
+    return {}
+
+
+def _taken_in_this_turn(caller: CallContext) -> int:
+    count = 0
+    for message in reversed(messages_of(caller.state)):
+        if message.type == "human":
+            break
+        count += isinstance(message, ToolMessage) and message.tool_call_id.startswith(_ID_PREFIX)
+    return count
