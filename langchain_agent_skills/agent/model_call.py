@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from langchain.agents.middleware.types import ExtendedModelResponse, ModelRequest, ModelResponse
-from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, SystemMessage
+from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, SystemMessage, ToolCall
 from langgraph.types import Command
 
 from langchain_agent_skills.agent.broken_calls import answer_broken_calls
@@ -29,10 +29,11 @@ from langchain_agent_skills.agent.providers import provider_of
 from langchain_agent_skills.agent.request import completed
 from langchain_agent_skills.agent.restore import Instructions
 from langchain_agent_skills.agent.text_calls import with_text_call
-from langchain_agent_skills.agent.tool_list import ToolList, dispatcher_of
+from langchain_agent_skills.agent.tool_list import DISPATCHER, ToolList, dispatcher_of
 from langchain_agent_skills.tools.context import CallContext
 from langchain_agent_skills.tools.events import announce
 from langchain_agent_skills.tools.identity import anonymous_id, current_thread_id
+from langchain_agent_skills.tools.loading import LOAD
 from langchain_agent_skills.tools.state import KEY, RECEIPT, VERSION, Load, LoadedSkillsState, memory_of, messages_of
 
 ModelResult = ModelResponse[Any] | ExtendedModelResponse[Any]
@@ -142,7 +143,11 @@ class ModelCall:
             loads=self._learnt(),
             remember=self.remember,
             in_context=self.instructions.in_context(copies, sent) if calls else [],
-            calls=[written for written, real in zip(reply.tool_calls, calls, strict=True) if written is not real],
+            calls=[
+                written
+                for written, real in zip(reply.tool_calls, calls, strict=True)
+                if _is_sent_back(written, real, reply)
+            ],
         )
         metadata = reply.response_metadata | {RECEIPT: receipt}
         return reply.model_copy(update={"tool_calls": calls, "response_metadata": metadata})
@@ -167,6 +172,19 @@ class ModelCall:
         """Audit the commands and preloads. It follows the reply, so that a call that is tried again counts once."""
         for name, by in self.to_announce.items():
             await announce(self.caller, "loaded", self.caller.active.get(name), "succeeded", by=by)
+
+
+def _is_sent_back(written: ToolCall, real: ToolCall, reply: AIMessage) -> bool:
+    """Tell whether later requests must show a call as the model wrote it, and not as it was stored.
+
+    A model that sees a skill's name called with arguments takes the instructions for the result. So it is shown the
+    load instead, unless its provider keeps the call in the reply's content or signs it.
+    """
+    if written is real:
+        return False
+    is_a_skills_name = real["name"] == LOAD.name and written["name"] != DISPATCHER
+    is_plain = isinstance(reply.content, str) and not any("signature" in key for key in reply.additional_kwargs)
+    return not (is_a_skills_name and is_plain)
 
 
 def last_unsent(messages: Sequence[AnyMessage], ledger: Ledger) -> str | None:

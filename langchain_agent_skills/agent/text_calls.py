@@ -15,7 +15,8 @@ from langchain_agent_skills.tools.loading import LOAD
 from langchain_agent_skills.tools.resources import READ
 from langchain_agent_skills.tools.state import messages_of
 
-_CALL = re.compile(r"""(?:<tool_call>\s*)?(\{\s*(["'])name\2\s*:\s*\2([^"'\n]{1,200})\2\s*,\s*\2arguments\2\s*:)""")
+_CALL = re.compile(r"""(\{\s*(["'])name\2\s*:\s*\2([^"'\n]{1,200})\2\s*,\s*\2arguments\2\s*:)""")
+_CLOSING_TAG = re.compile(r"\s*(?:</\w+>\s*)?\Z")
 _LONGEST_REPLY = 2_000
 _MOST_IN_A_TURN = 3
 _ID_PREFIX = "text_"
@@ -39,7 +40,8 @@ def with_text_call(result: list[BaseMessage], caller: CallContext, offered: Coll
     if name not in offered:
         return result
     call = ToolCall(name=name, args=args, id=f"{_ID_PREFIX}{uuid4().hex[:24]}", type="tool_call")
-    reply = reply.model_copy(update={"content": reply.content[: found.start()].rstrip(), "tool_calls": [call]})
+    # The words that led up to it go too, since a model that sees them goes on talking instead of calling.
+    reply = reply.model_copy(update={"content": "", "tool_calls": [call]})
     if name in (LOAD.name, READ.name):
         return [reply]
     return [reply, ToolMessage(WRITTEN_AS_TEXT, name=name, tool_call_id=call["id"], status="error")]
@@ -47,11 +49,11 @@ def with_text_call(result: list[BaseMessage], caller: CallContext, offered: Coll
 
 def _is_the_end(text: str, found: re.Match[str]) -> bool:
     """A call in a code span, or with prose after it, is being talked about."""
-    return "`" not in text[found.start() :] and text.rstrip().removesuffix("</tool_call>").rstrip().endswith("}")
+    return "`" not in text[found.start() :] and _CLOSING_TAG.sub("", text).endswith("}")
 
 
 def _arguments(written: str) -> dict[str, Any]:
-    written = written.rstrip().removesuffix("</tool_call>")
+    written = _CLOSING_TAG.sub("", written)
     for parse in (json.loads, ast.literal_eval):
         try:
             arguments = parse(written)["arguments"]

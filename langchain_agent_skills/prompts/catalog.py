@@ -18,9 +18,10 @@ from langchain_agent_skills.skill.model import Skill
 DEFAULT_BUDGET = 16_000
 DEFAULT_TEMPLATE = """\
 # Skills
-Skills give you facts and abilities that you lack. When one fits the task, first call load_skill with its name, \
-and wait for the answer. Then follow it.
-{skills}"""
+These skills give you facts and abilities that you lack. They are not tools.
+{skills}
+You have access to all of this. If a skill fits the request, reply with this tool call only:
+{"name": "load_skill", "arguments": {"skill_name": "<name>"}}"""
 _LIST = "<available_skills>\n{}\n</available_skills>"
 _HOW_TO_FIND = "Likely skills may follow a user's message in <suggested_skills>. If none fits, call search_skills."
 _COUNT = "There are {count} skills, too many to list. " + _HOW_TO_FIND

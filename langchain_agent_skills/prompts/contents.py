@@ -56,20 +56,17 @@ def describe_contents(skill: Skill, files: list[str], instructions: str) -> list
     resources = [name for name in resources if name not in inlined]
     if listed := _resource_lines(skill, resources, named, modules):
         lines += ["Resources, for read_skill_resource:", *listed]
-    if listed := _script_lines(skill, scripts, named):
-        lines += ["Scripts, for run_skill_script. Put real values in place of each <...>:", *listed]
     unread = [name for name in resources if name in named and name not in modules]
-    return lines + _next_step(skill, unread, has_scripts=bool(scripts or skill.scripts))
-
-
-def _next_step(skill: Skill, unread: list[str], *, has_scripts: bool) -> list[str]:
-    """A small model takes the instructions for work that is done, and makes up the result."""
-    lines = []
+    next_steps = []
     if unread:
         call = {"name": "read_skill_resource", "arguments": {"skill_name": skill.name, "resource_name": unread[0]}}
-        lines += ["To use a resource, read it first, as in:", f"  {json.dumps(call, ensure_ascii=False)}"]
-    if has_scripts:
-        lines.append("Nothing has been run yet. Never guess a script's result: call run_skill_script to get it.")
+        lines.append(f"  {json.dumps(call, ensure_ascii=False)}")
+        next_steps.append("read a resource")
+    if listed := _script_lines(skill, scripts, named):
+        lines += ["Scripts, for run_skill_script. Put real values in place of each <...>:", *listed]
+        next_steps.append("run a script")
+    if next_steps:  # without this, a small model takes the instructions for work that is done, and makes up the result
+        lines.append(f"Now take the next step. To {' or '.join(next_steps)}, reply with the tool call only.")
     return lines
 
 
