@@ -1,6 +1,7 @@
 """A model request that stays whole, whatever the middleware after ours does to it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import InitVar, dataclass, fields
 from typing import Any
 
 from langchain.agents.middleware.types import ModelRequest
@@ -8,32 +9,54 @@ from langchain_core.messages import AnyMessage
 
 Complete = Callable[[ModelRequest[Any]], dict[str, Any]]
 """Returns the fields of a request with our part added, where it lacks."""
+_FIELDS = [field.name for field in fields(ModelRequest)]
 
 
-class SelfMendingRequest(ModelRequest[Any]):
-    """Adds our part again after each `override`.
+@dataclass(frozen=True)
+class _Mender:
+    """How to complete a request, and the messages before and after that was last done."""
+
+    complete: Complete
+    plain: Sequence[AnyMessage] = ()
+    completed: Sequence[AnyMessage] = ()
+
+
+@dataclass(init=False)
+class _RequestWithMender(ModelRequest[Any]):
+    # `dataclasses.replace`, and so `override`, hands an `InitVar` to the copy. `dataclasses.fields` does not list it.
+    mender: InitVar[Any] = None
+
+
+class SelfMendingRequest(_RequestWithMender):
+    """Adds our part again after each `override`, `dataclasses.replace` or assignment.
 
     That is how later middleware replaces the prompt, picks tools, compacts messages and falls back to another model.
     """
 
-    _complete: Complete | None = None
-    _plain_messages: list[AnyMessage]
-    _completed_messages: list[AnyMessage]
+    __slots__ = ("mender",)  # so that `ModelRequest(**vars(request))` works
+    mender: _Mender
 
-    def override(self, **overrides: Any) -> ModelRequest[Any]:
-        """Return a copy with these fields replaced, and our part restored."""
-        changed = super().override(**overrides)
-        if self._complete is None:  # it was copied by `dataclasses.replace`
-            return changed
-        if changed.messages == self._completed_messages:  # another model may need them in another form
-            changed = changed.override(messages=self._plain_messages)
-        return completed(changed, self._complete)
+    def __init__(self, *, mender: _Mender | None = None, **values: Any) -> None:
+        ModelRequest.__init__(self, **values)
+        self.mender = mender or _Mender(lambda request: {})
+        self._mend()
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "mender":
+            object.__setattr__(self, name, value)
+            return
+        super().__setattr__(name, value)
+        self._mend()
+
+    def _mend(self) -> None:
+        mender, values = self.mender, vars(self)  # LangChain warns of plain assignment
+        if self.messages == mender.completed:  # another model may need them in another form
+            values["messages"] = list(mender.plain)
+        plain = self.messages
+        values.update(mender.complete(self))
+        self.mender = _Mender(mender.complete, plain, list(self.messages))
 
 
 def completed(request: ModelRequest[Any], complete: Complete) -> ModelRequest[Any]:
     """Return `request` with our part added, now and after every change."""
-    fields = {name: getattr(request, name) for name in ModelRequest.__dataclass_fields__}
-    mending = SelfMendingRequest(**fields | complete(request))
-    # LangChain warns of plain assignment to a request.
-    vars(mending).update(_complete=complete, _plain_messages=request.messages, _completed_messages=[*mending.messages])
-    return mending
+    return SelfMendingRequest(mender=_Mender(complete), **{name: getattr(request, name) for name in _FIELDS})
