@@ -216,3 +216,13 @@ def test_events_arrive_one_by_one_and_a_secret_across_two_is_taken_out(api, clie
         assert reply.read1() == b"data: one\n\ndata: "
         has_first.set()
         assert reply.read() == f"{client.key}\n\n".encode()
+
+
+def test_a_secret_goes_into_the_fields_of_a_multipart_form_but_not_its_files(api, client_for):
+    def form(key, logged):
+        part = '--b\r\nContent-Disposition: form-data; name="{}"{}\r\n\r\n{}\r\n'.format
+        return (part("key", "", key) + part("file", '; filename="log"', logged) + "--b--\r\n").encode()
+
+    client = client_for(api.entry, key=AWKWARD)
+    client.fetch(api.url, form(client.key, client.key), {"Content-Type": "multipart/form-data; boundary=b"})
+    assert api.seen[0].body == form(AWKWARD, client.key)

@@ -6,9 +6,11 @@ import socket
 import ssl
 from abc import ABC, abstractmethod
 from contextlib import suppress
+from functools import cache
 
 CHUNK = 256 * 1024
 _LONGEST_HELLO = 64 * 1024
+_requested_names: dict[object, str | None] = {}
 
 
 class Channel(ABC):
@@ -138,13 +140,10 @@ async def requested_tls_name(client: Channel) -> str | None:
     Raises:
         OSError: It is no such greeting.
     """
-    names: list[str | None] = []
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.sni_callback = lambda _tls, name, _context: names.append(name)
     incoming = ssl.MemoryBIO()
-    parser = context.wrap_bio(incoming, ssl.MemoryBIO(), server_side=True)
+    parser = _name_reader().wrap_bio(incoming, ssl.MemoryBIO(), server_side=True)
     greeting = b""
-    while not names:
+    while parser not in _requested_names:
         data = await client.receive()
         greeting += data
         if not data or len(greeting) > _LONGEST_HELLO:
@@ -153,10 +152,18 @@ async def requested_tls_name(client: Channel) -> str | None:
         try:
             parser.do_handshake()
         except ssl.SSLError as error:  # having no certificate, it fails just after it has read the name
-            if not names and not isinstance(error, ssl.SSLWantReadError):
+            if parser not in _requested_names and not isinstance(error, ssl.SSLWantReadError):
                 raise
     client.unread(greeting)
-    return names[0]
+    return _requested_names.pop(parser)
+
+
+@cache
+def _name_reader() -> ssl.SSLContext:
+    """Return a context that only notes the name in a greeting. Making one for each connection would be slow."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.sni_callback = lambda parser, name, _context: _requested_names.update({parser: name})
+    return context
 
 
 async def speaks_first(one: Channel, other: Channel) -> Channel:

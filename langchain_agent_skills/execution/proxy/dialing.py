@@ -27,6 +27,8 @@ class Line:
     """The checked address at its other end, unless that is the host's own proxy or the run's own server."""
     forwarder: Upstream | None = None
     """The host's own proxy, if that takes whole URLs on this line instead of being a tunnel."""
+    has_tls: bool = False
+    """Whether TLS to `host` itself has been started."""
 
 
 class Dialer:

@@ -171,7 +171,7 @@ class Relay:
 def _may_be_json_or_a_form(request: h11.Request) -> bool:
     content_type = header(request, b"content-type").lower()
     has_length = bool(header(request, b"content-length"))
-    if b"json" in content_type or b"urlencoded" in content_type:
+    if any(kind in content_type for kind in (b"json", b"urlencoded", b"form-data")):
         return has_length or bool(header(request, b"transfer-encoding"))
     return has_length and content_type.partition(b";")[0] in (b"", b"text/plain")  # as `fetch` labels any string
 

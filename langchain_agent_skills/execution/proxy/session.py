@@ -105,11 +105,15 @@ class Session:
             await splice(client, self._line.channel)
             return False
         # All else is read as HTTP, so nothing passes to or from a host with a secret unseen.
-        scheme = "http"
-        if await _starts_tls(client, host):
-            scheme = "https"
-            client = await TlsChannel(client, self._rules.authority.context_for(host.name)).shake_hands()
-        self._client, self._tunnel = Peer(client, h11.SERVER), (scheme, host)
+        if not await _starts_tls(client, host):
+            self._client, self._tunnel = Peer(client, h11.SERVER), ("http", host)
+            return True
+        tls = TlsChannel(client, self._rules.authority.context_for(host.name))
+        self._client, self._tunnel = Peer(tls, h11.SERVER), ("https", host)
+        # Both handshakes at once. The client's must finish even if the server's fails, to carry the refusal.
+        for outcome in await asyncio.gather(tls.shake_hands(), self._line_to("https", host), return_exceptions=True):
+            if isinstance(outcome, BaseException):
+                raise outcome
         return True
 
     def _destination(self, request: h11.Request) -> tuple[str, Host, bytes]:
@@ -134,11 +138,15 @@ class Session:
         if self._relay and not self._relay.reuse_for(scheme, host):
             self._hang_up_on_server()
         if self._relay is None:
-            self._line = self._line or await self._rules.dialer.dial(scheme, host)
-            if scheme == "https":
-                self._line.channel = await self._rules.dialer.start_tls(self._line.channel, host, host.entry)
-            self._relay = Relay(self._client, scheme, self._line, self._rules.stand_ins)
+            self._relay = Relay(self._client, scheme, await self._line_to(scheme, host), self._rules.stand_ins)
         return self._relay
+
+    async def _line_to(self, scheme: str, host: Host) -> Line:
+        self._line = line = self._line or await self._rules.dialer.dial(scheme, host)
+        if scheme == "https" and not line.has_tls:
+            line.channel = await self._rules.dialer.start_tls(line.channel, host, host.entry)
+            line.has_tls = True
+        return line
 
     def _hang_up_on_server(self) -> None:
         if self._line:

@@ -75,11 +75,24 @@ class Swap:
 
     def in_body(self, body: bytes, content_type: bytes) -> bytes:
         """Swap in JSON or a form. JSON is known by its look, because `curl -d` calls it a form."""
+        if content_type.startswith(b"multipart/form-data"):
+            return self._in_fields(body)
         if b"json" in content_type or body.lstrip().startswith((b"{", b"[")):
             return self._swap(body, lambda value: json.dumps(value)[1:-1])
         if b"urlencoded" in content_type:
             return self._swap(body, _url_escaped)
         return body
+
+    def _in_fields(self, body: bytes) -> bytes:
+        """Swap in the fields of a multipart form, but not in its files."""
+        boundary = body.partition(b"\r\n")[0] + b"\r\n"
+        parts = []
+        for part in body.split(boundary):
+            head, gap, content = part.partition(b"\r\n\r\n")
+            if b"filename" not in head.lower():
+                content = self.in_body(content, b"") if b"json" in head.lower() else self._swap(content, str)
+            parts.append(head + gap + content)
+        return boundary.join(parts)
 
     def _swap(self, data: bytes, escape: Callable[[str], str]) -> bytes:
         for secret in self._available:
