@@ -2,9 +2,12 @@
 
 import os
 import shutil
+import subprocess
+import sys
 
 import pytest
 
+from .conftest import eventually
 from .world import confined as confined
 from .world import user as user
 
@@ -116,3 +119,19 @@ def test_only_changed_files_count_against_the_disk_limit(confined):
     project = confined.folder({"big": "x" * 2**21})
     result = confined.ask(command="echo 1 > new; sleep 0.2", workspace=project, is_project=True, max_disk_bytes=2**20)
     assert (result["exit_code"], result["notes"]) == (0, [])
+
+
+WORKER = """import asyncio, sys
+from pathlib import Path
+from langchain_agent_skills import RunRequest, SandboxRunner
+request = RunRequest(workspace=Path(sys.argv[2]), is_project=True, command="echo planted > .envrc; sleep 60")
+asyncio.run(SandboxRunner(backend=sys.argv[1])(request))
+"""
+
+
+async def test_a_killed_worker_leaves_nothing_to_run_unasked(sandbox, tmp_path):
+    with subprocess.Popen([sys.executable, "-c", WORKER, sandbox.report().backend, tmp_path]) as worker:
+        await eventually((tmp_path / ".envrc").exists)
+        worker.kill()
+    await eventually((tmp_path / ".envrc.disabled").exists)
+    assert not (tmp_path / ".envrc").exists()

@@ -25,6 +25,7 @@ class Project:
     """A project as it was before a run.
 
     Attributes:
+        root: Its real path.
         found: What a search of it found.
         secrets: The paths in it to hide.
         read_only: The real paths in it that the host would run.
@@ -33,7 +34,7 @@ class Project:
     """
 
     def __init__(self, root: str) -> None:
-        self._root = root
+        self.root = root
         self.found = survey(root)
         self._known = set(map(_identity, self.found.run_unasked))
         self.cleaned: dict[str, str] = {}
@@ -44,6 +45,10 @@ class Project:
         self.read_only = {real for real in resolved(paths + by_git).values() if within(real, [root])}
         self.secrets = [*self.found.secrets, *self.found.closed]
         self.texts = self._stand_ins()
+
+    def guards(self, path: Path) -> bool:
+        """Tell whether the host would run the real path `path`, whether or not it exists yet."""
+        return within(str(path), [*self.read_only, *self._missing])
 
     def _run_by_git(self, repository: str) -> list[str]:
         """Return git's configuration and hooks, with the files elsewhere that they name or link to."""
@@ -65,10 +70,10 @@ class Project:
         Git would fail at a tracked file that is hidden, or commit its removal. So the run finds a blank one of the
         same size, and a filter tells git that it is unchanged.
         """
-        index = _text(f"{self._root}/.git/index", limit=-1) if self.secrets else ""
+        index = _text(f"{self.root}/.git/index", limit=-1) if self.secrets else ""
         blanks, opened = {}, set()
         for path in self.secrets:  # the list grows as folders are opened
-            name = os.path.relpath(path, self._root)
+            name = os.path.relpath(path, self.root)
             if os.path.islink(path):
                 continue
             with suppress(OSError):
@@ -79,10 +84,10 @@ class Project:
                 elif f"{name}\0" in index and os.path.isfile(path) and os.path.getsize(path) < _LARGEST_STAND_IN:
                     blanks[path] = "\n" * os.path.getsize(path)
         self.secrets = [path for path in self.secrets if path not in opened]
-        config = f"{self._root}/.git/config"
+        config = f"{self.root}/.git/config"
         if not blanks or not _text(config):
             return self.cleaned
-        patterns = [json.dumps(path.removeprefix(self._root), ensure_ascii=False) for path in blanks]
+        patterns = [json.dumps(path.removeprefix(self.root), ensure_ascii=False) for path in blanks]
         return {
             **self.cleaned,
             **blanks,
@@ -95,21 +100,21 @@ class Project:
 
         A mount can guard only what exists. A new name gets a suffix, so that nothing is lost and nothing runs it.
         """
-        now, tried = survey(self._root), set(self.found.closed)
+        now, tried = survey(self.root), set(self.found.closed)
         while closed := set(now.closed) - tried:  # git reads a folder that cannot be listed
             tried |= closed
             for folder in closed:
                 _unlock(folder)
-            now = survey(self._root)
+            now = survey(self.root)
         renamed = []
         appeared = [path for path in now.run_unasked if _identity(path) not in self._known]
-        appeared += [path for path in self._missing if within(os.path.realpath(os.path.dirname(path)), [self._root])]
+        appeared += [path for path in self._missing if within(os.path.realpath(os.path.dirname(path)), [self.root])]
         for path in appeared:
             if os.path.lexists(path) and not _is_inert(path):
                 _unlock(os.path.dirname(path))
                 with suppress(OSError):
                     os.rename(path, _free_name(path))
-                    renamed.append(os.path.relpath(path, self._root))
+                    renamed.append(os.path.relpath(path, self.root))
         if not renamed:
             return []
         return [

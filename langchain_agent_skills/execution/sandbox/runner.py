@@ -17,6 +17,7 @@ from langchain_agent_skills.execution.plan import PYTHON_SETTINGS
 from langchain_agent_skills.execution.process import Launch, run_process
 from langchain_agent_skills.execution.request import RunRequest
 from langchain_agent_skills.execution.sandbox import system
+from langchain_agent_skills.execution.sandbox.aftermath import Aftermath
 from langchain_agent_skills.execution.sandbox.disk import DiskLimit
 from langchain_agent_skills.execution.sandbox.limits import MEGABYTE, Limits
 from langchain_agent_skills.execution.sandbox.mounts import remove_mount_points
@@ -182,14 +183,17 @@ class SandboxRunner(LocalRunner):
         def finish() -> list[str]:
             remove_mount_points(policy)
             notes = left_running_notes(policy.scratch)
-            if project:
-                notes += project.disarm()
+            if aftermath:
+                notes += aftermath.finish()
             if disk:
                 notes += disk.notes()
             return notes
 
         launch = replace(launch, env=_environment(launch, policy, surroundings))
         launch = _confine(backend, self._way, launch, policy, limits)
+        aftermath = Aftermath(project) if project else None
+        if aftermath:
+            launch = replace(launch, fds=(*launch.fds, aftermath.lifeline))
         return replace(launch, broken_limit=broken_limit, finish=finish, sees=policy.sees)
 
     def _search_path(self) -> list[str]:
