@@ -71,7 +71,8 @@ async def prepare(
     after = last_unsent(messages, ledger)
     if after and opening.tools and (files := await files_news(caller)):
         text, remember = files
-        notes.append(Note(after, "files", text))
+        if text:
+            notes.append(Note(after, "files", text))
 
     call = ModelCall(caller, ledger, opening, instructions, tools, notes, loads + finished, to_announce, remember)
     return call, call.request(request.override(messages=messages))

@@ -14,7 +14,6 @@ from langgraph.store.base import BaseStore
 from pydantic import PrivateAttr
 
 from langchain_agent_skills._util.bridge import run_sync
-from langchain_agent_skills._util.forking import free_cached_properties_after_a_fork
 from langchain_agent_skills.agent.lists import DiagnosticList, SkillList
 from langchain_agent_skills.agent.middleware import SkillToolkitMiddleware
 from langchain_agent_skills.agent.subagent import subagent_tool
@@ -46,8 +45,6 @@ from langchain_agent_skills.workspace.place import Place
 
 if TYPE_CHECKING:
     from deepagents.backends.protocol import SandboxBackendProtocol
-
-free_cached_properties_after_a_fork()  # ours, and those of `BaseChatModel`
 
 SourceLike = str | os.PathLike[str] | Skill | SkillSource
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from langchain_agent_skills._util.content import sendable
 
+MESSAGE_IS_GONE = "its message is no longer in the conversation. Ask the user to attach it again."
 _NAMES_SHOWN = 40
 _INTERNALS = re.compile(r"(?:^|/)(?:\.git|\.cache|\.npm|node_modules|__pycache__|site-packages)/")
 

@@ -12,7 +12,7 @@ from typing import Any
 from langchain_agent_skills.skill.diagnostic import Diagnostic
 from langchain_agent_skills.skill.model import Skill
 
-_name, _location = attrgetter("name"), attrgetter("location")
+_name, _folder = attrgetter("name"), attrgetter("_path_text")
 
 
 class Listing:
@@ -65,15 +65,15 @@ class Listing:
 
     def siblings_of(self, skill: Skill) -> list[Skill]:
         """Return the other listed skills whose folders are beside this one's."""
-        if not skill.location:
+        if not skill._path_text:
             return []
-        parent = os.path.join(os.path.dirname(skill.location), "")
+        parent = os.path.join(os.path.dirname(skill._path_text), "")
         below = self._by_folder.starting_with(parent)
-        return [s for s in below if os.sep not in s.location[len(parent) :] and s.location != skill.location]
+        return [s for s in below if os.sep not in s._path_text[len(parent) :] and s._path_text != skill._path_text]
 
     @cached_property
     def _by_folder(self) -> "SkillMap":
-        return SkillMap(tuple(filter(_location, self.by_name.values())), _location)
+        return SkillMap(tuple(filter(_folder, self.by_name.values())), _folder)
 
 
 class SkillMap(Mapping[str, Skill]):

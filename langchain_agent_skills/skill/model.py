@@ -111,7 +111,7 @@ class Skill:
         return skill_html(self)
 
     @property
-    def location(self) -> str:
+    def _path_text(self) -> str:
         """`path` as text. Empty for a skill with no folder."""
         return str(self.path or "")
 

@@ -59,9 +59,9 @@ class StoredSkill(Skill):
         return Path(self.folder)
 
     @property
-    def location(self) -> str:
+    def _path_text(self) -> str:
         """The skill's folder, as text."""
-        return super().location if "path" in vars(self) else self.folder
+        return super()._path_text if "path" in vars(self) else self.folder
 
     @property
     def instructions(self) -> str:

@@ -16,6 +16,7 @@ from langchain_agent_skills.sources.base import callback_error
 from langchain_agent_skills.tools.config import ToolkitConfig
 from langchain_agent_skills.tools.context import CallContext
 from langchain_agent_skills.tools.permission_request import PermissionRequest, Verdict
+from langchain_agent_skills.tools.running_call import RunningCall
 from langchain_agent_skills.tools.state import latest_calls, messages_of, remembered
 from langchain_agent_skills.tools.workspaces import workspace_of
 
@@ -67,7 +68,8 @@ async def answers_for(caller: CallContext, skill: Skill | None) -> Answers:
     """Return what has been answered about `skill`, or about commands that name none."""
     if not can_ask(caller.config):
         return Answers({})
-    facts = remembered(caller.state) | await asyncio.to_thread(_answers_in_this_batch, caller)
+    facts = _shared_with_parent(caller, remembered(caller.state))
+    facts |= await asyncio.to_thread(_answers_in_this_batch, caller)
     name = skill.name if skill else None
     own = [fact for fact in answers_in(facts) if (fact["tenant"], fact["skill"]) == (caller.tenant, name)]
     if not own:
@@ -112,6 +114,7 @@ async def keep_answers(
     for wish, answer in given.items():
         subject = {"tenant": caller.tenant, "skill": skill and skill.name, "digest": digest, **as_lists([wish])}
         facts[_PREFIX + _hashed(subject)] = {**subject, "answer": answer}
+    _shared_with_parent(caller, facts)
     calls, _ = latest_calls(messages_of(caller.state))
     if len(calls) > 1:
         name = _record_name(caller, caller.tool_runtime.tool_call_id)
@@ -140,6 +143,16 @@ async def policy_verdicts(
 
 def _is_well_known(wish: Wish) -> bool:
     return isinstance(wish, Package) and known.as_listed(wish) is not None
+
+
+def _shared_with_parent(caller: CallContext, facts: dict[str, Any]) -> dict[str, Any]:
+    """Leave a sub-agent's answers for the agent that called it to remember, and return the answers of both."""
+    outer = RunningCall(caller.config, caller.tool_runtime).outermost()
+    if outer.tool_runtime.state is caller.state:
+        return facts
+    parents = remembered(outer.tool_runtime.state)
+    outer.facts |= {key: fact for key, fact in facts.items() if key.startswith(_PREFIX) and key not in parents}
+    return parents | outer.facts | facts
 
 
 def _answers_in_this_batch(caller: CallContext) -> dict[str, Any]:

@@ -41,7 +41,8 @@ class Attachment:
         """Return the file's bytes, or raise `ValueError` if the message holds no valid base64."""
         if not self.is_base64:
             return self.content.encode(errors="replace")
-        return base64.b64decode("".join(self.content.split()) + "==", altchars=b"-_")
+        text = "".join(self.content.split()).rstrip("=").replace("-", "+").replace("_", "/")
+        return base64.b64decode(text + "=" * (-len(text) % 4), validate=True)
 
 
 def attachments_in(message: HumanMessage, config: ToolkitConfig) -> dict[int, Attachment]:
@@ -87,13 +88,7 @@ def _as_standard_block(block: dict[str, Any]) -> Mapping[str, Any]:
         return {"type": "image", "url": block["image_url"]}
     try:
         return HumanMessage([block]).content_blocks[0]
-    except (
-        AttributeError,
-        IndexError,
-        KeyError,
-        TypeError,
-        ValueError,
-    ):  # a malformed block is the provider's to judge
+    except (AttributeError, LookupError, TypeError, ValueError):  # a malformed block is the provider's to judge
         return {}
 
 

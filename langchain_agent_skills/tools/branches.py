@@ -1,7 +1,7 @@
 """Files follow checkpoints: a conversation that goes back, or is copied, gets the files that it had then.
 
 The thread remembers the version that its latest call left. A later version is left out only if it came from a call
-of this same conversation that is not in its past. Whatever is in doubt stays.
+of this same conversation that is not in its past, and did not run while this branch did. Whatever is in doubt stays.
 """
 
 import asyncio
@@ -11,6 +11,8 @@ from dataclasses import replace
 from typing import Any, TypedDict
 
 from langchain_core.messages import AIMessage
+from langgraph.checkpoint.base import CheckpointTuple
+from langgraph.types import Interrupt
 
 from langchain_agent_skills.tools import compat
 from langchain_agent_skills.tools.running_call import RunningCall
@@ -84,7 +86,7 @@ async def go_to_checkpoint(call: RunningCall, workspace: Workspace, history: His
     marks = marks_in(call.tool_runtime.state)
     if marks and marks[0]["id"] != history.id and marks[0]["tenant"] == workspace.tenant:
         origin = f"{marks[0]['id']}@{marks[0]['version']}"
-        if not any(origin in later[number].author.received for number in later.keys() - abandoned):
+        if origin not in history.received:
             missing += await asyncio.to_thread(_bring_files, workspace, marks, replace(author, received=(origin,)))
     return missing
 
@@ -101,7 +103,45 @@ async def _abandoned(call: RunningCall, ours: Author, history: History, later: M
         theirs = version.author
         if theirs.call not in past and theirs.node in trusted_nodes and await _is_on_another_branch(call, theirs, ours):
             abandoned.add(number)
-    return abandoned
+    steps = {later[number].author.step for number in abandoned}
+    alongside = await _reached_while_running(call, str(ours.step), {step for step in steps if step})
+    return {number for number in abandoned if later[number].author.step not in alongside}
+
+
+async def _reached_while_running(call: RunningCall, own_step: str, steps: set[str]) -> set[str]:
+    """Return those of `steps` that are this branch's own, or were reached while it was running.
+
+    A summary may have removed such a call, or two turns may have run at once. Checkpoint ids sort by time.
+    """
+    if not steps:
+        return set()
+    found = {step for step in steps if step > own_step}
+    child: CheckpointTuple | None = None
+    async for saved in compat.checkpoints_back_from(call.runtime, own_step):
+        start = saved.checkpoint["id"]
+        if child is None and _has_waited(saved):
+            found.clear()
+        if child and child.metadata.get("source") in ("loop", "input"):  # a fork does its parent's calls anew
+            found |= steps & {start}
+        if child and _ran_straight_on(saved, child):
+            found |= {step for step in steps if start < step < child.checkpoint["id"]}
+        if start <= min(steps):
+            break
+        child = saved
+    return found
+
+
+def _ran_straight_on(parent: CheckpointTuple, child: CheckpointTuple) -> bool:
+    is_next = child.metadata.get("step") == parent.metadata.get("step", 0) + 1  # some durabilities skip steps
+    return is_next and child.metadata.get("source") == "loop" and not _has_waited(parent)
+
+
+def _has_waited(saved: CheckpointTuple) -> bool:
+    """Tell whether the graph stood still at a checkpoint, until someone went on from it."""
+    if saved.metadata.get("source") in ("update", "fork"):
+        return True
+    lists = (written for _, _, written in saved.pending_writes or () if isinstance(written, list | tuple))
+    return any(isinstance(value, Interrupt) for written in lists for value in written)
 
 
 async def _is_on_another_branch(call: RunningCall, theirs: Author, ours: Author) -> bool:
@@ -147,7 +187,7 @@ def _bring_files(workspace: Workspace, marks: list[Mark], author: Author) -> lis
         for name in sorted(files):
             if mirror.status(name) is None:
                 mirror.put(name, files[name], history)
-        received = [key for version in history.versions[: mark["version"]] for key in version.author.received]
+        received = sorted(history.received_at(mark["version"]))
         mirror.save(replace(author, received=(*author.received, *received)), mirror.scan())
         return mirror.missing
 

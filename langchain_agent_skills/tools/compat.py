@@ -100,6 +100,18 @@ async def is_saved(runtime: Runtime[Any], checkpoint_id: str) -> bool:
     return await _read_checkpoint(saver, RunnableConfig(configurable=place)) is not None
 
 
+async def checkpoints_back_from(runtime: Runtime[Any], checkpoint_id: str | None) -> AsyncIterator[CheckpointTuple]:
+    """Yield a saved checkpoint of this thread's outermost graph, or with None its latest, and then each ancestor."""
+    info, saver = runtime.execution_info, checkpointer()
+    if info is None or saver is None:
+        return
+    place = {"thread_id": str(info.thread_id), "checkpoint_ns": "", "checkpoint_id": checkpoint_id}
+    config: RunnableConfig | None = RunnableConfig(configurable=place)
+    while config and (saved := await _read_checkpoint(saver, config)):
+        yield saved
+        config = saved.parent_config
+
+
 async def _read_checkpoint(saver: BaseCheckpointSaver[Any], config: RunnableConfig) -> CheckpointTuple | None:
     if has_sync_caller():  # a sync application's checkpointer may have no async methods
         return await asyncio.to_thread(saver.get_tuple, config)

@@ -2,27 +2,27 @@
 
 import asyncio
 import contextlib
-import hashlib
 import stat
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from langchain_core.messages import HumanMessage
-
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.prompts import files as words
 from langchain_agent_skills.tools import branches
-from langchain_agent_skills.tools.attachments import attachments_in
 from langchain_agent_skills.tools.context import CallContext
 from langchain_agent_skills.tools.identity import anonymous_id, current_thread_id
+from langchain_agent_skills.tools.message_files import has_attachments, newly_attached, save_attachments
 from langchain_agent_skills.tools.running_call import RunningCall, on_behalf_of
-from langchain_agent_skills.tools.state import messages_of
 from langchain_agent_skills.workspace import access, names, roots
 from langchain_agent_skills.workspace.folder import Workspace
 from langchain_agent_skills.workspace.history import Author, History
 from langchain_agent_skills.workspace.mirror import WORK, Mirror
 from langchain_agent_skills.workspace.tree import Status
+
+# Most calls end by storing a version, which shows `prune` that the workspace is in use. So only one that has lain idle
+# is marked at a call's start too.
+_IDLE_SECONDS = 3600
 
 
 def workspace_of(caller: CallContext) -> Workspace:
@@ -73,7 +73,7 @@ async def visit(caller: CallContext, is_shared: Callable[[], bool] = lambda: Fal
     opened = await asyncio.to_thread(_open, caller, workspace, call, is_shared)
     if missing := await branches.go_to_checkpoint(call, opened.workspace, opened.history, opened.author):
         opened.notes.append(words.not_kept([names.shown(name) for name in missing]))
-    await asyncio.to_thread(_save_attachments, call, opened)
+    opened.notes += await save_attachments(caller, call, opened.workspace, opened.author, opened.history.received)
     opened.told = len(opened.history.versions)
     if caller.runtime.execution_info and (news := _untold(caller, opened.history)):
         opened.notes.append(words.put_in(news))
@@ -95,30 +95,28 @@ async def shared_files(caller: CallContext) -> AsyncIterator[dict[str, Any]]:
 
 async def prepare_files(caller: CallContext) -> None:
     """Put the caller's files in place for a code script, which may use them, if the conversation has any."""
-    users_messages = (message for message in messages_of(caller.state) if isinstance(message, HumanMessage))
-    if branches.marks_in(caller.state) or any(attachments_in(message, caller.config) for message in users_messages):
+    if branches.marks_in(caller.state) or has_attachments(caller):
         await visit(caller)
 
 
 async def files_news(caller: CallContext) -> tuple[str, dict[str, Any]] | None:
-    """Return what to tell the model of files that the application put in, and what the thread is to remember.
+    """Return what to tell the model, if anything, of the application's files, and what the thread is to remember.
 
     No remote storage is asked. What another worker put there is told with the next answer of a workspace tool.
     """
     if current_thread_id() is None:
         return None
-    workspace = workspace_of(caller)
-    try:
+    workspace, history = workspace_of(caller), None
+    facts: dict[str, Any] = newly_attached(caller)
+    with contextlib.suppress(OSError, SkillError):  # a tool that needs the workspace will say what is wrong with it
         history = await asyncio.to_thread(_history_at_hand, caller, workspace)
-    except (OSError, SkillError):  # a tool that needs the workspace will say what is wrong with it
-        return None
     if history is None:
-        return None
+        return "", facts
     told = len(history.versions)
     news = _untold(caller, history)
     if not news:
-        return None
-    return words.put_in(news), {branches.NEWS: branches.mark_of(workspace, history, 0, told, None)}
+        return "", facts
+    return words.put_in(news), facts | {branches.NEWS: branches.mark_of(workspace, history, 0, told, None)}
 
 
 def save(mirror: Mirror, author: Author, found: dict[str, Status]) -> list[str]:
@@ -158,26 +156,11 @@ def _open(caller: CallContext, workspace: Workspace, call: RunningCall, is_share
             mirror.save(unannounced, found)
         if workspace.place.is_remote:
             mirror.fetch()  # if that failed while saving, the call must not go on with outdated files
-        access.mark_used(workspace.place, mirror.history)
+        access.mark_used(workspace.place, mirror.history, _IDLE_SECONDS)
         opened = Visit(workspace, call, author, mirror.history, user, mirror.removed_links, clashes(mirror))
         if not mirror.has_fetched and not mirror.applications_links:
             opened.scan = len(mirror.history.versions), found
         return opened
-
-
-def _save_attachments(call: RunningCall, opened: Visit) -> None:
-    received = {key for version in opened.history.versions for key in version.author.received}
-    for message in messages_of(call.tool_runtime.state):
-        attached = attachments_in(message, call.config) if isinstance(message, HumanMessage) else {}
-        for file in attached.values():
-            key = hashlib.sha256(f"{message.id}/{file.name}/{file.content}".encode(errors="replace")).hexdigest()[:24]
-            if key in received:
-                continue
-            try:
-                with opened.workspace.changing(file.name, Author("message", received=(key,))) as change:
-                    change.write(file.data())
-            except (SkillError, ValueError) as error:
-                opened.notes.append(words.attachment_not_saved(file.name, error))
 
 
 def _history_at_hand(caller: CallContext, workspace: Workspace) -> History | None:

@@ -21,7 +21,7 @@ from langchain_agent_skills.tools.order import take_turn
 from langchain_agent_skills.tools.spec import Offset, P, Parameters, Reply, ToolSpec
 from langchain_agent_skills.tools.visit import Visit, clashes, visit
 from langchain_agent_skills.tools.workspaces import guarded_skills
-from langchain_agent_skills.workspace import names
+from langchain_agent_skills.workspace import access, names
 from langchain_agent_skills.workspace.change import Change
 
 _LINE_END = r"(?>\r\n?|\n)"
@@ -75,6 +75,7 @@ class FileAccess:
             if change.location.prefix is None and self._is_guarded(name, change.location):
                 raise SkillError(words.read_only(name))
             yield change
+        self.opened.history = change.mirror.history  # a busy worker may have read it anew meanwhile
         self.opened.notes += clashes(change.mirror)
 
     def _is_guarded(self, typed: str, location: names.Location) -> bool:
@@ -153,6 +154,7 @@ def _file_action(name: str, about: str, parameters: type[P], work: Callable[[Fil
         await take_turn(caller)
         files = await file_access(caller)
         content = await asyncio.to_thread(work, files, values)
+        await asyncio.to_thread(access.mark_used, files.opened.workspace.place, files.opened.history)
         return _with_notes(content, files.opened.notes), values.model_dump(include={"path"}) | files.opened.artifact()
 
     return ToolSpec(name, about, parameters, act, workspace_use="exclusive")

@@ -44,6 +44,8 @@ class WorkingCopy:
     """A request with the folders filled in, and nothing to run yet."""
     masked: tuple[str, ...]
     """The credentials that the run could find in files."""
+    commands_folders: dict[str, Path]
+    """The real folders that the model's commands know as `/tmp` and `~`."""
     changes: dict[str, list[str]] = field(default_factory=dict)
     overlapped: bool = False
     notes: list[str] = field(default_factory=list)
@@ -62,7 +64,10 @@ async def working_copy(caller: CallContext, skill: Skill | None, grant: Grant) -
         if skill:
             await masking.note_credentials(opened, skill, grant)
         loan = _Loan(caller, opened, skill, grant)
-        copy = WorkingCopy(await asyncio.to_thread(loan.begin), await masking.credentials_for(caller, opened))
+        request = await asyncio.to_thread(loan.begin)
+        around = opened.workspace.place.machine / AROUND
+        commands_folders = {"/tmp": around / "tmp", "~": around / "home"}
+        copy = WorkingCopy(request, await masking.credentials_for(caller, opened), commands_folders)
         try:
             yield copy
         finally:
@@ -157,6 +162,9 @@ class _Loan:
             self._opened.removed_links += mirror.removed_links
             if author:
                 self._opened.notes += save(mirror, author, scanned)
+            if author and not place.is_home:
+                self._opened.history = mirror.history  # a busy worker may have read it anew meanwhile
+                access.mark_used(place, mirror.history)
         return scanned
 
     def _of_this_run(self, place: Place, scanned: Mapping[str, Status]) -> dict[str, Status]:

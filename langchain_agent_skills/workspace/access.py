@@ -20,7 +20,6 @@ from langchain_agent_skills.workspace.place import IDENTITY, Place
 from langchain_agent_skills.workspace.storage import make_private_folder
 
 USED = "used"
-_SECONDS_BETWEEN_REMOTE_MARKS = 60
 
 
 class WorkspaceDeletedError(SkillError):
@@ -77,11 +76,11 @@ def history_at_hand(place: Place) -> History | None:
         return _latest_history(known, place, workspace_id)
 
 
-def mark_used(place: Place, history: History) -> None:
-    """Keep `prune` from taking a workspace that is read but not changed."""
+def mark_used(place: Place, history: History, remote_slack_seconds: float = 1) -> None:
+    """Keep `prune` from taking a workspace that is read but not changed. A remote mark that recent is left alone."""
     known = _known.get_or_make(place, _Known)
-    latest = max(known.marked_at, history.versions[-1].time if history.versions else time.time())
-    if not place.is_remote or time.time() - latest > _SECONDS_BETWEEN_REMOTE_MARKS:
+    latest = max(known.marked_at, history.versions[-1].time if history.versions else 0)
+    if not place.is_remote or time.time() - latest > remote_slack_seconds:
         with contextlib.suppress(OSError):  # a full disk must not stop the command that frees it
             place.storage.write(f"{place.records}/{USED}", b"")
         known.marked_at = time.time()
@@ -123,6 +122,12 @@ def writing(place: Place) -> Iterator[threading.Event]:
     finally:
         with _writers_lock:
             del _writers[overlapped]
+
+
+def is_being_written(place: Place) -> bool:
+    """Tell whether a writer in this process is at work in a workspace."""
+    with _writers_lock:
+        return place in _writers.values()
 
 
 def _latest_history(known: _Known, place: Place, workspace_id: str) -> History:

@@ -1,14 +1,12 @@
 """Writing one file, or copying in one folder, as a version of its own."""
 
 import contextlib
-import io
 import logging
 import os
 import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import BinaryIO
 
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.skill.files import WORKSPACE_SUFFIX
@@ -18,7 +16,7 @@ from langchain_agent_skills.workspace.links import outward_links
 from langchain_agent_skills.workspace.mirror import Mirror
 from langchain_agent_skills.workspace.place import Place
 from langchain_agent_skills.workspace.storage import make_private_folder
-from langchain_agent_skills.workspace.tree import Tree
+from langchain_agent_skills.workspace.tree import Tree, pieces_of
 
 logger = logging.getLogger("langchain_agent_skills")
 
@@ -33,7 +31,7 @@ class Change:
 
     def write(self, data: bytes) -> None:
         """Replace the file, which keeps its mode."""
-        self._write_file(io.BytesIO(data), len(data), None)
+        self._write_file([data], len(data), None)
 
     def copy(self, source: Path) -> None:
         """Copy a file or a folder here, so that a clean repository arrives clean."""
@@ -42,9 +40,9 @@ class Change:
             return
         with source.open("rb") as content:
             status = os.fstat(content.fileno())
-            self._write_file(content, status.st_size, status.st_mode | 0o600)
+            self._write_file(pieces_of(content), status.st_size, status.st_mode | 0o600)
 
-    def _write_file(self, content: BinaryIO, size: int, mode: int | None) -> None:
+    def _write_file(self, content: Iterable[bytes], size: int, mode: int | None) -> None:
         tree, name = self.location.tree, self.location.name
         status = tree.status(name)
         if status and not stat.S_ISREG(status.mode):
@@ -70,7 +68,7 @@ class Change:
                 tree.link(prefix + name, status.target)
             elif stat.S_ISREG(status.mode):
                 with source.open(name) as content:
-                    tree.write(prefix + name, content, status.mode | 0o600)
+                    tree.write(prefix + name, pieces_of(content), status.mode | 0o600)
             self.written.append(prefix + name)
         if prefix and not found:
             self.written.append(self.location.name)

@@ -198,6 +198,8 @@ class Workspace:
             return False
         with access.opened(place, self.max_bytes, workspace_id) as mirror:
             mirror.fetch()
+            if mirror.is_behind and not access.is_being_written(place):  # what a killed run left is in the way
+                mirror.save(Author("found"), mirror.scan())
         return True
 
     def _read_version(self, name: str, version: int) -> bytes:
@@ -205,9 +207,6 @@ class Workspace:
             with self.opened(workspace_id) as mirror:
                 files = mirror.history.files_at(version)
                 entry = next((files[stored] for stored in files if names.shown(stored) == name), None)
-                if entry and stat.S_ISREG(entry.mode) and not entry.size:
-                    return b""
-                if entry and mirror.history.has(entry.content):
-                    with self.place.storage.download(mirror.history.object_of(entry.content)) as content:
-                        return content.read()
+                if entry and stat.S_ISREG(entry.mode) and mirror.history.keeps(entry):
+                    return b"".join(mirror.history.content_of(entry))
         raise FileNotFoundError(f"Version {version} of the workspace has no file {name!r}, or it is no longer kept.")

@@ -6,7 +6,7 @@ that it names are stored before that. So a worker that dies while saving leaves 
 
 import json
 import time
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -40,7 +40,10 @@ class Author:
     node: str = ""
     """The node that the agent is, if it runs inside another graph."""
     received: tuple[str, ...] = ()
-    """What this version took in, so that it is taken only once: a message's files, or another thread's."""
+    """What this version took in, so that it is taken only once: a message's files, or another thread's.
+
+    A checkout lists all that its branch has taken in.
+    """
 
 
 Changes = Mapping[str, Entry | None]
@@ -115,7 +118,7 @@ class History:
         if not self._place.storage.create(self.version_name(len(self.versions) + 1), version.to_json()):
             self.catch_up()
             return False
-        unused = [self.object_of(digest) for digest in version.dropped]
+        unused = [self._object_of(digest) for digest in version.dropped]
         self._add(version)
         self._place.storage.each(self._place.storage.remove, unused)
         return True
@@ -127,13 +130,32 @@ class History:
             _apply(version.changes, files)
         return files
 
+    @property
+    def received(self) -> set[str]:
+        """What the latest version has taken in."""
+        return self.received_at(len(self.versions))
+
+    def received_at(self, number: int, also: Iterable[Version] = ()) -> set[str]:
+        """Return what a version, and then `also`, has taken in."""
+        received: set[str] = set()
+        for version in (*self.versions[:number], *also):
+            if version.author.kind == "checkout":
+                received.clear()
+            received.update(version.author.received)
+        return received
+
     def has(self, digest: str) -> bool:
         """Tell whether that content is in the storage."""
         return digest in self._stored
 
-    def object_of(self, digest: str) -> str:
-        """Return the name in the storage of a content that it has."""
-        return self.object_name(self._stored[digest].name)
+    def keeps(self, entry: Entry) -> bool:
+        """Tell whether an entry can still be put in place."""
+        return not entry.size or self.has(entry.content)
+
+    def content_of(self, entry: Entry) -> Iterator[bytes]:
+        """Yield the pieces of a file that is kept."""
+        if entry.size:
+            yield from self._place.storage.download(self._object_of(entry.content), entry.size)
 
     def object_name(self, name: str) -> str:
         """Return the full name in the storage of an uploaded object."""
@@ -146,6 +168,9 @@ class History:
     @property
     def _versions_folder(self) -> str:
         return f"{self._place.records}/versions-{self.id}"
+
+    def _object_of(self, digest: str) -> str:
+        return self.object_name(self._stored[digest].name)
 
     def _read(self, number: int) -> Version | None:
         # A storage with no atomic write, such as SFTP, shows a version before it is whole, and keeps it if its

@@ -2,13 +2,11 @@
 
 import contextlib
 import hashlib
-import io
 import re
 import stat
 import uuid
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import PurePosixPath
 
 from langchain_agent_skills.errors import SkillError
@@ -16,7 +14,7 @@ from langchain_agent_skills.workspace.history import Author, Changes, Entry, His
 from langchain_agent_skills.workspace.index import Index
 from langchain_agent_skills.workspace.links import is_applications, outward_links
 from langchain_agent_skills.workspace.place import Place
-from langchain_agent_skills.workspace.tree import DRAFT, EMPTY_FOLDER, Status, Tree
+from langchain_agent_skills.workspace.tree import DRAFT, EMPTY_FOLDER, Status, Tree, pieces_of
 
 WORK, AROUND = "work", "around"
 """A version's names start with one of these: the working folder, or the folder of every HOME and `/tmp`."""
@@ -91,9 +89,14 @@ class Mirror:
         self.index.update(self._index_path, {**seen, **dict.fromkeys(gone)})
         self.fetch()
 
+    @property
+    def is_behind(self) -> bool:
+        """Whether the latest version has changes that the local files lack."""
+        return self.index.entries != self.history.files
+
     def fetch(self) -> None:
         """Make the local files those of the latest version. A file that is being changed here is left alone."""
-        if self.index.entries == self.history.files:
+        if not self.is_behind:
             return
         self.has_fetched = True
         latest, local = self.history.files, self.index.entries
@@ -115,15 +118,18 @@ class Mirror:
             kept = [version for at, version in later if at not in abandoned and version.author.kind != "checkout"]
             wanted, now = self.history.files_at(number, kept), self.history.files
             changes = {name: wanted.get(name) for name in {*wanted, *now} if wanted.get(name) != now.get(name)}
-            self.missing = [name for name, entry in changes.items() if entry and not _is_kept(entry, self.history)]
+            self.missing = [name for name, entry in changes.items() if entry and not self.history.keeps(entry)]
             changes |= dict.fromkeys(self.missing)
-            if not changes or self.history.append(replace(author, kind="checkout"), changes, {}, self.max_bytes):
+            received = self.history.received_at(number, kept)
+            checkout = replace(author, kind="checkout", received=tuple(sorted(received)))
+            is_there = not changes and received == self.history.received
+            if is_there or self.history.append(checkout, changes, {}, self.max_bytes):
                 return self.fetch()
 
     def put(self, name: str, entry: Entry, history: History) -> Status | None:
         """Make a local file from what `history` has stored. Return None if that cannot be done."""
         tree, inner = self._locate(name)
-        if not _is_kept(entry, history):
+        if not history.keeps(entry):
             self.missing.append(name)
             return None
         try:
@@ -132,11 +138,8 @@ class Mirror:
                 tree.make_folder(inner)
             elif stat.S_ISLNK(entry.mode):
                 tree.link(inner, entry.content)
-            elif not entry.size:
-                tree.write(inner, io.BytesIO(), entry.mode, entry.modified_ns)
             else:
-                with self.place.storage.download(history.object_of(entry.content)) as content:
-                    tree.write(inner, content, entry.mode, entry.modified_ns)
+                tree.write(inner, history.content_of(entry), entry.mode, entry.modified_ns)
         except (IsADirectoryError, NotADirectoryError):  # two writers made a file and a folder of one name
             self.missing.append(name)
             return None
@@ -200,7 +203,7 @@ class Mirror:
             return None
         try:
             with source, copy.open("wb") as target:
-                for chunk in iter(partial(source.read, 1 << 20), b""):
+                for chunk in pieces_of(source):
                     digest.update(chunk)
                     target.write(chunk)
                 entry = Entry(status.mode, digest.hexdigest(), target.tell(), status.modified_ns)
@@ -217,7 +220,7 @@ class Mirror:
             if not (merged or author.received) or self.history.append(author, merged, self._uploaded, self.max_bytes):
                 return
             for name, entry in changes.items():  # the faster worker may have dropped a content that is needed here
-                if entry and not _is_kept(entry, self.history) and entry.content not in self._uploaded:
+                if entry and not self.history.keeps(entry) and entry.content not in self._uploaded:
                     self._store(name, statuses[name])
 
     def _merged(self, author: Author, changes: Changes) -> Changes:
@@ -249,7 +252,3 @@ class Mirror:
     def _locate(self, name: str) -> tuple[Tree, str]:
         area, _, inner = name.partition("/")
         return self._trees[area], inner
-
-
-def _is_kept(entry: Entry, history: History) -> bool:
-    return not entry.size or history.has(entry.content)

@@ -79,7 +79,11 @@ def drop_removed_copies(root: Path | str) -> None:
             remove_tree(base / f"{machine.name}{WORKSPACE_SUFFIX}")
             remove_tree(machine)
 
-    bases = [folder, *folder.glob(f"{TENANTS}/*")]
+    # Copies are listed first, because a tenant is in the storage before it has one.
+    copied, stored = list(folder.glob(f"{TENANTS}/*")), set(storage.names_in(TENANTS))
+    for erased in (copy for copy in copied if copy.name not in stored):
+        remove_tree(erased)
+    bases = [folder, *copied]
     patterns = (f"{MACHINE}/*", f"{HOMES}/{MACHINE}/*")
     storage.each(drop_if_removed, [copy for base in bases for pattern in patterns for copy in base.glob(pattern)])
     seen.write_bytes(removal)

@@ -7,14 +7,16 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import BinaryIO, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
 from langchain_agent_skills._util.trees import remove_tree
 from langchain_agent_skills.errors import ConfigurationError
+from langchain_agent_skills.workspace.tree import pieces_of
 
 T = TypeVar("T")
 R = TypeVar("R")
 _TRANSFERS_AT_ONCE = 16
+_BYTES_FOR_EACH_REQUEST = 8 * 2**20
 
 
 class Storage(Protocol):
@@ -32,8 +34,8 @@ class Storage(Protocol):
     def upload(self, name: str, file: Path) -> None:
         """Store a local file, which may be moved to do so."""
 
-    def download(self, name: str) -> contextlib.AbstractContextManager[BinaryIO]:
-        """Open an object of any size for reading."""
+    def download(self, name: str, size: int) -> Iterator[bytes]:
+        """Yield the pieces of an object, whose `size` may be any."""
 
     def names_in(self, folder: str) -> list[str]:
         """List what lies directly below `folder`."""
@@ -93,8 +95,9 @@ class FolderStorage:
         make_private_folder((self._root / name).parent)
         os.replace(file, self._root / name)
 
-    def download(self, name: str) -> BinaryIO:
-        return (self._root / name).open("rb")
+    def download(self, name: str, size: int) -> Iterator[bytes]:
+        with (self._root / name).open("rb") as file:
+            yield from pieces_of(file)
 
     def names_in(self, folder: str) -> list[str]:
         try:
@@ -174,10 +177,12 @@ class UrlStorage:
         with self._at(name, make_folder=True) as path:
             self._fs.put_file(str(file), path)
 
-    @contextlib.contextmanager
-    def download(self, name: str) -> Iterator[BinaryIO]:
-        with self._at(name) as path, self._fs.open(path, "rb") as file:
-            yield file
+    def download(self, name: str, size: int) -> Iterator[bytes]:
+        # Not `open`, which on some file systems gives all readers of an object one shared position.
+        for start in range(0, size, _BYTES_FOR_EACH_REQUEST):
+            with self._at(name) as path:
+                piece = self._fs.cat_file(path, start=start, end=min(size, start + _BYTES_FOR_EACH_REQUEST))
+            yield piece
 
     def names_in(self, folder: str) -> list[str]:
         with contextlib.suppress(FileNotFoundError), self._at(folder) as path:

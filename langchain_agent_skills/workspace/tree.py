@@ -3,10 +3,9 @@
 import contextlib
 import os
 import re
-import shutil
 import stat
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -33,6 +32,12 @@ class Status(NamedTuple):
 
 
 EMPTY_FOLDER = Status(stat.S_IFDIR)
+
+
+def pieces_of(file: BinaryIO) -> Iterator[bytes]:
+    """Yield the rest of a file, a megabyte at a time."""
+    while piece := file.read(2**20):
+        yield piece
 
 
 @dataclass(frozen=True)
@@ -93,14 +98,16 @@ class Tree:
                 os.chmod(file.fileno(), stat.S_IMODE(mode))
             return file
 
-    def write(self, name: str, content: BinaryIO, mode: int | None = None, modified_ns: int | None = None) -> None:
+    def write(
+        self, name: str, content: Iterable[bytes], mode: int | None = None, modified_ns: int | None = None
+    ) -> None:
         """Replace `name` as a whole or not at all, making its folders. By default it keeps its mode."""
         with (
             self._beside(name, make=True) as (here, leaf),
             here.draft_for(leaf) as draft,
             here.open(draft, "xb") as file,
         ):
-            shutil.copyfileobj(content, file)
+            file.writelines(content)
             file.flush()
             written = file.fileno() if _HAS_DIR_FD else here.at(draft)
             with contextlib.suppress(FileNotFoundError, PermissionError):

@@ -188,3 +188,13 @@ def test_answers_are_audited(agent, caplog):
         agent().decide(REJECT)
     [event] = [record.skill_event for record in caplog.records if hasattr(record, "skill_event")]
     assert (event["type"], event["outcome"], event["hosts"]) == ("permission", "refused", ["a.example.com"])
+
+
+def test_an_agent_and_its_sub_agents_share_their_answers(make_agent, skill, grants):
+    toolkit = SkillToolkit(skill, permissions="ask", runner=lambda request: grants.append(request.grant) or RunResult())
+    job, delegate = run("demo", "run.py"), tool_call("ask_demo", task="Go.")
+    helper = toolkit.subagent("demo", ScriptedModel([ask(hosts=["b.example.com"]), job, "Done."]))
+    model = ScriptedModel([ask(hosts=["a.example.com"]), delegate, run("demo", "run.py"), "Done."])
+    agent = make_agent(model, toolkit, tools=[helper], checkpointer=InMemorySaver())
+    agent.ask(), agent.decide(APPROVE), agent.decide(APPROVE)
+    assert [sorted(grant.hosts) for grant in grants] == [["a.example.com", "b.example.com"]] * 2

@@ -5,13 +5,15 @@ import base64
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from langchain_core.messages import HumanMessage
+from langchain.agents import create_agent
+from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph.message import REMOVE_ALL_MESSAGES
 
 from langchain_agent_skills import SkillToolkit
 from langchain_agent_skills.testing import ScriptedModel, tool_call
 from langchain_agent_skills.tools.attachments import attachments_in
-from tests.support import answers
+from tests.support import Agent, answers, on
 from tests.workspace.support import simple_agent, toolkit_on
 
 DATA = base64.b64encode(b"a,b\n").decode()
@@ -59,7 +61,7 @@ def test_a_file_is_saved_when_first_needed_and_only_once(make_agent):
 
 def test_a_file_that_is_not_base64_is_reported(tmp_path):
     agent = simple_agent(toolkit_on(tmp_path), ScriptedModel([shell("ls"), "ok"]))
-    assert "could not be saved" in answers(agent.send(message(BLOCKS[0] | {"base64": "not: base64!"})))[0]
+    assert "could not be saved" in answers(agent.send(message(BLOCKS[0] | {"base64": "a,b;c,d!"})))[0]
 
 
 def test_a_file_overwrites_nothing_in_a_project(tmp_path, in_tmp_path):
@@ -88,3 +90,44 @@ def test_the_model_is_told_once_of_files_that_the_application_put_in(root, make_
     agent.ask()
     first, *_, last = ("".join(each.text for each in call.messages) for call in model.inputs)
     assert (first.count("sales.csv"), last.count("sales.csv"), last.count("costs.csv")) == (1, 1, 1)
+
+
+def spreadsheet(content, name="q3.xlsx"):
+    return BLOCKS[0] | {"base64": base64.b64encode(content).decode(), "filename": name}
+
+
+def test_files_in_messages_follow_checkpoints(root):
+    model = ScriptedModel(lambda sent: "ok" if sent[-1].type == "tool" else shell("cat *"))
+    agent = simple_agent(toolkit_on(root), model)
+    agent.send(message(spreadsheet(b"first")))
+    after_first, second = agent.graph.get_state(on("t")).config, message(spreadsheet(b"second"), spreadsheet(b"!", "z"))
+    assert answers(agent.send(second))[-1] == "second!"
+    assert answers(agent.graph.invoke({"messages": ["Go."]}, after_first))[-1] == "first"
+    assert answers(agent.send(second))[-1] == "second!"
+    before_the_call = next(state for state in agent.graph.get_state_history(on("t")) if state.next == ("tools",))
+    assert answers(agent.graph.invoke(None, before_the_call.config))[-1] == "second!"
+
+
+def test_a_file_outlives_a_summary_of_its_message(make_agent):
+    model = ScriptedModel(["Seen.", shell("cat q3.xlsx"), "ok", shell("ls"), shell("ls"), "ok"])
+    agent = make_agent(model, toolkit_on(".skill-workspaces"), checkpointer=InMemorySaver())
+    agent.send(message(BLOCKS[0]))
+    agent.graph.update_state(on("t"), {"messages": [RemoveMessage(REMOVE_ALL_MESSAGES), AIMessage("A summary.")]})
+    summarised = agent.state()
+    assert answers(agent.ask()) == ["a,b"]
+
+    agent.graph.update_state(on("copy"), summarised, as_node="model")
+    first, second = answers(agent.ask(thread="copy"))
+    assert "attach it again" in first
+    assert "attach it again" not in second
+
+
+def test_a_history_that_is_sent_again_undoes_no_edit(tmp_path):
+    model = ScriptedModel(lambda sent: "ok" if sent[-1].type == "tool" else shell("echo c >> q3.xlsx; cat q3.xlsx"))
+    agent = Agent(create_agent(model, middleware=[toolkit_on(tmp_path).middleware()]))
+    upload = {"role": "user", "content": [BLOCKS[0]]}
+    agent.send({"messages": [upload]})
+    [edited_twice] = answers(agent.send({"messages": [upload, ("ai", "ok"), "More."]}))
+    assert edited_twice.startswith("a,b\nc\nc\nChanged")
+    [uploaded_anew] = answers(agent.send({"messages": [upload, ("ai", "ok"), upload]}))
+    assert uploaded_anew.startswith("a,b\nc\nChanged")

@@ -44,6 +44,10 @@ class Watched(MemoryFileSystem):
         self.calls.append(("read" if mode == "rb" else "write", path))
         return super()._open(path, mode, **options)
 
+    def cat_file(self, path, *args, **options):
+        self.calls.append(("read", path))
+        return super().cat_file(path, *args, **options)
+
 
 @pytest.fixture
 def url():
@@ -216,7 +220,7 @@ def test_erase_removes_one_tenant_and_other_workers_drop_their_copies(url, on_di
     toolkit.erase("acme")
     on_disk("one")
     assert [(each.tenant, each.files()) for each in toolkit.workspaces()] == [("globex", ["globex.txt"])]
-    assert list(tmp_path.rglob("acme.txt")) == []
+    assert list(tmp_path.rglob("acme*")) == []
     assert [name for name in Watched.store if "acme" in name and url[10:] in name] == []
     assert (names(toolkit, context="acme"), names(toolkit, context="globex")) == ([], ["own"])
 
@@ -265,3 +269,34 @@ def test_under_langgraph_server_a_threads_files_are_its_first_users(root):
 def test_a_wrong_option_is_refused_at_once(option):
     with pytest.raises(ConfigurationError):
         SkillToolkit(**option)
+
+
+def test_large_files_with_one_content_reach_another_worker_whole(url, on_disk):
+    content = os.urandom(9 * 2**20)
+    on_disk("one")
+    for name in "abcd":
+        toolkit_on(url).workspace("t").write(name, content)
+    on_disk("two")
+    assert [toolkit_on(url).workspace("t").read(name) == content for name in "abcd"] == [True] * 4
+
+
+@pytest.mark.parametrize("use_it", [lambda toolkit: read(toolkit, "a"), lambda toolkit: command(toolkit, "cat a")])
+def test_prune_under_a_url_spares_a_workspace_that_is_only_read(url, monkeypatch, use_it):
+    toolkit, now = toolkit_on(url), time.time
+    toolkit.workspace("t").write("a", "A")
+    for name, file in Watched.store.items():
+        file.modified -= timedelta(seconds=50) * (url[10:] in name)
+    with monkeypatch.context() as patch:
+        patch.setattr(time, "time", lambda: now() + 50)
+        use_it(toolkit)
+    assert toolkit.prune(older_than=timedelta(seconds=40)) == []
+
+
+def test_what_a_killed_run_left_does_not_hide_a_newer_file_from_the_application(url, on_disk):
+    on_disk("one")
+    (toolkit_on(url).workspace("t").path / "out").write_text("half")
+    on_disk("two")
+    command(toolkit_on(url), "printf whole > out")
+    on_disk("one")
+    workspace = toolkit_on(url).workspace("t")
+    assert [workspace.read(name) for name in workspace.files()] == [b"whole", b"half"]

@@ -1,5 +1,9 @@
 """Files follow checkpoints, in a folder and under a URL."""
 
+import asyncio
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from langchain.agents import create_agent
 from langchain_core.messages import RemoveMessage
@@ -8,6 +12,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command
 
+from langchain_agent_skills import SubprocessRunner
 from langchain_agent_skills.testing import ScriptedModel, tool_call
 from tests.support import Agent, on, write_skill
 from tests.workspace.support import first_line, obey, simple_agent, toolkit_on
@@ -157,3 +162,72 @@ def test_a_project_is_never_rolled_back(tmp_path):
     agent.ask("echo B >> log")
     ask_at(agent, after_a, "echo C >> log")
     assert (tmp_path / "shop/log").read_text() == "A\nB\nC\n"
+
+
+def summarise(agent):
+    agent.graph.update_state(on("t"), {"messages": [RemoveMessage(each.id) for each in agent.state()["messages"]]})
+
+
+def test_a_summary_loses_no_file_of_a_sub_agent_that_ended_after_its_sibling(tmp_path):
+    toolkit, is_done = toolkit_on(tmp_path / "root"), threading.Event()
+    inner = create_agent(ScriptedModel(obey), middleware=[toolkit.middleware()])
+
+    @tool
+    def delegate(name: str) -> str:
+        """Hand a task on."""
+        assert name == "quick" or is_done.wait(60)
+        inner.invoke({"messages": [f"touch {name}"]})
+        is_done.set()
+        return "done"
+
+    steps = [[tool_call("delegate", name="slow"), tool_call("delegate", name="quick")], "ok", obey, obey]
+    agent = simple_agent(toolkit, ScriptedModel(steps), tools=[delegate])
+    agent.ask()
+    summarise(agent)
+    agent.ask("true")
+    assert toolkit.workspace("t").files() == ["quick", "slow"]
+
+
+@pytest.mark.parametrize("is_overlapping", [True, False])
+def test_two_turns_at_once_on_one_thread_lose_nothing(root, is_overlapping):
+    """The second turn starts and ends inside the first one's run, or else inside its model call."""
+    saver, runner = InMemorySaver(), SubprocessRunner()
+    other = create_agent(ScriptedModel(obey), middleware=[toolkit_on(root).middleware()], checkpointer=saver)
+    other.invoke({"messages": ["touch a"]}, on("t"))
+    start = other.get_state(on("t")).config
+
+    def other_turn():
+        with ThreadPoolExecutor(1) as pool:  # outside this turn's context
+            pool.submit(other.invoke, {"messages": ["touch theirs"]}, start).result()
+
+    async def overtaken(request):
+        if is_overlapping:
+            await asyncio.to_thread(other_turn)
+        return await runner(request)
+
+    def think(sent):
+        if not is_overlapping:
+            other_turn()
+        return obey(sent)
+
+    toolkit = toolkit_on(root, runner=overtaken)
+    first = create_agent(ScriptedModel([think, obey]), middleware=[toolkit.middleware()], checkpointer=saver)
+    first.invoke({"messages": ["touch ours"]}, on("t"), durability="sync")
+    other.invoke({"messages": ["true"]}, on("t"))
+    assert toolkit.workspace("t").files() == ["a", "ours", "theirs"]
+
+
+@pytest.mark.parametrize("durability", ["sync", "async", "exit"])
+def test_a_branch_that_waited_gets_none_of_the_files_that_another_made_meanwhile(tmp_path, durability):
+    toolkit = toolkit_on(tmp_path, approval=lambda run: "C" in run.command)
+    agent, workspace = simple_agent(toolkit), toolkit.workspace("t")
+    agent.ask("echo A >> log", durability=durability)
+    after_a = here(agent)
+    agent.ask("echo C >> log", durability=durability)
+    paused = here(agent)
+    edited = agent.graph.update_state(after_a, {"messages": ["echo D >> log"]}, as_node=START)
+    agent.graph.invoke({"messages": ["echo B >> log"]}, after_a, durability=durability)
+    agent.graph.invoke(Command(resume={"decisions": [{"type": "approve"}]}), paused, durability=durability)
+    assert workspace.read("log") == b"A\nC\n"
+    agent.graph.invoke(None, edited, durability=durability)
+    assert workspace.read("log") == b"A\nD\n"
