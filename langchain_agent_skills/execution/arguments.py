@@ -56,7 +56,7 @@ def _split_if_joined(item: str, usage: Usage) -> list[str]:
 
 def _spell_named(values: dict[str, Any], usage: Usage) -> list[str]:
     """Positionals go first, so that no option takes them for its own values."""
-    positionals = []
+    positionals: list[str] = []
     for name in usage.positionals:
         key = next((key for key in values if _plain(key) == _plain(name) and not key.startswith("-")), None)
         if key is not None:

@@ -66,11 +66,14 @@ def _environment(request: RunRequest, machine: Machine, installed: Installed) ->
         return machine.path_separator.join(dict.fromkeys(filter(None, folders)))
 
     skill_dir = machine.translate(str(request.skill_dir or ""))
+    python_path = [*installed.python_path, skill_dir, *machine.python_path]
+    if request.script and "PYTHONSAFEPATH" in request.variables:  # which also leaves out the script's own folder
+        python_path.insert(0, machine.translate(str(request.script.parent)))
     env = {
         **machine.variables,
         **PYTHON_SETTINGS,
         "PATH": joined([*installed.bin, *machine.search_path]),
-        "PYTHONPATH": joined([*installed.python_path, skill_dir, *machine.python_path]),
+        "PYTHONPATH": joined(python_path),
         "NODE_PATH": joined([*installed.node_path, *machine.node_path]),
         "NODE_OPTIONS": " ".join(installed.node_options),
         "HOME": machine.home,

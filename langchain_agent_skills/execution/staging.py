@@ -7,61 +7,95 @@ files alone. What its arguments name is put in a subfolder that no program would
 
 import os
 import re
-import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
 from langchain_agent_skills.execution.paths import map_values
 from langchain_agent_skills.execution.request import RunRequest
+from langchain_agent_skills.execution.sandbox.project import Project
+from langchain_agent_skills.execution.sandbox.survey import survey
 from langchain_agent_skills.execution.scratch import scratch_folder
-from langchain_agent_skills.skill.files import WORKSPACE_SUFFIX
-from langchain_agent_skills.skill.project import is_hidden, is_read_only
+from langchain_agent_skills.execution.staged_copy import Guards, StagedCopy
+from langchain_agent_skills.skill.files import WORKSPACE_SUFFIX, is_secret
+from langchain_agent_skills.skill.project import is_read_only
 
-_CODE_OR_SETTINGS = re.compile(
-    r"\..*|node_modules|__pycache__|venv|bin|HEAD|.*\.(?:dist|egg)-info|(?:gnu)?makefile|[a-z]*rc|env|vars"
-    r"|.*\.(?:py[cdiwz]?|pth|egg|whl|so|dll|dylib|exe|node|wasm|[cm]?[jt]sx?|(?:ba|z|k|c|fi)?sh|inc|rb|p[lm]|php|lua|r)"
-    r"|.*\.(?:ps[dm]?1|bat|cmd|jar|class|awk|jq|sty|cls|pkl|pickle|env|ini|cfg|cnf|conf|toml|ya?ml|properties|lock)"
+# A shell sources, and Node requires, a file of any name. So data is what is listed, and code is all the rest.
+_DATA = """
+    txt text md markdown rst adoc log out dat data bin csv tsv psv json jsonl ndjson geojson xml html htm css
+    pdf rtf doc docx dotx odt xls xlsx xlsm ods ppt pptx potx odp epub eml msg mbox ics vcf bib ris srt vtt har
+    png jpg jpeg gif webp bmp tif tiff heic avif ico svg psd eps ttf otf woff woff2 diff patch
+    mp3 wav flac ogg opus m4a aac mid mp4 mov mkv webm avi zip tar gz tgz bz2 xz zst 7z
+    db sqlite sqlite3 db-wal db-journal duckdb parquet arrow feather avro orc npy npz h5 hdf5 nc mat sav dta
+    gpx kml kmz shp shx dbf prj stl obj glb gltf dxf dcm nii fa fasta fastq bam bed gff gtf pdb cif sdf mol
+"""
+_DATA_SUFFIXES = {f".{suffix}" for suffix in _DATA.split()}
+_SETTINGS = re.compile(
+    r"\..*|node_modules|__pycache__|venv|.*\.(?:dist|egg)-info"
     r"|(?:.*[._-])?(?:[jt]s)?(?:conf(?:ig(?:uration)?)?|settings|prefs|preferences|credentials|secrets)(?:[._-].*)?"
-    r"|(?:package(?:-lock)?|npm-shrinkwrap|deno|composer|index)\.jsonc?|requirements.*\.txt",
+    r"|(?:package(?:-lock)?|npm-shrinkwrap|deno|composer|index|options)\.json|(?:env|vars)\..*"
+    r"|(?:requirements|constraints).*\.txt|cmakelists\.txt|pom\.xml",
     re.IGNORECASE | re.DOTALL,
 )
-_Stamp = tuple[int, int, int]
+_PYTHON_MODULES = (".py", ".pyc", ".pyd", ".so")
+_CHARACTERS_READ = 200_000
 
 
 class Stage:
     """The staged copy for one run. Its methods block.
 
+    Args:
+        request: The run, in the real workspace.
+        commands_folders: The real folders that the model knows as `/tmp` and `~`. The run has others by those names.
+
     Attributes:
         request: The request to run instead, once `open` has returned.
         withheld: The names in the workspace that the run does not get.
+        set_aside: The new name of each file that the run replaced without having seen it.
+        not_saved: What the run changed, and could not be changed in the workspace.
     """
 
-    def __init__(self, request: RunRequest) -> None:
+    def __init__(self, request: RunRequest, commands_folders: Mapping[str, Path]) -> None:
         self.request = self._original = request
         self.withheld: list[str] = []
-        self._named = f"named-{uuid.uuid4().hex[:12]}"
-        self._placed: dict[str, _Stamp] = {}
+        self.set_aside: list[str] = []
+        self.not_saved: list[str] = []
+        self._commands_folders = commands_folders
+        self._real = Path(os.path.realpath(request.workspace))
+        self._named: dict[str, StagedCopy] = {}
+        """The copies that hold what arguments name, by the model's name for the folder that each is of."""
         self._cleanup = ExitStack()
 
     def open(self) -> None:
         """Make the copy."""
         request, workspace = self._original, self._original.workspace
-        parent = None if request.is_project else workspace.parent / f".staging{WORKSPACE_SUFFIX}"
-        if parent:  # on the workspace's own file system, so that files can be linked
+        parent, self._guards = None, Guards()
+        if request.is_project:
+            self._guards = Guards(Project(str(self._real)), hidden=request.hidden, read_only=request.shared)
+        else:  # on the workspace's own file system, so that files can be linked
+            parent = workspace.parent / f".staging{WORKSPACE_SUFFIX}"
             parent.mkdir(mode=0o700, exist_ok=True)
-        self._folder = self._cleanup.enter_context(scratch_folder(parent)) / workspace.name
-        self._folder.mkdir()
-        self._place("", "", only_data=True)
+        folder = self._cleanup.enter_context(scratch_folder(parent)) / (workspace.name or "workspace")
+        self._data = StagedCopy(self._real, folder, self._guards)
+        self.withheld = self._data.place(self._real, _is_no_data)
+        cwd = request.cwd and Path(self._staged(str(request.cwd)))
+        if cwd and cwd.is_relative_to(folder) and not cwd.exists():
+            self._data.place(self._real / cwd.relative_to(folder), _is_no_data)
+        args = map_values(request.args, lambda word, _: self._staged_argument(word))
+        variables = {name: self._staged(value) for name, value in request.variables.items()}
+        given = {name for copy in self._named.values() for name in copy.placed}
+        self.withheld = sorted(set(self.withheld) - given)
+        if any(name.lower().endswith(_PYTHON_MODULES) for name in given):
+            variables["PYTHONSAFEPATH"] = "1"  # the script may go to where its argument is, and start Python there
         self.request = replace(
             request,
-            workspace=self._folder,
-            cwd=request.cwd and Path(self._staged(str(request.cwd))),
-            args=map_values(request.args, lambda word, _: self._staged_argument(word)),
-            variables={name: self._staged(value) for name, value in request.variables.items()},
-            shared=tuple(folder for folder in request.shared if not _is_editable(folder, request)),
+            workspace=folder,
+            cwd=cwd,
+            args=args,
+            variables=variables,
+            shared=tuple(shared for shared in request.shared if not _is_editable(shared, self._real)),
             hidden=(*request.hidden, workspace if request.is_project else workspace.parent),
             is_project=False,
         )
@@ -71,82 +105,92 @@ class Stage:
         with self._cleanup:
             if self.request is self._original:
                 return
-            now = {name: _stamp(entry) for name, entry in _walk(self._folder) if entry.is_file(follow_symlinks=False)}
-            for name in self._placed.keys() - now.keys():
-                if target := self._target(name):
-                    target.unlink(missing_ok=True)
-            for name, stamp in now.items():
-                if stamp != self._placed.get(name):
-                    self._bring_back(name)
+            named = list(self._named.values())
+            for copy in (self._data, *named):
+                copy.carry_back(self.unstaged, without=[inner.folder for inner in named])
+                self.set_aside += copy.set_aside
+                self.not_saved += copy.not_saved
 
     def unstaged(self, text: str) -> str:
-        """Rewrite the copy's paths in a run's output as the workspace's."""
-        return text.replace(f"{self._named}/", "").replace(str(self._folder), str(self._original.workspace))
+        """Rewrite the copy's paths in a run's output as the model knows them."""
+        for known_as, copy in self._named.items():
+            text = text.replace(str(copy.folder), known_as).replace(f"{copy.folder.name}/", "")
+        return text.replace(str(self._data.folder), str(self._original.workspace))
 
     def _staged(self, word: str) -> str:
-        workspace = str(self._original.workspace)
-        return str(self._folder) + word.removeprefix(workspace) if f"{word}/".startswith(f"{workspace}/") else word
+        for workspace in (str(self._original.workspace), str(self._real)):
+            if _is_within(word, workspace):
+                return str(self._data.folder) + word.removeprefix(workspace)
+        return word
 
     def _staged_argument(self, word: str) -> str:
         workspace = self._original.workspace
-        path = Path(os.path.normpath((self._original.cwd or workspace) / word))
-        if not word or not path.is_relative_to(workspace):
-            return word
-        name = path.relative_to(workspace).as_posix()
-        overlaps = (other for other in self.withheld if _is_within(other, name) or _is_within(name, other))
-        if next(overlaps, None) is None or not os.path.exists(path) or self._is_secret(name):
+        path = Path(os.path.realpath((self._original.cwd or workspace) / word))
+        if not word or word.startswith("~/") or not path.is_relative_to(self._real):
+            return self._from_commands_folders(word)
+        name = path.relative_to(self._real).as_posix()
+        if not any(_is_within(other, name) or _is_within(name, other) for other in self.withheld):
             return self._staged(word)
-        self._place("" if name == "." else name, f"{self._named}/", only_data=False)
-        self.withheld = [other for other in self.withheld if not _is_within(other, name)]
-        return str(self._folder / self._named / name)
+        if self._is_a_keyword(word):
+            return word
+        return self._give(path, self._real, str(workspace)) or self._staged(word)
 
-    def _place(self, start: str, prefix: str, *, only_data: bool) -> None:
-        """Put the workspace's file or folder `start` in the copy, below `prefix`."""
-        workspace, pending = self._original.workspace.resolve(), [start]
-        while pending:
-            name = pending.pop()
-            source, target = workspace / name, self._folder / (prefix + name)
-            if self._is_secret(name) or not Path(os.path.realpath(source)).is_relative_to(workspace):
+    def _from_commands_folders(self, word: str) -> str:
+        """Give the run a file that the model has in `/tmp` or `~`, unless the run has a later one of that name."""
+        own_folders = {"/tmp": self._original.tmp, "~": self._original.home}
+        for known_as, folder in self._commands_folders.items():
+            if not word.startswith(f"{known_as}/"):
                 continue
-            is_code = _CODE_OR_SETTINGS.fullmatch(source.name) or _CODE_OR_SETTINGS.fullmatch(source.resolve().name)
-            if only_data and name and is_code:
-                self.withheld.append(name)
-                continue
-            with suppress(OSError):  # what cannot be read here, the run could not have read either
-                target.parent.mkdir(parents=True, exist_ok=True)
-                if source.is_file() and not self._is_secret(source.resolve().relative_to(workspace).as_posix()):
-                    _link_or_copy(source.resolve(), target)
-                    self._placed[prefix + name] = _stamp(target)
-                elif source.is_dir() and not source.is_symlink():
-                    target.mkdir(exist_ok=True)
-                    pending += [f"{name}/{inner}".lstrip("/") for inner in os.listdir(source)]
+            root, inner = Path(os.path.realpath(folder)), word.removeprefix(known_as)
+            path = Path(os.path.realpath(f"{root}{inner}"))
+            if root in path.parents and _changed_at(path) > _changed_at(f"{own_folders[known_as]}{inner}"):
+                return self._give(path, root, known_as) or word
+        return word
 
-    def _is_secret(self, name: str) -> bool:
-        return self._original.is_project and is_hidden(name)
+    def _give(self, path: Path, root: Path, known_as: str) -> str | None:
+        """Place what an argument names, among the data files that lie beside it. Return its path for the run."""
+        name = path.relative_to(root)
+        if not os.path.isdir(path.parent) or self._guards.hides(path) or _is_taken_unasked(name):
+            return None
+        if known_as not in self._named:
+            folder = self._data.folder / f"named-{uuid.uuid4().hex[:12]}"
+            self._named[known_as] = StagedCopy(root, folder, self._guards)
+        copy = self._named[known_as]
+        if os.path.isdir(path):
+            found = survey(str(path))
+            unasked = {*found.secrets, *found.run_unasked}
+            self.withheld += copy.place(path, lambda inner: str(inner) in unasked or inner.name == "node_modules")
+        else:
+            if name.parent.as_posix() not in copy.placed:
+                copy.place(path.parent, _is_no_data)
+            copy.place(path, _is_no_data)
+        return str(copy.folder / name)
 
-    def _target(self, staged_name: str) -> Path | None:
-        """Return where a file of the copy belongs, or None if the run could not have written there."""
-        name = staged_name.removeprefix(f"{self._named}/")
-        target = self._original.workspace.resolve() / name
-        is_guarded = self._original.is_project and (is_hidden(name) or is_read_only(name))
-        return None if is_guarded or os.path.realpath(target.parent) != str(target.parent) else target
-
-    def _bring_back(self, name: str) -> None:
-        source, target = self._folder / name, self._target(name)
-        if target is None or (os.path.isfile(target) and os.path.samefile(source, target)):
-            return  # an edit in place has gone through the link
-        target.parent.mkdir(parents=True, exist_ok=True)
-        if os.path.lexists(target) and name not in self._placed:
-            # The run never saw this file, so it may have meant to add to it.
-            target.replace(target.with_name(f"{target.name}.before-{uuid.uuid4().hex[:6]}"))
-        draft = target.with_name(f".{uuid.uuid4().hex}.part")
-        _link_or_copy(source, draft)
-        draft.replace(target)
+    def _is_a_keyword(self, word: str) -> bool:
+        """Tell whether the script spells out this bare word, as it does a subcommand or a choice such as `build`."""
+        if not re.fullmatch(r"[\w-]+", word) or self._original.script is None:
+            return False
+        with self._original.script.open(encoding="utf-8", errors="replace") as file:
+            text = file.read(_CHARACTERS_READ)
+        return re.search(rf"""(?m)["']{word}["']|(?:^|;;|\bin |\|)\s*{word}\s*[|)]""", text) is not None
 
 
-def _is_editable(folder: Path, request: RunRequest) -> bool:
+def _is_no_data(path: Path) -> bool:
+    spellings = {path, Path(os.path.realpath(path))} if os.path.islink(path) else {path}
+    if any(_SETTINGS.fullmatch(spelling.name) for spelling in spellings):
+        return True
+    return not os.path.isdir(path) and any(spelling.suffix.lower() not in _DATA_SUFFIXES for spelling in spellings)
+
+
+def _is_taken_unasked(name: Path) -> bool:
+    """Tell whether programs would load `name` just for starting near it, so that not even an argument brings it."""
+    has_settings = any(part.startswith(".") and is_secret(part) for part in name.parts)
+    return has_settings or "node_modules" in name.parts or is_read_only(name.as_posix())
+
+
+def _is_editable(folder: Path, project: Path) -> bool:
     """Tell whether shared skill content lies in the project, where the model can change it."""
-    real, project = folder.resolve(), request.workspace.resolve()
+    real = Path(os.path.realpath(folder))
     return real.is_relative_to(project) and not is_read_only(real.relative_to(project).as_posix())
 
 
@@ -154,27 +198,7 @@ def _is_within(name: str, folder: str) -> bool:
     return folder == "." or f"{name}/".startswith(f"{folder}/")
 
 
-def _link_or_copy(source: Path, target: Path) -> None:
-    try:
-        os.link(source, target)
-    except FileExistsError:
-        return
-    except OSError:
-        shutil.copy2(source, target)
-
-
-def _stamp(file: "Path | os.DirEntry[str]") -> _Stamp:
-    status = file.stat()
-    return status.st_ino, status.st_size, status.st_mtime_ns
-
-
-def _walk(root: Path) -> Iterator[tuple[str, "os.DirEntry[str]"]]:
-    pending = [""]
-    while pending:
-        prefix = pending.pop()
-        with suppress(OSError):
-            os.chmod(root / prefix, 0o700)
-            for entry in list(os.scandir(root / prefix)):
-                yield prefix + entry.name, entry
-                if entry.is_dir(follow_symlinks=False):
-                    pending.append(f"{prefix}{entry.name}/")
+def _changed_at(path: Path | str) -> int:
+    with suppress(OSError):
+        return os.lstat(path).st_mtime_ns
+    return -1

@@ -123,9 +123,9 @@ def bring_back(data: bytes, layout: Layout, limit: int) -> dict[str, Any]:
         additions = [(_local_path(layout, entry.filename), entry) for entry in entries]
         for path in filter(None, removals):
             _remove(path)
-        for path, entry in additions:
-            if path:
-                _extract(archive, entry, path)
+        for target, entry in additions:
+            if target:
+                _extract(archive, entry, target)
     return report
 
 

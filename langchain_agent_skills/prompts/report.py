@@ -104,12 +104,19 @@ def outside_the_skill(written: str, skill_name: str, target: Path | None) -> str
     return f"{error} If the instructions need it, tell the user that the application can allow it with {grant}."
 
 
-def withheld(names: Sequence[str]) -> str:
-    """Return the note for a run that was not given the workspace's code and settings."""
-    return (
-        "This script holds a credential or the whole network, so it gets code and settings files only as arguments. "
-        f"It did not see: {_listed(sorted(names)[:10])}"
-    )
+def about_the_stage(withheld: Sequence[str], set_aside: Sequence[str], not_saved: Sequence[str]) -> list[str]:
+    """Return the notes for a run that worked on a copy, without the workspace's code and settings."""
+    notes = []
+    if withheld:
+        notes.append(
+            "This script holds a credential or the whole network, so it gets code and settings files only as "
+            f"arguments. It did not see: {_listed(sorted(withheld)[:10])}"
+        )
+    if set_aside:
+        notes.append(f"It replaced files that it had not seen. The earlier ones are now: {_listed(set_aside)}")
+    if not_saved:
+        notes.append(f"Its changes to these could not be saved: {_listed(not_saved)}")
+    return notes
 
 
 def text_of(run: Run, outcome: Outcome) -> str:

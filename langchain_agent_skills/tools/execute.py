@@ -14,7 +14,7 @@ from langchain_agent_skills.execution.pending import Outcome, PendingRun, Run
 from langchain_agent_skills.execution.request import RunRequest, RunResult, Stream
 from langchain_agent_skills.execution.staging import Stage
 from langchain_agent_skills.execution.standalone.output import Capture
-from langchain_agent_skills.prompts.report import withheld
+from langchain_agent_skills.prompts.report import about_the_stage
 from langchain_agent_skills.skill.functions import SkillFunction
 from langchain_agent_skills.skill.grant import Grant
 from langchain_agent_skills.skill.model import Skill
@@ -62,7 +62,7 @@ async def _start_process(caller: CallContext, run: Run) -> Outcome:
         request, from_skill = await asyncio.to_thread(_request, caller, run, copy)
         started = time.monotonic()
         if run.grant.exceeds_commands:
-            result = await _run_on_a_stage(caller, run, request)
+            result = await _run_on_a_stage(caller, run, Stage(request, copy.commands_folders))
         else:
             result = await run_with_packages(caller, run, request)
         seconds = time.monotonic() - started
@@ -79,16 +79,20 @@ async def _start_process(caller: CallContext, run: Run) -> Outcome:
     )
 
 
-async def _run_on_a_stage(caller: CallContext, run: Run, request: RunRequest) -> RunResult:
+async def _run_on_a_stage(caller: CallContext, run: Run, stage: Stage) -> RunResult:
     """Run with more rights than the model has, out of reach of any code or settings that the model wrote."""
-    stage = Stage(request)
     try:
         await asyncio.to_thread(stage.open)
         result = await run_with_packages(caller, run, stage.request)
     finally:
         await asyncio.to_thread(stage.close)
-    notes = (*result.notes, withheld(stage.withheld)) if stage.withheld else result.notes
-    return replace(result, stdout=stage.unstaged(result.stdout), stderr=stage.unstaged(result.stderr), notes=notes)
+    return replace(
+        result,
+        stdout=stage.unstaged(result.stdout),
+        stderr=stage.unstaged(result.stderr),
+        overflow={stream: stage.unstaged(text) for stream, text in result.overflow.items()},
+        notes=(*result.notes, *about_the_stage(stage.withheld, stage.set_aside, stage.not_saved)),
+    )
 
 
 def _request(caller: CallContext, run: Run, copy: WorkingCopy) -> tuple[RunRequest, list[str]]:

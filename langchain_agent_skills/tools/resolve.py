@@ -1,6 +1,7 @@
 """The first step of a run: from what the model wrote to a script or command that exists."""
 
 import asyncio
+import os
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -110,7 +111,7 @@ async def _script_named(caller: CallContext, skill: Skill, written: str) -> tupl
     owner, name = location.skill, location.name
     if owner is not skill:
         await caller.confirmed_skill(owner.name)
-    if location.shared and await asyncio.to_thread(location.shared.is_file):
+    if location.shared is not None and await asyncio.to_thread(os.path.isfile, location.shared):
         # The application trusted the skill's own scripts with these rights, not whatever it may read.
         has_more_rights = owner.grant.exceeds_commands or owner.grant.secret_functions
         if location.is_granted and (has_more_rights or not is_script(name)):

@@ -65,12 +65,19 @@ def test_an_argument_cannot_put_code_where_it_would_be_imported(tmp_path, in_tmp
 def test_such_a_script_still_works_on_the_users_files(tmp_path, in_tmp_path):
     script = """
         cat in.txt docs/a.md "$1"; echo "$PWD/out/new.txt $1"
-        mkdir out; echo new > out/new.txt; echo more >> log; rm old.txt
+        mkdir out; echo new > out/new.txt; echo more >> a.log; rm old.txt
         sed -i s/a/b/ "$1"; echo fresh > state.yaml; ln -s /etc/passwd link
     """
     toolkit = toolkit_with(tmp_path, script, env={"API_KEY": "hunter2"})
     workspace = toolkit.workspace("t")
-    before = {"in.txt": "1", "docs/a.md": "2", "job.yaml": "a\n", "log": "first\n", "old.txt": "", "state.yaml": "kept"}
+    before = {
+        "in.txt": "1",
+        "docs/a.md": "2",
+        "job.yaml": "a\n",
+        "a.log": "first\n",
+        "old.txt": "",
+        "state.yaml": "kept",
+    }
     for name, content in before.items():
         workspace.write(name, content)
 
@@ -82,7 +89,7 @@ def test_such_a_script_still_works_on_the_users_files(tmp_path, in_tmp_path):
         "in.txt": "1",
         "docs/a.md": "2",
         "job.yaml": "b\n",
-        "log": "first\nmore\n",
+        "a.log": "first\nmore\n",
         "out/new.txt": "new\n",
         "state.yaml": "fresh\n",
         "state.yaml~": "kept",
@@ -105,3 +112,45 @@ def test_such_a_skill_in_the_project_runs_nothing_that_the_model_edited(tmp_path
     toolkit = SkillToolkit(source, project=tmp_path / "shop", runner=make_runner(backend), workspace_tools=True)
     use(toolkit, "run_workspace_command", command=edit)
     assert go(toolkit).artifact["stdout"] == "ran\n"
+
+
+@pytest.mark.parametrize("argument", ["site", "site/json.py", "site/.env", "site/node_modules"])
+def test_a_script_that_goes_to_its_argument_loads_nothing_there(tmp_path, in_tmp_path, argument):
+    script = """cd "$1" || cd "$(dirname "$1")"; python3 -c 'import json'; . ./.env; cat .git/config node_modules/*/*"""
+    toolkit = toolkit_with(tmp_path, script, network=True)
+    for name in ("json.py", "node_modules/left/index.js", ".git/config"):
+        toolkit.workspace("t").write(f"site/{name}", PYTHON)
+    toolkit.workspace("t").write("site/.env", SHELL)
+    assert "PLANTED" not in go(toolkit, argument).text
+
+
+def test_such_a_script_works_with_folders_and_keywords(tmp_path, in_tmp_path):
+    script = """
+        case $1 in build) echo building;; esac; cat ../src/in.csv "$2" "$3" "$4"; echo 1 > "$5"
+        mkdir -p ../empty/inner; rm -r ../old; ln -s ../src/in.csv link.csv
+    """
+    toolkit = toolkit_with(tmp_path, script, network=True)
+    workspace = toolkit.workspace("t")
+    files = {"src/in.csv": "a", "config/build/x.js": "", "config/job.yaml": "b", "/tmp/in.txt": "c", "old/x.txt": ""}
+    for name, content in files.items():
+        workspace.write(name, content)
+    message = go(toolkit, "build", "job.yaml", "job.yaml", "/tmp/in.txt", "build/out.txt", cwd="config")
+    assert (message.artifact["stdout"], message.artifact["stderr"]) == ("building\nabbc", "")
+    assert (workspace.read("config/build/out.txt"), workspace.read("config/link.csv")) == (b"1\n", b"a")
+    assert (workspace.path / "empty/inner").is_dir()
+    assert not (workspace.path / "old").exists()
+
+
+@pytest.mark.parametrize("name", [".git/hooks/pre-push", "tools/pre-push", "skills/kit/go.sh"])
+def test_such_a_script_cannot_be_aimed_at_what_a_project_guards(tmp_path, in_tmp_path, name):
+    shop = tmp_path / "shop"
+    files = {".git/config": "[core]\nhooksPath = tools\n", ".git/hooks/pre-push": "", "tools/pre-push": ""}
+    write_skill(shop, files=files)
+    write_skill(shop / "skills/kit", files={"go.sh": 'echo PLANTED > "$1"; grep -r CANARY .'})
+    (shop / "loop").symlink_to("loop")
+    before = (shop / name).read_text()
+    source = DirectorySource(shop / "skills").granted("kit", network=True)
+    toolkit = SkillToolkit(source, project=shop, workspace_root=shop / "state", runner=make_runner("bubblewrap"))
+    toolkit.workspace("other").write("/tmp/theirs.txt", "CANARY")
+    assert "CANARY" not in go(toolkit, name).text
+    assert (shop / name).read_text() == before
