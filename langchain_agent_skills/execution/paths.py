@@ -17,7 +17,10 @@ _OUTPUT_OPTION = re.compile(r"-o|--?(?:out|dest|save)[\w-]*")
 _LEADING_VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)\})(?=/|$)")
 _LONGEST_PATH = 4096
 _HERE_DOCUMENT = re.compile(r"<<-?\s*(['\"]?)(\w+)\1([^\n]*)\n.*?(?:\n\s*\2\s*(?:\n|$)|$)", re.DOTALL)
-_PATH_IN_A_COMMAND = re.compile(r"""(>\s*)?(?<![^\s=<>(])["']?((?:~|\.\.)?/\w[^\s"'`;&|<>()$*?\\]*|\.\.(?![^\s;]))""")
+_PATH_IN_A_COMMAND = re.compile(
+    r"""(>\s*)?(?<![^\s=<>(])["']?"""  # a redirection, if any, and the start of a word
+    r"""((?:~|\.\.(?:/\.\.)*)?/\.?\w[^\s"'`;&|<>()$*?\\]*|\.\.(?:/\.\.)*/?(?![^\s;]))"""
+)
 # As in `sed -n '/total/p'`, the first argument of these programs is never a path.
 _PATTERN_OF_A_FILTER = re.compile(
     r"""\b(?:sed|[gm]?awk|[ef]?grep|rg|perl|jq)(?:\s+-\S+(?:\s+\d+)?)*\s+(?:'[^']*'|"[^"]*"|\S+)"""

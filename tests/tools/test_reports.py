@@ -76,7 +76,8 @@ def test_a_host_path_that_the_run_cannot_see_is_reported_whether_or_not_it_exist
     toolkit = SkillToolkit(folder, runner=make_runner(backend), workspace_tools=True)
     (tmp_path / "project").mkdir()
     texts = {}
-    for path in (str(tmp_path / "project"), str(tmp_path / "nothing"), "/home/ann/shop", "~/shop", "../../project"):
+    outside = ["/home/ann/shop", "~/shop", "~/.shop", "../../project", "../../.."]
+    for path in (str(tmp_path / "project"), str(tmp_path / "nothing"), *outside):
         for message in (script(toolkit, "lint", [path]), shell(toolkit, f"bash scripts/lint.sh {path}")):
             assert message.artifact["unseen"] == [path]
             texts[message.text.replace(path, "PATH")] = message.status
