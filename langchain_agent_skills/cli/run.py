@@ -3,7 +3,7 @@
 from typing import Annotated, Any
 
 import typer
-from langchain_core.messages import HumanMessage, ToolCall, ToolMessage
+from langchain_core.messages import ToolCall, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.prebuilt import ToolRuntime
 
@@ -12,6 +12,7 @@ from langchain_agent_skills.cli.conversation import THREAD
 from langchain_agent_skills.cli.options import SOURCES_HELP, Files, Grants, Json, Output, Unconfined, name_and_sources
 from langchain_agent_skills.cli.session import open_session
 from langchain_agent_skills.cli.terminal import note, say, say_json
+from langchain_agent_skills.tools.state import KEY, Load
 
 
 def run(
@@ -48,7 +49,7 @@ def call_tool(toolkit: SkillToolkit, name: str, /, **args: Any) -> ToolMessage:
     tool = next(tool for tool in toolkit.middleware().tools if tool.name == name)
     config: RunnableConfig = {"configurable": {"thread_id": THREAD}}
     # The user named the skill, which also reaches one that is hidden from models until then.
-    state = {"messages": [HumanMessage(f"/{args['skill_name']}", id="request")]}
+    state = {"messages": [], KEY: {"skills": [Load(name=args["skill_name"], id=None)]}}
     runtime: ToolRuntime[None, Any] = ToolRuntime(state, None, config, lambda _: None, name, None)
     call = ToolCall(name=name, args={**args, "runtime": runtime}, id=name, type="tool_call")
     message: ToolMessage = tool.invoke(call, config)
