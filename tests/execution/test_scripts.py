@@ -41,11 +41,11 @@ async def test_environment_imports_and_streams(runner, backend, bench, monkeypat
     monkeypatch.setenv("HOST_ONLY", "1")
     bench.file("core/util.py", "WORD = 'imported'")
     code = """
-        import os, sys
+        import os, sys, tempfile
         from core.util import WORD
         print(WORD, os.environ.get("HOST_ONLY"), os.environ["KEY"], repr(sys.stdin.read()))
         assert os.environ["SKILL_DIR"] == os.environ["CLAUDE_SKILL_DIR"]
-        open("out", "w").write(os.environ["TMPDIR"])
+        open("out", "w").write(tempfile.mkstemp()[1])
         sys.exit(os.environ["SKILL_DIR"])
     """
     seen = {"stdout": "", "stderr": ""}

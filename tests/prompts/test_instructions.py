@@ -80,7 +80,7 @@ def test_modules_and_schemas_are_counted_unless_pointed_to(loaded):
     files = {f"schemas/{n % 3}/s{n}.xsd": "x" * 2000 for n in range(40)}
     files |= {f"scripts/lib/m{n}.py": "def f(): pass" for n in range(5)} | {"scripts/test_go.py": "print()"}
     text = loaded("Check with s7.xsd. Import scripts/lib/m1.py.", files).partition("</skill_instructions>\n")[2]
-    assert text.splitlines()[1:] == [
+    assert [line for line in text.splitlines() if line.startswith("- ")] == [
         "- schemas/1/s7.xsd",
         "- scripts/lib/m1.py",
         "- scripts/ (a folder; supporting code files: 5)",

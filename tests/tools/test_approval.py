@@ -191,7 +191,7 @@ def test_updating_the_state_during_a_pause(start, folder, is_edited, log):
 def test_the_records_of_approved_runs_are_never_a_skills_files(folder, make_agent):
     toolkit = SkillToolkit(folder, approval=True, workspace_root=folder / "data")
     agent = make_agent(ScriptedModel([run("kit", "log", "a"), "ok"]), toolkit, checkpointer=InMemorySaver())
-    toolkit.workspace("t").create()
+    toolkit.workspace("t").write("a.txt", "A")
     agent.ask()
     assert answers(agent.decide(APPROVE))[0].startswith("ran a")
     assert ".json" not in use(toolkit, "load_skill", thread="other", skill_name="kit").text

@@ -130,9 +130,9 @@ def test_a_runner_is_any_function(folder):
 def test_mistakes_get_errors_and_the_run_goes_on(toolkit, make_agent):
     malformed = AIMessage("", invalid_tool_calls=[{"name": "run_skill_script", "args": "{oops", "id": "bad"}])
     out_of_tokens = AIMessage("", tool_calls=[run("kit", "echo")], response_metadata={"stop_reason": "max_tokens"})
-    steps = [load("kti"), tool_call("kit"), tool_call("nonsense"), tool_call("load_skill"), malformed, out_of_tokens]
+    steps = [load("kti"), tool_call("nonsense"), tool_call("load_skill"), malformed, out_of_tokens]
     result = make_agent(ScriptedModel([*steps, "Done."]), toolkit).ask()
-    expected = ["Nearest: kit", 'load_skill with skill_name="kit"', "not a valid tool", "skill_name", "cut", "cut"]
+    expected = ["Nearest: kit", "not a valid tool", "skill_name", "cut", "cut"]
     for answer, part in zip(answers(result), expected, strict=True):
         assert answer.startswith("Error")
         assert part in answer

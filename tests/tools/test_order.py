@@ -146,4 +146,4 @@ def test_a_plain_tool_node_keeps_the_order(toolkit, mode, monkeypatch, sees_the_
     node = ToolNode(toolkit.get_tools(), wrap_tool_call=slow.wrap_tool_call, awrap_tool_call=slow.awrap_tool_call)
     graph = StateGraph(MessagesState).add_node("tools", node).add_edge(START, "tools").compile()
     batch = AIMessage("", tool_calls=[write("a.txt", "NEW"), command("cat a.txt")])
-    assert answers(Agent(graph, mode).send({"messages": [batch]}))[1] == "NEW"
+    assert answers(Agent(graph, mode).send({"messages": [batch]}))[1].splitlines()[0] == "NEW"

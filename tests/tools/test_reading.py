@@ -45,7 +45,7 @@ def test_loading_lists_resources_and_scripts(toolkit):
         "Resources, for read_skill_resource:\n- alias.md\n- forms.md\n- a/b/c/d.xyz\n"
         "Scripts, for run_skill_script. Put real values in place of each <...>:\n- scripts/check.py\n"
         '  {"name": "run_skill_script", "arguments": {"skill_name": "pdf", "script_name": "scripts/check.py", '
-        '"args": []}}'
+        '"args": []}}\nNow take the next step. To run a script, reply with the tool call only.'
     )
 
 
