@@ -91,7 +91,7 @@ def _notes(skill: Skill, instructions: str) -> list[str]:
     if skill.front_matter.get("hooks"):
         notes.append(_HOOKS_NOT_RUN)
     if skill.grant.packages:
-        notes.append(f"Python packages provided, so do not install them: {', '.join(skill.grant.packages)}")
+        notes.append(f"Python packages provided: {', '.join(skill.grant.packages)}")
     return notes
 
 

@@ -140,7 +140,7 @@ def test_uv_commands_start_what_is_already_there(toolkit, line):
 
 def test_the_model_is_told_about_packages(folder):
     toolkit = SkillToolkit(DirectorySource(folder).granted("kit", packages=["pypdf"]), workspace_tools=True)
-    assert "do not install them: pypdf" in use(toolkit, "load_skill", skill_name="kit").text
+    assert "packages provided: pypdf" in use(toolkit, "load_skill", skill_name="kit").text
     assert 'packages=["nothing"]' in command(toolkit, "pip install --no-index nothing").text
 
 
