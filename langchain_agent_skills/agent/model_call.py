@@ -111,7 +111,9 @@ class ModelCall:
         after = last_unsent(messages, self.ledger)
         if after is None:  # the news waits for a message to follow
             return []
-        added = library_news(self.caller, self.opening, notes, copies, after)
+        # A new conversation's suggestions were made from today's library, so they need no check.
+        told = notes if self.ledger.opening else [note for note in notes if note.kind != "suggestions"]
+        added = library_news(self.caller, self.opening, told, copies, after)
         added += self.instructions.missing(copies, notes, after)
         added += self.tools.missing(self.opening, notes, after)
         self._catch_ups += added
