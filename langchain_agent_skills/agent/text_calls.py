@@ -16,14 +16,15 @@ from langchain_agent_skills.tools.resources import READ
 from langchain_agent_skills.tools.state import messages_of
 
 _CALL = re.compile(r"""(\{\s*(["'])name\2\s*:\s*\2([^"'\n]{1,200})\2\s*,\s*\2arguments\2\s*:)""")
-_CLOSING_TAG = re.compile(r"\s*(?:</\w+>\s*)?\Z")
+_END = re.compile(r"\}(?=\s*(?:</?\w+>\s*)*\Z)")
+_END_OF_A_LINE = re.compile(r"\}(?=[ \t]*(?:</?\w+>[ \t]*)*\r?\n(?!\s*[}\],\"']))")
 _LONGEST_REPLY = 2_000
 _MOST_IN_A_TURN = 3
 _ID_PREFIX = "text_"
 
 
 def with_text_call(result: list[BaseMessage], caller: CallContext, offered: Collection[str]) -> list[BaseMessage]:
-    """Take a reply that ends in such a call as that call, so that the user does not get it for an answer.
+    """Take a reply that is or ends in such a call as that call, so that the user does not get it for an answer.
 
     Only a load or a read is made. Text could be a quotation, so for anything else the model is asked to call it.
     """
@@ -31,10 +32,11 @@ def with_text_call(result: list[BaseMessage], caller: CallContext, offered: Coll
     if not isinstance(reply, AIMessage) or reply.tool_calls or not isinstance(reply.content, str):
         return result
     found = _CALL.search(reply.content) if len(reply.content) <= _LONGEST_REPLY else None
-    if found is None or not _is_the_end(reply.content, found) or _taken_in_this_turn(caller) >= _MOST_IN_A_TURN:
+    written = found and _meant_as_a_call(reply.content, found.start())
+    if not found or not written or _taken_in_this_turn(caller) >= _MOST_IN_A_TURN:
         return result
 
-    name, args = found[3], _arguments(reply.content[found.start(1) :])
+    name, args = found[3], _arguments(written)
     if name not in offered and name in caller.visible:
         name, args = LOAD.name, {"skill_name": name}
     if name not in offered:
@@ -47,13 +49,17 @@ def with_text_call(result: list[BaseMessage], caller: CallContext, offered: Coll
     return [reply, ToolMessage(WRITTEN_AS_TEXT, name=name, tool_call_id=call["id"], status="error")]
 
 
-def _is_the_end(text: str, found: re.Match[str]) -> bool:
-    """A call in a code span, or with prose after it, is being talked about."""
-    return "`" not in text[found.start() :] and _CLOSING_TAG.sub("", text).endswith("}")
+def _meant_as_a_call(text: str, start: int) -> str | None:
+    """Return the call that begins at `start`, unless it is being talked about, as in a code span or a sentence."""
+    opens_the_reply = re.fullmatch(r"\s*(?:<\w+>\s*)?", text[:start])
+    if opens_the_reply and (end := _END_OF_A_LINE.search(text, start)):
+        return text[start : end.end()]  # what follows is a made-up result
+    if "`" not in text[start:] and (end := _END.search(text, start)):
+        return text[start : end.end()]
+    return None
 
 
 def _arguments(written: str) -> dict[str, Any]:
-    written = _CLOSING_TAG.sub("", written)
     for parse in (json.loads, ast.literal_eval):
         try:
             arguments = parse(written)["arguments"]

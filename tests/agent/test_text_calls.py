@@ -26,7 +26,10 @@ def toolkit(tmp_path, in_tmp_path):
         ("{'name': 'kit', 'arguments': {'city': 'Oslo', 'fast': True}}", "Steps."),
         ("{'name': 'read_skill_resource', 'arguments': {'skill_name': 'kit', 'resource_name': 'a.md'}}", "Notes."),
         ('{"name": "load_skill", "arguments": {"skill_name": kit}}', "Error: skill_name: Field required"),
+        (f"{LOAD}\n<tool_call>", "Steps."),
+        (json.dumps(json.loads(LOAD), indent=2) + "\nIt is loaded.", "Steps."),
         (RUN, "Error: that was written as text, so nothing was run"),
+        (f"{RUN}\n\nThe result is 24.", "Error: that was written as text, so nothing was run"),
     ],
 )
 def test_a_reply_that_ends_in_a_call_is_not_taken_for_the_answer(toolkit, make_agent, text, answer):
@@ -41,6 +44,7 @@ def test_a_reply_that_ends_in_a_call_is_not_taken_for_the_answer(toolkit, make_a
         f"Send this:\n```json\n{LOAD}\n```",
         f"The call `{LOAD}`",
         f"{LOAD} is how a skill is loaded.",
+        f"For example:\n{LOAD}\nThat loads it.",
         '{"name": "Ada", "arguments": {"for": 2}}',
         '{"name": "kit", "size": 2}',
     ],
