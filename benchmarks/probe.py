@@ -226,7 +226,8 @@ def catalog(name, library, requests):
 
 def names_shown(name, library, request):
     toolkit, added = additions(library)
-    return len(names_in(added(request)) & {skill.name for skill in toolkit.list_skills()}) / len(toolkit.list_skills())
+    for_the_model = {skill.name for skill in toolkit.list_skills() if not skill.user_only}
+    return len(names_in(added(request)) & for_the_model) / len(for_the_model)
 
 
 def characters(name, library, requests):

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from langchain_agent_skills._util.bridge import has_sync_caller
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.prompts import files as words
 from langchain_agent_skills.tools import branches
@@ -109,7 +110,8 @@ async def files_news(caller: CallContext) -> tuple[str, dict[str, Any]] | None:
     workspace, history = workspace_of(caller), None
     facts: dict[str, Any] = newly_attached(caller)
     with contextlib.suppress(OSError, SkillError):  # a tool that needs the workspace will say what is wrong with it
-        history = await asyncio.to_thread(_history_at_hand, caller, workspace)
+        if _may_exist(workspace):
+            history = await asyncio.to_thread(_history_at_hand, caller, workspace)
     if history is None:
         return "", facts
     told = len(history.versions)
@@ -161,6 +163,16 @@ def _open(caller: CallContext, workspace: Workspace, call: RunningCall, is_share
         if not mirror.has_fetched and not mirror.applications_links:
             opened.scan = len(mirror.history.versions), found
         return opened
+
+
+def _may_exist(workspace: Workspace) -> bool:
+    """Most turns have no workspace, and one look costs a tenth of a hand-over to a thread.
+
+    The application's own event loop must never wait for a disk, so there it is not looked for.
+    """
+    if workspace.place.is_remote or not has_sync_caller():
+        return True
+    return workspace.exists()
 
 
 def _history_at_hand(caller: CallContext, workspace: Workspace) -> History | None:
