@@ -27,6 +27,7 @@ def plot(results, file):
                 )
         sizes = list(results["ours"])
         panel.set(title=title, xlabel="skills", ylabel=unit, xticks=sizes, xticklabels=[f"{size:,}" for size in sizes])
+        panel.tick_params(axis="x", labelrotation=30)
         panel.spines[["top", "right"]].set_visible(False)
         panel.grid(alpha=0.3)
     figure.legend(list(lines.values()), list(lines), loc="outside lower center", ncols=len(lines), frameon=False)
