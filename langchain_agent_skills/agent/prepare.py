@@ -69,8 +69,8 @@ async def prepare(
 
     remember: dict[str, Any] = {}
     after = last_unsent(messages, ledger)
-    if after and opening.tools and (files := await files_news(caller)):
-        text, remember = files
+    if after and opening.tools:
+        text, remember = await files_news(caller)
         if text:
             notes.append(Note(after, "files", text))
 

@@ -24,7 +24,7 @@ _ID_PREFIX = "text_"
 
 
 def with_text_call(result: list[BaseMessage], caller: CallContext, offered: Collection[str]) -> list[BaseMessage]:
-    """Take a reply that is or ends in such a call as that call, so that the user does not get it for an answer.
+    """Take a reply that begins or ends with such a call as that call, so that the user does not get it for an answer.
 
     Only a load or a read is made. Text could be a quotation, so for anything else the model is asked to call it.
     """

@@ -100,13 +100,13 @@ async def prepare_files(caller: CallContext) -> None:
         await visit(caller)
 
 
-async def files_news(caller: CallContext) -> tuple[str, dict[str, Any]] | None:
+async def files_news(caller: CallContext) -> tuple[str, dict[str, Any]]:
     """Return what to tell the model, if anything, of the application's files, and what the thread is to remember.
 
     No remote storage is asked. What another worker put there is told with the next answer of a workspace tool.
     """
     if current_thread_id() is None:
-        return None
+        return "", {}
     workspace, history = workspace_of(caller), None
     facts: dict[str, Any] = newly_attached(caller)
     with contextlib.suppress(OSError, SkillError):  # a tool that needs the workspace will say what is wrong with it
