@@ -2,22 +2,20 @@
 
 import io
 import json
-import os
 import textwrap
 
 from IPython.display import Image
-from langchain_openai import ChatOpenAI
 from matplotlib.figure import Figure
 
+from langchain_agent_skills.models import default_model, is_configured, openai_model
 from langchain_agent_skills.testing import ScriptedModel
 
 
 def choose_model(*steps, role="The model"):
     """A real model if one is configured. Otherwise a stand-in that plays `steps`, again for each request."""
-    if os.environ.get("OPENAI_API_KEY") or os.environ.get("OPENAI_BASE_URL"):
-        name = os.environ.get("OPENAI_MODEL") or "gpt-5-mini"
-        print(f"{role} is {name}.")
-        return ChatOpenAI(model=name, api_key=os.environ.get("OPENAI_API_KEY") or "unused")
+    if is_configured():
+        print(f"{role} is {default_model()}.")
+        return openai_model()
     print(f"{role} is scripted, not an LLM. The tools really run. Set OPENAI_API_KEY for a real model.")
 
     def play(messages):

@@ -1,20 +1,13 @@
 """The bundled skills behind a LangGraph server, as a middleware agent and as a graph."""
 
-import os
-
 from langchain.agents import create_agent
-from langchain_openai import ChatOpenAI
 from scripted_tour import next_step
 
 from langchain_agent_skills import BUNDLED_SKILLS, SkillToolkit, create_skill_graph
+from langchain_agent_skills.models import is_configured, openai_model
 from langchain_agent_skills.testing import ScriptedModel
 
-if os.environ.get("OPENAI_API_KEY") or os.environ.get("OPENAI_BASE_URL"):
-    model = ChatOpenAI(
-        model=os.environ.get("OPENAI_MODEL") or "gpt-5-mini", api_key=os.environ.get("OPENAI_API_KEY") or "unused"
-    )
-else:
-    model = ScriptedModel(next_step)
+model = openai_model() if is_configured() else ScriptedModel(next_step)
 
 toolkit = SkillToolkit(
     BUNDLED_SKILLS,

@@ -84,7 +84,7 @@ class SkillToolkit(BaseToolkit):
     Example:
         ```python
         toolkit = SkillToolkit("skills", workspace_tools=True)
-        agent = create_agent("openai:gpt-5-mini", middleware=[toolkit.middleware()])
+        agent = create_agent("openai:gpt-6.1-terra", middleware=[toolkit.middleware()])
         ```
     """
 

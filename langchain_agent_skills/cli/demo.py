@@ -9,9 +9,10 @@ from langchain_core.messages import BaseMessage, ToolCall
 
 from langchain_agent_skills import BUNDLED_SKILLS, SandboxRunner, Skill, SkillError, SkillToolkit, SubprocessRunner
 from langchain_agent_skills.cli.conversation import Conversation
-from langchain_agent_skills.cli.models import is_configured, open_model
+from langchain_agent_skills.cli.models import open_model
 from langchain_agent_skills.cli.options import Unconfined
 from langchain_agent_skills.cli.terminal import say
+from langchain_agent_skills.models import is_configured
 from langchain_agent_skills.testing import ScriptedModel, tool_call
 
 _NAME = "unit-converter"

@@ -8,10 +8,11 @@ from typing import Annotated
 import typer
 
 from langchain_agent_skills import SandboxRunner
-from langchain_agent_skills.cli.models import default_model, endpoint, is_configured
+from langchain_agent_skills.cli.models import endpoint
 from langchain_agent_skills.cli.needs import LABELS, needs_of_skill
 from langchain_agent_skills.cli.options import Json, open_toolkit
 from langchain_agent_skills.cli.terminal import say, say_json
+from langchain_agent_skills.models import default_model, is_configured
 
 _WITHOUT_A_SANDBOX = {
     "under gVisor (runsc, Cloud Run's first generation, GKE Sandbox)": (

@@ -10,29 +10,16 @@ from langchain.chat_models import init_chat_model
 from langchain_core.language_models import BaseChatModel
 
 from langchain_agent_skills.errors import ConfigurationError, SkillError
+from langchain_agent_skills.models import default_base_url, default_model, is_configured, openai_model
 from langchain_agent_skills.sources.remote import public_url
 
 ModelName = Annotated[str | None, typer.Option("--model", help="An OpenAI-compatible model, or provider:model.")]
 BaseUrl = Annotated[str | None, typer.Option(help="An OpenAI-compatible endpoint. Default: OPENAI_BASE_URL.")]
 
 
-def default_model() -> str:
-    """The model that is used when none is named."""
-    return os.getenv("OPENAI_MODEL") or "gpt-5-mini"
-
-
-def _base_url() -> str | None:
-    return os.getenv("OPENAI_BASE_URL") or os.getenv("OPENAI_API_BASE") or None  # LangChain reads the older name too
-
-
-def is_configured() -> bool:
-    """Whether the environment names a key or an endpoint."""
-    return bool(os.getenv("OPENAI_API_KEY") or _base_url())
-
-
 def endpoint(base_url: str | None = None) -> str:
     """Where OpenAI-compatible requests go, without any credentials."""
-    url = base_url or _base_url()
+    url = base_url or default_base_url()
     return public_url(url) if url else "OpenAI"
 
 
@@ -44,11 +31,9 @@ def open_model(name: str | None = None, base_url: str | None = None) -> tuple[Ba
             return init_chat_model(name), name
     if not base_url and not is_configured():
         raise ConfigurationError("No model is set up. Set OPENAI_API_KEY, or OPENAI_BASE_URL for a local endpoint.")
-    name = (name or default_model()).removeprefix("openai:")
-    label, url = f"{name} at {endpoint(base_url)}", base_url or _base_url()
-    key = os.getenv("OPENAI_API_KEY", "").strip() or "unused"  # the client insists on one
+    label = f"{(name or default_model()).removeprefix('openai:')} at {endpoint(base_url)}"
     with failures_of(label):
-        return init_chat_model(name, model_provider="openai", base_url=url, api_key=key), label
+        return openai_model(name, base_url), label
 
 
 @contextmanager

@@ -38,7 +38,7 @@ def evaluate_skill(skill: StrPath | Skill, model: str | BaseChatModel, **options
 
     Example:
         ```python
-        report = evaluate_skill("skills/unit-converter", "openai:gpt-5-mini", runs=3)
+        report = evaluate_skill("skills/unit-converter", "openai:gpt-6.1-terra", runs=3)
         print(report.spread("pass_rate"), report.delta("pass_rate"))
         ```
     """

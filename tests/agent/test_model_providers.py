@@ -22,6 +22,7 @@ from pydantic import BaseModel
 
 from langchain_agent_skills import BUNDLED_SKILLS, Skill, SkillToolkit, create_skill_graph
 from langchain_agent_skills.agent.images import MAX_IMAGE_CHARACTERS
+from langchain_agent_skills.models import openai_model
 from langchain_agent_skills.testing import ScriptedModel, tool_call
 from tests.agent.loopback import Reply, assert_each_extends_the_last, calling, loopback, turns_of
 from tests.openai_server import openai_server, raw_call
@@ -254,7 +255,7 @@ def test_optional_parameters_stay_optional_beside_a_response_format(kind):
 
 @pytest.mark.skipif(not os.environ.get("OPENAI_API_KEY"), reason="No live model: set OPENAI_API_KEY.")
 def test_a_live_model_uses_the_skill():
-    model = ChatOpenAI(model=os.environ.get("OPENAI_MODEL", "gpt-5-mini"))
+    model = openai_model()
     result = Agent(create_skill_graph(model, SkillToolkit(BUNDLED_SKILLS))).ask("How many kilometers is 26.2 miles?")
     assert any("42.1647" in answer for answer in answers(result))
     assert "42.16" in result["messages"][-1].text

@@ -4,6 +4,7 @@ import shutil
 import pytest
 
 from langchain_agent_skills import BUNDLED_SKILLS, SandboxRunner
+from langchain_agent_skills.models import DEFAULT_MODEL
 from tests.openai_server import openai_server
 
 
@@ -62,4 +63,4 @@ def test_a_base_url_alone_selects_a_real_client(cli, monkeypatch):
         outcome = cli("demo")
     assert outcome.out.count("From the endpoint.") == 4
     assert "scripted" not in outcome.out.lower()
-    assert [(r["model"], len(r["messages"])) for r in requests] == [("gpt-5-mini", 2), ("gpt-5-mini", 4)] * 2
+    assert [(r["model"], len(r["messages"])) for r in requests] == [(DEFAULT_MODEL, 2), (DEFAULT_MODEL, 4)] * 2

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from langchain_agent_skills import SandboxRunner
+from langchain_agent_skills.models import DEFAULT_MODEL
 from tests.support import ECHO, write_skill
 
 SCRIPTS = {
@@ -88,7 +89,7 @@ def test_doctor_names_the_backend_and_no_secret(cli, monkeypatch):
     text, report = cli("doctor"), cli("doctor", "--json").json
     assert (text.code, "hunter22" in text.out) == (0, False)
     assert f"Sandbox: {report['backend']}" in text.out
-    assert report["model"] == {"name": "gpt-5-mini", "endpoint": "http://127.0.0.1:1/v1", "key": "set"}
+    assert report["model"] == {"name": DEFAULT_MODEL, "endpoint": "http://127.0.0.1:1/v1", "key": "set"}
 
 
 def test_doctor_lists_what_each_skill_needs_and_the_machine_lacks(cli, tmp_path):

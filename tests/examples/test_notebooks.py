@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from langchain_agent_skills.models import DEFAULT_MODEL
 from tests.examples.support import offline_environment
 from tests.openai_server import openai_server, raw_call
 from tests.support import ROOT
@@ -48,7 +49,7 @@ def test_a_configured_endpoint_replaces_the_script(execute):
 
     with openai_server(answer) as (url, requests):
         shown = execute("1-file-skills", OPENAI_BASE_URL=url)
-    assert [request["model"] for request in requests] == ["gpt-5-mini"] * 2
+    assert [request["model"] for request in requests] == [DEFAULT_MODEL] * 2
     assert "From the endpoint." in shown
     assert "scripted" not in shown
 
