@@ -120,8 +120,9 @@ os.kill(child, signal.SIGCONT); print(os.waitstatus_to_exitcode(os.wait()[1]))""
 
 
 def test_model_is_told_of_a_background_process_that_was_ended(confined):
-    [note] = confined.ask(command="setsid sleep 60 > /dev/null & echo started")["notes"]
-    assert "background process" in note
+    for _ in range(10):  # the run ends at a different moment of the process's start each time
+        [note] = confined.ask(command="setsid sleep 60 > /dev/null & echo started")["notes"]
+        assert "background process" in note
     assert confined.ask(command="true & wait; echo a | cat")["notes"] == []
 
 

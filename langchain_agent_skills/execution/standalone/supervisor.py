@@ -7,7 +7,7 @@ import sys
 import time
 
 from .libc import libc
-from .tree import descendants, kill, kill_descendants
+from .tree import descendants, is_running, kill, kill_descendants
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -99,8 +99,7 @@ def _sweep(marker: str | None) -> None:
         while True:
             if os.waitpid(-1, os.WNOHANG)[0]:
                 continue
-            # A process that is already on its way out holds no memory.
-            if marker and any(resident for _, resident in descendants(os.getpid()).values()):
+            if marker and any(map(is_running, descendants(os.getpid()))):
                 libc.mkdir(os.fsencode(marker), 0o700)
             kill_descendants(os.getpid())
             time.sleep(0.002)

@@ -42,6 +42,17 @@ def _read(path: str) -> bytes:
         return file.read()
 
 
+def is_running(pid: int) -> bool:
+    """Say whether a process on Linux still has an address space, which it gives up on its way out.
+
+    Resident memory cannot tell: it also reads as zero just after `exec`.
+    """
+    try:
+        return _read(f"/proc/{pid}/statm").split()[0] != b"0"
+    except OSError:
+        return False
+
+
 def kill(pid: int) -> None:
     """End a process, or with a negative number a group, unless it is already gone."""
     try:
