@@ -15,36 +15,51 @@ from langchain_agent_skills.testing import ScriptedModel
 from tests.released.freeze import SHELLS, build_agent, write_skills
 from tests.support import Agent, answers, load, use
 
-FROZEN = Path(__file__).parent / "0.1.0"
 THREADS = [f"{shell}/{moment}" for shell in SHELLS for moment in ("waiting", "crashed")]
 
 
+@pytest.fixture(params=["0.1.0", "0.2.0"])
+def frozen(request):
+    return Path(__file__).parent / request.param
+
+
 @pytest.fixture
-def toolkit(tmp_path):
-    shutil.unpack_archive(FROZEN / "workspaces.zip", tmp_path / "workspaces")
+def toolkit(frozen, tmp_path):
+    shutil.unpack_archive(frozen / "workspaces.zip", tmp_path / "workspaces")
     skills = write_skills(tmp_path / "skills")
     return SkillToolkit(skills, approval=True, runner=SubprocessRunner(), workspace_root=tmp_path / "workspaces")
 
 
-def thawed_saver(thread):
+def thawed_saver(threads, thread, moved=None):
+    """`moved` is the old and the new path of the folder that holds the skills."""
     saver = InMemorySaver()
-    for kind, data in json.loads((FROZEN / "threads.json").read_text())[thread]:
+    for kind, data in threads[thread]:
         saved = saver.serde.loads_typed((kind, base64.b64decode(data)))
         parent = saved["parent_config"] or {"configurable": {"thread_id": thread, "checkpoint_ns": ""}}
         config = saver.put(parent, saved["checkpoint"], saved["metadata"], saved["checkpoint"]["channel_versions"])
         writes = defaultdict(list)
         for task_id, channel, value in saved["pending_writes"]:
+            if moved and channel == "__interrupt__":
+                rename_folder(value, *moved)
             writes[task_id].append((channel, value))
         for task_id, written in writes.items():
             saver.put_writes(config, written, task_id)
     return saver
 
 
+def rename_folder(pauses, old, new):
+    """A request for permission names its skill's folder. A deployment keeps that path, and a test cannot."""
+    for pause in pauses:
+        for request in pause.value["action_requests"]:
+            request["description"] = request["description"].replace(old, new)
+
+
 @pytest.mark.parametrize("mode", ["sync", "async"])
 @pytest.mark.parametrize("thread", THREADS)
-def test_a_pending_approval_runs_exactly_once_and_the_thread_goes_on(toolkit, thread, mode):
+def test_a_pending_approval_runs_exactly_once_and_the_thread_goes_on(frozen, toolkit, thread, mode):
     model = ScriptedModel(["Paid.", load("ledger"), "Again."])
-    agent = Agent(build_agent(thread.partition("/")[0], model, toolkit, thawed_saver(thread)), mode)
+    saver = thawed_saver(json.loads((frozen / "threads.json").read_text()), thread)
+    agent = Agent(build_agent(thread.partition("/")[0], model, toolkit, saver), mode)
 
     result = agent.decide({"type": "approve"}, thread)
     assert answers(result)[-1].startswith("paid bob")
@@ -64,9 +79,9 @@ def test_workspaces_are_listed_with_their_files(toolkit):
         assert workspace.read("in/notes.txt").decode() == "Grüße"
 
 
-def test_skills_in_a_store_load_with_their_files(in_tmp_path):
+def test_skills_in_a_store_load_with_their_files(frozen, in_tmp_path):
     store = InMemoryStore()
-    for namespace, key, value in json.loads((FROZEN / "store.json").read_text()):
+    for namespace, key, value in json.loads((frozen / "store.json").read_text()):
         store.put(tuple(namespace), key, value)
     assert [skill.name for skill in SkillToolkit(StoreSource(store)).list_skills()] == ["review"]
 
