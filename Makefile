@@ -8,8 +8,9 @@ EXTRAS := .[embeddings,mcp,remote]
 demo: $(VENV)/.package
 	@$(BIN)/langchain-agent-skills demo
 
+# The quick tier. ARGS=--all runs every test.
 test: $(VENV)/.dev
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses logical --maxprocesses 8 --dist worksteal $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

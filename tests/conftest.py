@@ -8,6 +8,8 @@ from langchain_agent_skills import create_skill_graph
 from tests.postgres import postgres_url  # noqa: F401
 from tests.support import Agent
 
+pytest_plugins = ["tests.tiers"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
 

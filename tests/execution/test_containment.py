@@ -9,7 +9,10 @@ from .conftest import eventually, processes_with
 from .world import user as user
 from .world import world as world
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the suite covers the Linux backends")
+pytestmark = [
+    pytest.mark.containment,
+    pytest.mark.skipif(sys.platform != "linux", reason="the suite covers the Linux backends"),
+]
 NOT_EVERYWHERE = ("io_uring", "xattr", "tcp fast open", "a server by IPv6", "preallocate")
 ATTEMPTS = {
     "read the home": "open(f'{root}/home/canary').read()",

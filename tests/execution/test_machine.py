@@ -10,6 +10,7 @@ import pytest
 from .world import confined as confined
 from .world import user as user
 
+pytestmark = pytest.mark.containment
 MEGABYTE = 2**20
 
 
@@ -82,6 +83,7 @@ print(os.path.realpath('/etc/localtime'))"""
 
 
 @pytest.mark.parametrize("command", ["git init -q r", "npm --version", "node -e 'os.networkInterfaces()'"])
+@pytest.mark.may_skip
 def test_installed_program_starts(confined, command):
     if not shutil.which(command.split()[0], path="/usr/bin:/usr/local/bin"):
         pytest.skip("it is not installed")

@@ -16,6 +16,8 @@ from langchain_agent_skills.execution.unconfined import SubprocessRunner
 
 from .conftest import eventually, make_runner, processes_with
 
+pytestmark = pytest.mark.containment
+
 
 @pytest.fixture
 def marker():

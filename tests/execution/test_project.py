@@ -11,7 +11,7 @@ from .conftest import eventually
 from .world import confined as confined
 from .world import user as user
 
-pytestmark = pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+pytestmark = [pytest.mark.containment, pytest.mark.skipif(not shutil.which("git"), reason="needs git")]
 CONFIG = """[core]
 \trepositoryformatversion = 0
 \thooksPath = tools/hooks

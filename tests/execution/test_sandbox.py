@@ -14,6 +14,8 @@ from langchain_agent_skills.skill.grant import Grant
 
 from .conftest import SANDBOXES, make_runner
 
+pytestmark = pytest.mark.containment
+
 
 @pytest.mark.skipif(sys.platform != "linux", reason="these backends need Linux")
 @pytest.mark.parametrize("name", SANDBOXES)
@@ -117,6 +119,7 @@ async def test_shared_memory_is_private_to_a_run(sandbox, bench):
         ("soffice", "echo done > a.txt; soffice --headless --convert-to pdf a.txt >&2; pdftotext a.pdf -"),
     ],
 )
+@pytest.mark.may_skip
 async def test_system_programs(sandbox, bench, program, command):
     needed = [program, "pdftotext"] if program == "soffice" else [program]
     if not all(shutil.which(name, path="/usr/bin:/bin") for name in needed):

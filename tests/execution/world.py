@@ -151,7 +151,7 @@ def _world(backend, user):
         yield made
 
 
-@pytest.fixture(scope="module", params=["root", "ordinary"])
+@pytest.fixture(scope="module", params=[pytest.param("root", marks=pytest.mark.slow), "ordinary"])
 def user(request):
     if sys.platform != "linux":
         pytest.skip("these tests cover the Linux backends")
@@ -160,7 +160,7 @@ def user(request):
     return request.param
 
 
-@pytest.fixture(scope="module", params=["subprocess", *CONFINED, "traced-abi1"])
+@pytest.fixture(scope="module", params=["subprocess", *CONFINED, pytest.param("traced-abi1", marks=pytest.mark.slow)])
 def world(request, user):
     yield from _world(request.param, user)
 

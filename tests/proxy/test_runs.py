@@ -22,6 +22,7 @@ from tests.execution.conftest import eventually, make_runner
 from tests.proxy.servers import KEY, Server
 from tests.support import answers, run, use, write_skill
 
+pytestmark = pytest.mark.containment
 PYTHON = """
 import os, sys, urllib.request, httpx, requests
 url, headers = sys.argv[1], {"Authorization": "Bearer " + os.environ.get("KEY", "none")}
