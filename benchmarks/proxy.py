@@ -19,8 +19,8 @@ from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-from langchain_agent_skills.execution.proxy import open_proxy
-from langchain_agent_skills.execution.proxy.certificates import Authority
+from langchain_agent_skills.sandbox.proxy import open_proxy
+from langchain_agent_skills.sandbox.proxy.certificates import Authority
 from langchain_agent_skills.skill.grant import make_grant
 
 TARGET_MS = 10

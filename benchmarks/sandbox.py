@@ -13,10 +13,10 @@ import time
 from pathlib import Path
 from unittest.mock import patch
 
-from langchain_agent_skills.execution.request import RunRequest
-from langchain_agent_skills.execution.sandbox import SandboxRunner
-from langchain_agent_skills.execution.sandbox.runner import _WAYS as WAYS
-from langchain_agent_skills.execution.unconfined import SubprocessRunner
+from langchain_agent_skills.runners.confined import _WAYS as WAYS
+from langchain_agent_skills.runners.confined import SandboxRunner
+from langchain_agent_skills.runners.unconfined import SubprocessRunner
+from langchain_agent_skills.skill.request import RunRequest
 
 SKILL = Path(__file__).resolve().parents[1] / "skills" / "unit-converter"
 SCRIPT, ARGS = SKILL / "scripts" / "convert.py", ("--value", "26.2", "--factor", "1.60934")

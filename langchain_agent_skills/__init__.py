@@ -7,28 +7,31 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from langchain_agent_skills.agent.graph import SkillNodes, create_skill_graph
-    from langchain_agent_skills.agent.state import SkillState
-    from langchain_agent_skills.agent.toolkit import SkillToolkit
+    from langchain_agent_skills.agent import SkillNodes, SkillState, create_skill_graph
     from langchain_agent_skills.errors import ConfigurationError, SkillError, SourceError
-    from langchain_agent_skills.execution.pending import PendingRun
-    from langchain_agent_skills.execution.remote import RemoteRunner
-    from langchain_agent_skills.execution.request import RunRequest, RunResult, ScriptRunner
-    from langchain_agent_skills.execution.sandbox import SandboxRunner
-    from langchain_agent_skills.execution.unconfined import SubprocessRunner
-    from langchain_agent_skills.skill.bundled import BUNDLED_SKILLS
-    from langchain_agent_skills.skill.diagnostic import Diagnostic
-    from langchain_agent_skills.skill.model import Skill
-    from langchain_agent_skills.sources.archive import ArchiveSource
-    from langchain_agent_skills.sources.base import SkillSource
-    from langchain_agent_skills.sources.directory import DirectorySource
-    from langchain_agent_skills.sources.git import GitSource
-    from langchain_agent_skills.sources.mcp import MCPSource
-    from langchain_agent_skills.sources.memory import InMemorySource
-    from langchain_agent_skills.sources.store import StoreSource
-    from langchain_agent_skills.sources.well_known import WellKnownSource
-    from langchain_agent_skills.tools.permission_request import PermissionRequest
-    from langchain_agent_skills.workspace.folder import Workspace
+    from langchain_agent_skills.runners import RemoteRunner, SandboxRunner, SubprocessRunner
+    from langchain_agent_skills.skill import (
+        BUNDLED_SKILLS,
+        Diagnostic,
+        PendingRun,
+        RunRequest,
+        RunResult,
+        ScriptRunner,
+        Skill,
+    )
+    from langchain_agent_skills.sources import (
+        ArchiveSource,
+        DirectorySource,
+        GitSource,
+        InMemorySource,
+        MCPSource,
+        SkillSource,
+        StoreSource,
+        WellKnownSource,
+    )
+    from langchain_agent_skills.thread import PermissionRequest
+    from langchain_agent_skills.toolkit import SkillToolkit
+    from langchain_agent_skills.workspace import Workspace
 
 __all__ = [
     "BUNDLED_SKILLS",
@@ -61,33 +64,33 @@ __all__ = [
 ]
 
 _MODULES = {
-    "SkillNodes": "agent.graph",
-    "create_skill_graph": "agent.graph",
-    "SkillState": "agent.state",
-    "SkillToolkit": "agent.toolkit",
+    "SkillNodes": "agent",
+    "create_skill_graph": "agent",
+    "SkillState": "agent",
+    "SkillToolkit": "toolkit",
     "ConfigurationError": "errors",
     "SkillError": "errors",
     "SourceError": "errors",
-    "PendingRun": "execution.pending",
-    "RemoteRunner": "execution.remote",
-    "RunRequest": "execution.request",
-    "RunResult": "execution.request",
-    "ScriptRunner": "execution.request",
-    "SandboxRunner": "execution.sandbox",
-    "SubprocessRunner": "execution.unconfined",
-    "BUNDLED_SKILLS": "skill.bundled",
-    "Diagnostic": "skill.diagnostic",
-    "Skill": "skill.model",
-    "ArchiveSource": "sources.archive",
-    "SkillSource": "sources.base",
-    "DirectorySource": "sources.directory",
-    "GitSource": "sources.git",
-    "MCPSource": "sources.mcp",
-    "InMemorySource": "sources.memory",
-    "StoreSource": "sources.store",
-    "WellKnownSource": "sources.well_known",
-    "PermissionRequest": "tools.permission_request",
-    "Workspace": "workspace.folder",
+    "PendingRun": "skill",
+    "RemoteRunner": "runners",
+    "RunRequest": "skill",
+    "RunResult": "skill",
+    "ScriptRunner": "skill",
+    "SandboxRunner": "runners",
+    "SubprocessRunner": "runners",
+    "BUNDLED_SKILLS": "skill",
+    "Diagnostic": "skill",
+    "Skill": "skill",
+    "ArchiveSource": "sources",
+    "SkillSource": "sources",
+    "DirectorySource": "sources",
+    "GitSource": "sources",
+    "MCPSource": "sources",
+    "InMemorySource": "sources",
+    "StoreSource": "sources",
+    "WellKnownSource": "sources",
+    "PermissionRequest": "thread",
+    "Workspace": "workspace",
 }
 
 if not TYPE_CHECKING:  # a type checker would take any misspelt name for one of these

@@ -15,7 +15,7 @@ from langgraph.runtime import Runtime
 from langgraph.types import Command
 
 from langchain_agent_skills import SkillToolkit, SubprocessRunner
-from langchain_agent_skills.sources.base import SkillSource, list_source
+from langchain_agent_skills.sources import SkillSource, list_source
 
 _BINARY = bytes(range(256))
 _TEXT = "Grüße, 你好."

@@ -6,15 +6,12 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from langchain_agent_skills._util.bridge import run_sync
-from langchain_agent_skills._util.content import present, sendable
+from langchain_agent_skills._util import present, run_sync, sendable
 from langchain_agent_skills.errors import SkillError
-from langchain_agent_skills.skill.files import is_script
-from langchain_agent_skills.skill.grant import Grant
+from langchain_agent_skills.skill import Grant, is_script
 
 if TYPE_CHECKING:
-    from langchain_agent_skills.skill.diagnostic import Diagnostic
-    from langchain_agent_skills.skill.model import Skill
+    from langchain_agent_skills.skill import Diagnostic, Skill
 
 MAX_ROWS = 50
 MAX_IMAGES = 4

@@ -1,1 +1,51 @@
 """Plumbing that knows nothing of skills."""
+
+from langchain_agent_skills._util.bridge import call_maybe_async, has_sync_caller, run_sync
+from langchain_agent_skills._util.cache import cache_dir
+from langchain_agent_skills._util.content import (
+    PAGE_CHARACTERS,
+    Content,
+    folder_listing,
+    page,
+    present,
+    read_bounded,
+    sendable,
+    sniff,
+)
+from langchain_agent_skills._util.hosts import Host, is_address, is_listed, parse_entry, parse_host
+from langchain_agent_skills._util.locks import Lock
+from langchain_agent_skills._util.lru import LRU
+from langchain_agent_skills._util.names import LONGEST_NAME, find_file, find_name, not_found
+from langchain_agent_skills._util.progress import with_progress
+from langchain_agent_skills._util.snapshot import load_snapshot, save_snapshot
+from langchain_agent_skills._util.trees import remove_tree
+
+__all__ = [
+    "LONGEST_NAME",
+    "LRU",
+    "PAGE_CHARACTERS",
+    "Content",
+    "Host",
+    "Lock",
+    "cache_dir",
+    "call_maybe_async",
+    "find_file",
+    "find_name",
+    "folder_listing",
+    "has_sync_caller",
+    "is_address",
+    "is_listed",
+    "load_snapshot",
+    "not_found",
+    "page",
+    "parse_entry",
+    "parse_host",
+    "present",
+    "read_bounded",
+    "remove_tree",
+    "run_sync",
+    "save_snapshot",
+    "sendable",
+    "sniff",
+    "with_progress",
+]

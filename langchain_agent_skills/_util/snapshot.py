@@ -49,6 +49,6 @@ def _code_version() -> int:
     """Tell this Python and this parser from any other, so that an upgrade never serves what old code made."""
     version = zlib.crc32(sys.version.encode())
     for layer in ("skill", "sources", "search"):
-        for file in sorted((Path(__file__).parent.parent / layer).glob("*.py")):
+        for file in sorted((Path(__file__).parent.parent / layer).rglob("*.py")):
             version = zlib.crc32(file.read_bytes(), version)
     return version

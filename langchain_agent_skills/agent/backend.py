@@ -11,17 +11,13 @@ from typing import Any, TypeVar
 from langchain_core.runnables import ensure_config
 from langgraph.prebuilt import ToolRuntime
 
-from langchain_agent_skills._util.bridge import run_sync
+from langchain_agent_skills._util import run_sync
 from langchain_agent_skills.errors import ConfigurationError, SkillError
-from langchain_agent_skills.execution.pending import PendingRun, Run
-from langchain_agent_skills.sources.base import current_runtime
-from langchain_agent_skills.tools.config import ToolkitConfig
-from langchain_agent_skills.tools.context import CallContext, call_context
-from langchain_agent_skills.tools.execute import execute
-from langchain_agent_skills.tools.run import run_command
-from langchain_agent_skills.tools.running_call import running_call
-from langchain_agent_skills.tools.state import KEY
-from langchain_agent_skills.tools.workspace_files import FileAccess, file_access
+from langchain_agent_skills.runs import execute, run_command
+from langchain_agent_skills.skill import PendingRun, Run
+from langchain_agent_skills.sources import current_runtime
+from langchain_agent_skills.thread import KEY, CallContext, ToolkitConfig, call_context, running_call
+from langchain_agent_skills.tools import FileAccess, file_access
 
 try:
     from deepagents.backends import protocol

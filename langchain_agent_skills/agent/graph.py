@@ -1,7 +1,7 @@
 """The graph: a model node, a tool node and a script-runner node around the same middleware."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from langchain.agents.middleware.types import ExtendedModelResponse, ModelRequest, ModelResponse
 from langchain.chat_models import init_chat_model
@@ -15,12 +15,13 @@ from langgraph.prebuilt import ToolNode
 from langgraph.store.base import BaseStore
 from langgraph.types import Checkpointer, Send
 
-from langchain_agent_skills.agent.model_call import ModelResult
 from langchain_agent_skills.agent.state import SkillState
-from langchain_agent_skills.agent.toolkit import SkillToolkit
-from langchain_agent_skills.sources.base import current_runtime
-from langchain_agent_skills.tools.spec import SkillTool
-from langchain_agent_skills.tools.state import latest_calls, messages_of
+from langchain_agent_skills.conversation import ModelResult
+from langchain_agent_skills.sources import current_runtime
+from langchain_agent_skills.thread import SkillTool, latest_calls, messages_of
+
+if TYPE_CHECKING:
+    from langchain_agent_skills.toolkit import SkillToolkit
 
 Tools = Sequence[BaseTool | Callable[..., Any] | dict[str, Any]]
 
@@ -55,7 +56,7 @@ class SkillNodes:
     def __init__(
         self,
         model: str | BaseChatModel,
-        toolkit: SkillToolkit,
+        toolkit: "SkillToolkit",
         *,
         tools: Tools = (),
         system_prompt: str | SystemMessage | None = None,
@@ -144,7 +145,7 @@ class SkillNodes:
 
 def create_skill_graph(
     model: str | BaseChatModel,
-    toolkit: SkillToolkit,
+    toolkit: "SkillToolkit",
     *,
     tools: Tools = (),
     system_prompt: str | SystemMessage | None = None,

@@ -1,7 +1,6 @@
 """The lists that the toolkit returns, which a notebook shows as tables."""
 
-from langchain_agent_skills.skill.diagnostic import Diagnostic
-from langchain_agent_skills.skill.model import Skill
+from langchain_agent_skills.skill import Diagnostic, Skill
 
 
 class SkillList(list[Skill]):

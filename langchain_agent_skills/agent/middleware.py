@@ -10,17 +10,22 @@ from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool
 from langgraph.types import Command
 
-from langchain_agent_skills._util.bridge import run_sync
-from langchain_agent_skills.agent.broken_calls import broken_reply
-from langchain_agent_skills.agent.listener import listening
-from langchain_agent_skills.agent.model_call import ModelResult
-from langchain_agent_skills.agent.prepare import prepare
+from langchain_agent_skills._util import run_sync
 from langchain_agent_skills.agent.routing import needs_routing, route
 from langchain_agent_skills.agent.state import MiddlewareState
-from langchain_agent_skills.tools.config import ToolkitConfig
-from langchain_agent_skills.tools.identity import share_workspace
-from langchain_agent_skills.tools.running_call import on_behalf_of
-from langchain_agent_skills.tools.state import KEY, RECEIPT, VERSION, LoadedSkillsState, loads_in, merge, remember_in
+from langchain_agent_skills.conversation import ModelResult, broken_reply, listening, prepare
+from langchain_agent_skills.thread import (
+    KEY,
+    RECEIPT,
+    VERSION,
+    LoadedSkillsState,
+    ToolkitConfig,
+    loads_in,
+    merge,
+    on_behalf_of,
+    remember_in,
+    share_workspace,
+)
 
 ToolResult = ToolMessage | Command[Any]
 

@@ -3,15 +3,13 @@
 from langchain.agents.middleware.types import ToolCallRequest
 from langchain_core.messages import ToolCall, ToolMessage
 
-from langchain_agent_skills.agent.tool_list import DISPATCHER
+from langchain_agent_skills import prompts
+from langchain_agent_skills.conversation import DISPATCHER
 from langchain_agent_skills.errors import SkillError
-from langchain_agent_skills.prompts import news
-from langchain_agent_skills.sources.base import current_runtime
-from langchain_agent_skills.tools.config import ToolkitConfig
-from langchain_agent_skills.tools.context import CallContext, call_context
-from langchain_agent_skills.tools.loading import loaded_earlier_in_batch, loads_before
-from langchain_agent_skills.tools.resources import READ
-from langchain_agent_skills.tools.run import RUN_SCRIPT
+from langchain_agent_skills.runs import RUN_SCRIPT
+from langchain_agent_skills.sources import current_runtime
+from langchain_agent_skills.thread import CallContext, ToolkitConfig, call_context
+from langchain_agent_skills.tools import READ, loaded_earlier_in_batch, loads_before
 
 
 def needs_routing(request: ToolCallRequest) -> bool:
@@ -28,15 +26,15 @@ async def route(config: ToolkitConfig, request: ToolCallRequest) -> ToolCallRequ
     call, name = request.tool_call, request.tool_call["name"]
     if request.tool is not None:
         skill_name = await _guessed_skill(caller, call)
-        return _error(call, news.guessed_too_early(skill_name)) if skill_name else request
+        return _error(call, prompts.news.guessed_too_early(skill_name)) if skill_name else request
     if name == DISPATCHER:  # a well-formed one is stored under the real tool's name
-        return _error(call, news.BROKEN_CALL)
+        return _error(call, prompts.news.BROKEN_CALL)
     # Skills' tools are never registered with the agent, so only this can run them.
     if tool := caller.unlocked_tools().get(name):
         return request.override(tool=tool)
     for skill in caller.visible.values():
         if name in config.tools_of(skill):
-            return _error(call, news.locked_tool(name, skill.name))
+            return _error(call, prompts.news.locked_tool(name, skill.name))
     return request  # another middleware may know it
 
 

@@ -6,7 +6,7 @@ from langchain.agents.middleware.types import AgentState, PrivateStateAttr
 from langchain_core.messages import AnyMessage
 from langgraph.graph.message import add_messages
 
-from langchain_agent_skills.tools.state import LoadedSkillsState, merge
+from langchain_agent_skills.thread import LoadedSkillsState, merge
 
 
 class SkillState(TypedDict):

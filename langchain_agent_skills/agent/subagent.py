@@ -10,13 +10,17 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.tools import BaseTool
 from pydantic import Field
 
-from langchain_agent_skills._util.bridge import has_sync_caller
+from langchain_agent_skills._util import has_sync_caller
 from langchain_agent_skills.agent.middleware import SkillToolkitMiddleware
-from langchain_agent_skills.tools.config import ToolkitConfig
-from langchain_agent_skills.tools.context import CallContext
-from langchain_agent_skills.tools.order import take_turn
-from langchain_agent_skills.tools.spec import Parameters, Reply, ToolSpec
-from langchain_agent_skills.tools.workspaces import shared_files
+from langchain_agent_skills.thread import (
+    CallContext,
+    Parameters,
+    Reply,
+    ToolkitConfig,
+    ToolSpec,
+    shared_files,
+    take_turn,
+)
 
 _PROMPT = (
     "Another agent has given you a task. Do it with your skill. That agent sees only your last message, "

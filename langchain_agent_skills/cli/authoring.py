@@ -10,9 +10,8 @@ import typer
 
 from langchain_agent_skills import SkillError
 from langchain_agent_skills.cli.terminal import note, say
-from langchain_agent_skills.skill.files import bundled_files, skill_file_in
-from langchain_agent_skills.skill.parsing import parse_skill, read_skill
-from langchain_agent_skills.sources.unpack import MAX_BYTES, MAX_FILES, check_limits
+from langchain_agent_skills.skill import bundled_files, parse_skill, read_skill, skill_file_in
+from langchain_agent_skills.sources import MAX_BYTES, MAX_FILES, check_limits
 
 _SKILL = """\
 ---

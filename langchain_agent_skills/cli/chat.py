@@ -17,7 +17,7 @@ from langchain_agent_skills.cli.models import BaseUrl, ModelName, open_model
 from langchain_agent_skills.cli.options import Files, Grants, Output, Sources, Unconfined
 from langchain_agent_skills.cli.session import Session, open_session
 from langchain_agent_skills.cli.terminal import complain, inert, note, say
-from langchain_agent_skills.prompts.hints import granted
+from langchain_agent_skills.prompts import granted
 
 
 def chat(

@@ -11,9 +11,8 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from langchain_agent_skills import Diagnostic, RunRequest, SkillError
-from langchain_agent_skills.execution.packages import known, wanted_by
-from langchain_agent_skills.skill.files import bundled_files
-from langchain_agent_skills.skill.placeholders import SKILL_DIR_PLACEHOLDER
+from langchain_agent_skills.packages import known, wanted_by
+from langchain_agent_skills.skill import SKILL_DIR_PLACEHOLDER, bundled_files
 
 _CODE = re.compile(r"^ *(```+|~~~+).*?^ *\1|`[^`\n]*`", re.DOTALL | re.MULTILINE)
 _LINK = re.compile(r"\]\((?![/#~])([^\s()#?:<>{}$*]+)(?:#[^\s)]*)?(?: +\"[^\"\n]*\")?\)")

@@ -14,8 +14,8 @@ from langgraph.types import Command, Interrupt
 from langchain_agent_skills import SkillToolkit, create_skill_graph
 from langchain_agent_skills.cli.models import failures_of
 from langchain_agent_skills.cli.terminal import say
-from langchain_agent_skills.tools.answers import answers_in
-from langchain_agent_skills.tools.state import remembered
+from langchain_agent_skills.runs import answers_in
+from langchain_agent_skills.thread import remembered
 
 THREAD = "cli"
 _CONFIG: RunnableConfig = {"configurable": {"thread_id": THREAD}}

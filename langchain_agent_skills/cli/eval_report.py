@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from langchain_agent_skills.cli.terminal import say
-from langchain_agent_skills.evals.results import EvalReport, Grade, Measure, Spread, Trial
+from langchain_agent_skills.evals import EvalReport, Grade, Measure, Spread, Trial
 
 _ROWS: dict[Measure, tuple[str, str]] = {
     "pass_rate": ("Pass rate", ".0%"),

@@ -8,14 +8,12 @@ import typer
 from rich.progress import track
 
 from langchain_agent_skills import Skill, SkillToolkit, SubprocessRunner
-from langchain_agent_skills._util.names import find_name
+from langchain_agent_skills._util import find_name
 from langchain_agent_skills.cli.eval_report import print_report, print_trial
 from langchain_agent_skills.cli.models import BaseUrl, ModelName, failures_of, open_model
 from langchain_agent_skills.cli.options import Grants, Json, Output, Sources, Unconfined, name_and_sources, open_toolkit
 from langchain_agent_skills.cli.terminal import console, say, say_json
-from langchain_agent_skills.evals import evaluate_skill
-from langchain_agent_skills.evals.picks import model_pick, read_requests
-from langchain_agent_skills.evals.run import DEFAULT_MAX_CALLS
+from langchain_agent_skills.evals import DEFAULT_MAX_CALLS, evaluate_skill, model_pick, read_requests
 
 
 def evaluate(

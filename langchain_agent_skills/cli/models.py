@@ -11,7 +11,7 @@ from langchain_core.language_models import BaseChatModel
 
 from langchain_agent_skills.errors import ConfigurationError, SkillError
 from langchain_agent_skills.models import default_base_url, default_model, is_configured, openai_model
-from langchain_agent_skills.sources.remote import public_url
+from langchain_agent_skills.sources import public_url
 
 ModelName = Annotated[str | None, typer.Option("--model", help="An OpenAI-compatible model, or provider:model.")]
 BaseUrl = Annotated[str | None, typer.Option(help="An OpenAI-compatible endpoint. Default: OPENAI_BASE_URL.")]

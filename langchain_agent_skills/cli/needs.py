@@ -6,12 +6,17 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from langchain_agent_skills import RunRequest, Skill
-from langchain_agent_skills.execution.interpreters import LANGUAGES, find_interpreters
-from langchain_agent_skills.execution.packages import known
-from langchain_agent_skills.execution.packages.files import Files
-from langchain_agent_skills.execution.packages.needs import Needs, needs_of, unmet_python_versions
-from langchain_agent_skills.execution.packages.stand_in import PROGRAMS
-from langchain_agent_skills.execution.packages.survey import survey_skill
+from langchain_agent_skills.packages import (
+    PROGRAMS,
+    Files,
+    Needs,
+    as_listed,
+    for_command,
+    needs_of,
+    survey_skill,
+    unmet_python_versions,
+)
+from langchain_agent_skills.sandbox import LANGUAGES, find_interpreters
 
 LABELS = {
     "packages": "Installed when needed",
@@ -52,7 +57,7 @@ def needs_of_skill(skill: Skill) -> dict[str, list[str]]:
     in_examples = [package for needs in examples for package in (*needs.typed, *dict(needs.imported).values())]
     by_key = {package.key: package for package in (*in_examples, *sorted(survey.undeclared), *sorted(survey.declared))}
     packages = set(by_key.values())
-    free = {package for package in packages if known.as_listed(package)}
+    free = {package for package in packages if as_listed(package)}
     if not skill.is_foreign:
         free |= {package for package in packages if package.key in {each.key for each in survey.declared}}
     names = " ".join(package.name for package in packages)
@@ -61,9 +66,7 @@ def needs_of_skill(skill: Skill) -> dict[str, list[str]]:
     started = {program for needs in (*survey.needs, *examples) for program in needs.programs}
     programs = {name for text in texts for name in _STARTED.findall(text)}
     programs |= _real_programs(started, "\n".join([*texts, skill.instructions]))
-    programs = {
-        name for name in programs if name not in (*PROGRAMS, "python", "python3") and not known.for_command(name)
-    }
+    programs = {name for name in programs if name not in (*PROGRAMS, "python", "python3") and not for_command(name)}
     if any(package.registry == "npm" for package in packages):
         programs.add("npm")
     lacking = {name for name in programs if not shutil.which(name)} | set(_lacking_interpreters(survey.scripts))

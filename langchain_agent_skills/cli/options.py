@@ -10,10 +10,9 @@ from typing import Annotated, Any
 import typer
 
 from langchain_agent_skills import ConfigurationError, SkillSource, SkillToolkit, SourceError
-from langchain_agent_skills._util.names import find_name
-from langchain_agent_skills.skill.parsing import read_skill
-from langchain_agent_skills.sources.locations import source_at
-from langchain_agent_skills.sources.remote import RemoteSource, public_url
+from langchain_agent_skills._util import find_name
+from langchain_agent_skills.skill import read_skill
+from langchain_agent_skills.sources import RemoteSource, public_url, source_at
 
 SOURCES_HELP = "Folders, archives, or URLs: as a browser shows one, or URL#ref:folder. Default: the current folder."
 Sources = Annotated[list[str] | None, typer.Argument(help=SOURCES_HELP)]

@@ -12,7 +12,7 @@ from langchain_agent_skills.cli.conversation import THREAD
 from langchain_agent_skills.cli.options import SOURCES_HELP, Files, Grants, Json, Output, Unconfined, name_and_sources
 from langchain_agent_skills.cli.session import open_session
 from langchain_agent_skills.cli.terminal import note, say, say_json
-from langchain_agent_skills.tools.state import KEY, Load
+from langchain_agent_skills.thread import KEY, Load
 
 
 def run(

@@ -7,7 +7,7 @@ import typer
 
 from langchain_agent_skills.cli.options import Sources, open_toolkit
 from langchain_agent_skills.cli.terminal import note
-from langchain_agent_skills.sources.mcp_server import create_mcp_server
+from langchain_agent_skills.sources import create_mcp_server
 
 
 def serve(

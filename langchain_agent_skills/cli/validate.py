@@ -11,9 +11,8 @@ from langchain_agent_skills import Diagnostic, DirectorySource, SkillToolkit
 from langchain_agent_skills.cli.contents import check_contents
 from langchain_agent_skills.cli.options import Json, Sources, no_skills, open_source
 from langchain_agent_skills.cli.terminal import say, say_json
-from langchain_agent_skills.skill.parsing import read_skill
-from langchain_agent_skills.skill.specification import check_specification
-from langchain_agent_skills.sources.scan import Scan
+from langchain_agent_skills.skill import check_specification, read_skill
+from langchain_agent_skills.sources import Scan
 
 
 def validate(

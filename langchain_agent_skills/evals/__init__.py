@@ -1,6 +1,18 @@
 """Does a skill help? Its cases are run with it and without it, and graded."""
 
-from langchain_agent_skills.evals.results import EvalReport, Grade, Spread, Trial
-from langchain_agent_skills.evals.run import aevaluate_skill, evaluate_skill
+from langchain_agent_skills.evals.picks import model_pick, read_requests
+from langchain_agent_skills.evals.results import EvalReport, Grade, Measure, Spread, Trial
+from langchain_agent_skills.evals.run import DEFAULT_MAX_CALLS, aevaluate_skill, evaluate_skill
 
-__all__ = ["EvalReport", "Grade", "Spread", "Trial", "aevaluate_skill", "evaluate_skill"]
+__all__ = [
+    "DEFAULT_MAX_CALLS",
+    "EvalReport",
+    "Grade",
+    "Measure",
+    "Spread",
+    "Trial",
+    "aevaluate_skill",
+    "evaluate_skill",
+    "model_pick",
+    "read_requests",
+]

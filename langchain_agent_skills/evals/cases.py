@@ -8,7 +8,7 @@ from typing import Any
 
 from langchain_agent_skills.errors import ConfigurationError
 from langchain_agent_skills.evals.checks import Check, parse_check
-from langchain_agent_skills.skill.files import bundled_files
+from langchain_agent_skills.skill import bundled_files
 
 EVALS_FOLDER = "evals"
 MAX_FILE_BYTES = 10_000_000

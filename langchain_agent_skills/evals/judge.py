@@ -8,12 +8,12 @@ from typing import Any
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
 
-from langchain_agent_skills._util.content import present, sendable
+from langchain_agent_skills._util import present, sendable
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.evals.cases import Case
 from langchain_agent_skills.evals.checks import Check
 from langchain_agent_skills.evals.results import Grade, Outcome
-from langchain_agent_skills.prompts.judging import JUDGE, grading_request
+from langchain_agent_skills.prompts import JUDGE, grading_request
 
 SHOWN_FILES = 10
 _ANSWER_CHARACTERS = 30_000

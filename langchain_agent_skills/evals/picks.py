@@ -10,11 +10,10 @@ from pathlib import Path
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import HumanMessage
 
-from langchain_agent_skills._util.content import sniff
-from langchain_agent_skills._util.names import find_name
-from langchain_agent_skills.agent.graph import create_skill_graph
-from langchain_agent_skills.agent.toolkit import SkillToolkit
+from langchain_agent_skills._util import find_name, sniff
+from langchain_agent_skills.agent import create_skill_graph
 from langchain_agent_skills.errors import SkillError
+from langchain_agent_skills.toolkit import SkillToolkit
 
 _MODEL_CALLS = 4
 _LINES_ABOVE_HEADER = 100

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from langchain_core.messages import BaseMessage
 
-from langchain_agent_skills._util.content import sniff
+from langchain_agent_skills._util import sniff
 
 MAX_READ_BYTES = 5_000_000
 

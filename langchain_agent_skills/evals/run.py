@@ -18,15 +18,15 @@ from langchain.chat_models import init_chat_model
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 
-from langchain_agent_skills._util.bridge import run_sync
-from langchain_agent_skills.agent.toolkit import SkillToolkit
+from langchain_agent_skills._util import run_sync
 from langchain_agent_skills.errors import ConfigurationError
 from langchain_agent_skills.evals.cases import EVALS_FOLDER, Case, read_cases
 from langchain_agent_skills.evals.checks import grade_plainly
 from langchain_agent_skills.evals.judge import grade_by_model
 from langchain_agent_skills.evals.results import EvalReport, Grade, Outcome, Progress, Trial
-from langchain_agent_skills.prompts.judging import with_inputs
-from langchain_agent_skills.skill.model import Skill
+from langchain_agent_skills.prompts import with_inputs
+from langchain_agent_skills.skill import Skill
+from langchain_agent_skills.toolkit import SkillToolkit
 
 DEFAULT_MAX_CALLS = 20
 _THREAD = "eval"

@@ -8,12 +8,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum
 
-from langchain_agent_skills._util.content import sendable
+from langchain_agent_skills._util import sendable
 from langchain_agent_skills.errors import ConfigurationError
 from langchain_agent_skills.prompts.language import languages_of_library
-from langchain_agent_skills.search.engine import Search
-from langchain_agent_skills.skill.listing import Listing
-from langchain_agent_skills.skill.model import Skill
+from langchain_agent_skills.search import Search
+from langchain_agent_skills.skill import Listing, Skill
 
 DEFAULT_BUDGET = 16_000
 DEFAULT_TEMPLATE = """\

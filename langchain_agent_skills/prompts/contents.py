@@ -8,10 +8,7 @@ from collections import Counter, defaultdict
 from pathlib import Path, PurePosixPath
 
 from langchain_agent_skills.prompts.usage import function_call, one_line, script_entry
-from langchain_agent_skills.skill.files import is_script
-from langchain_agent_skills.skill.functions import SkillFunction
-from langchain_agent_skills.skill.model import Skill
-from langchain_agent_skills.skill.usage import Script, Usage, read_script, usage_from_mention
+from langchain_agent_skills.skill import Script, Skill, SkillFunction, Usage, is_script, read_script, usage_from_mention
 
 INLINED_FILE_BYTES = 1_000
 INLINED_BYTES = 3_000

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from langchain_agent_skills._util.content import sendable
+from langchain_agent_skills._util import sendable
 
 MESSAGE_IS_GONE = "its message is no longer in the conversation. Ask the user to attach it again."
 _NAMES_SHOWN = 40

@@ -9,9 +9,8 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import PurePosixPath
 
-from langchain_agent_skills.execution.packages.missing import ending_of
-from langchain_agent_skills.execution.packages.package import Package, Registry
-from langchain_agent_skills.execution.request import RunRequest, RunResult
+from langchain_agent_skills.packages import Package, Registry, ending_of
+from langchain_agent_skills.skill import RunRequest, RunResult
 
 OTHER_SOURCE = (
     "Packages are installed by name from the application's registry, never from a URL, a path or another index. "

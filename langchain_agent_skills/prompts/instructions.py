@@ -6,13 +6,10 @@ The text depends on the skill's content alone, so every worker gives the same.
 import html
 import re
 
-from langchain_agent_skills._util.bridge import call_maybe_async
-from langchain_agent_skills._util.content import page, sendable
+from langchain_agent_skills._util import call_maybe_async, page, sendable
 from langchain_agent_skills.prompts.contents import describe_contents
 from langchain_agent_skills.prompts.usage import one_line, script_call
-from langchain_agent_skills.skill.extensions import has_inline_commands
-from langchain_agent_skills.skill.model import Skill
-from langchain_agent_skills.skill.placeholders import Filled, fill
+from langchain_agent_skills.skill import Filled, Skill, fill, has_inline_commands
 
 __all__ = ["command_again", "filled_instructions", "render_skill", "script_call"]
 

@@ -5,7 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 
-from langchain_agent_skills.skill.model import Skill
+from langchain_agent_skills.skill import Skill
 
 _SAMPLED_SKILLS = 15
 _SAMPLED_CHARACTERS = 200

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from langchain_agent_skills.prompts.catalog import entries, escape
-from langchain_agent_skills.skill.model import Skill
+from langchain_agent_skills.skill import Skill
 
 PRELOADED = "These skills are already loaded:"
 BROKEN_CALL = (

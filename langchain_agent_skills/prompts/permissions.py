@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from langchain_agent_skills.prompts.hints import granted
 from langchain_agent_skills.prompts.report import visible
-from langchain_agent_skills.skill.model import Skill
+from langchain_agent_skills.skill import Skill
 
 Lists = Mapping[str, Sequence[str]]
 """The `hosts`, `packages` and `npm` of a request."""

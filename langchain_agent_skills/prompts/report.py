@@ -8,12 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from langchain_agent_skills._util.content import sendable
-from langchain_agent_skills.execution.pending import Outcome, PendingRun, Run
-from langchain_agent_skills.execution.request import RunResult
+from langchain_agent_skills._util import sendable
 from langchain_agent_skills.prompts.usage import script_call
-from langchain_agent_skills.skill.files import is_script
-from langchain_agent_skills.skill.usage import Usage
+from langchain_agent_skills.skill import Outcome, PendingRun, Run, RunResult, Usage, is_script
 
 NO_CHECKPOINTER = (
     "This run needs approval, which needs a checkpointer to pause with. "

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 from langchain_agent_skills.prompts.catalog import LEAST_WIDTH, SEPARATOR, Catalog, Detail, entry
 from langchain_agent_skills.prompts.language import is_small_talk, language_of
-from langchain_agent_skills.skill.listing import Listing
-from langchain_agent_skills.skill.model import Skill
+from langchain_agent_skills.skill import Listing, Skill
 
 CANDIDATES = 20
 _FRAME = "<suggested_skills>\n{}\n</suggested_skills>"

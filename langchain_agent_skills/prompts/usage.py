@@ -3,8 +3,7 @@
 import json
 import re
 
-from langchain_agent_skills.skill.functions import SkillFunction
-from langchain_agent_skills.skill.usage import Parameter, Usage
+from langchain_agent_skills.skill import Parameter, SkillFunction, Usage
 
 _LISTED_PARTS = 12
 """The most options, and the most subcommands, that are shown."""

@@ -7,13 +7,10 @@ from collections.abc import Sequence
 
 from langchain_core.embeddings import Embeddings
 
-from langchain_agent_skills._util.bridge import call_maybe_async
-from langchain_agent_skills._util.locks import Lock
-from langchain_agent_skills._util.lru import LRU
+from langchain_agent_skills._util import LRU, Lock, call_maybe_async
 from langchain_agent_skills.errors import ConfigurationError
 from langchain_agent_skills.search.index import Index
-from langchain_agent_skills.skill.listing import Listing
-from langchain_agent_skills.skill.model import Skill
+from langchain_agent_skills.skill import Listing, Skill
 
 logger = logging.getLogger("langchain_agent_skills")
 _MAX_QUERY_CHARACTERS = 4_000

@@ -2,8 +2,7 @@
 
 from typing import Protocol
 
-from langchain_agent_skills.skill.listing import Listing
-from langchain_agent_skills.skill.model import Skill
+from langchain_agent_skills.skill import Listing, Skill
 
 
 class Index(Protocol):

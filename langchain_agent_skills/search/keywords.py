@@ -9,13 +9,10 @@ from typing import Any
 
 from tantivy import Occur, Query, Searcher
 
-from langchain_agent_skills._util.bridge import call_maybe_async
-from langchain_agent_skills._util.locks import Lock
+from langchain_agent_skills._util import Lock, call_maybe_async
 from langchain_agent_skills.search.shards import DiskShard, MemoryShard, Shard
 from langchain_agent_skills.search.words import Term, schema, terms_of
-from langchain_agent_skills.skill.listing import Listing
-from langchain_agent_skills.skill.model import Skill
-from langchain_agent_skills.skill.stored import Library, StoredSkill
+from langchain_agent_skills.skill import Library, Listing, Skill, StoredSkill
 
 # A caller with this few of a shard's skills is searched by their keys. Otherwise others' hits are skipped.
 _FEW = 256

@@ -15,11 +15,9 @@ from typing import Protocol
 from filelock import FileLock
 from tantivy import Document, Index, IndexWriter, Query, Searcher
 
-from langchain_agent_skills._util.progress import with_progress
-from langchain_agent_skills._util.snapshot import load_snapshot, save_snapshot
+from langchain_agent_skills._util import load_snapshot, save_snapshot, with_progress
 from langchain_agent_skills.search.words import document, open_index, schema
-from langchain_agent_skills.skill.model import Skill
-from langchain_agent_skills.skill.stored import Library, StoredSkill
+from langchain_agent_skills.skill import Library, Skill, StoredSkill
 
 logger = logging.getLogger("langchain_agent_skills")
 _SEAL = "seal"

@@ -12,11 +12,8 @@ import numpy as np
 from langchain_core.embeddings import Embeddings
 from numpy.typing import NDArray
 
-from langchain_agent_skills._util.cache import cache_dir
-from langchain_agent_skills._util.lru import LRU
-from langchain_agent_skills._util.progress import with_progress
-from langchain_agent_skills.skill.listing import Listing
-from langchain_agent_skills.skill.model import Skill
+from langchain_agent_skills._util import LRU, cache_dir, with_progress
+from langchain_agent_skills.skill import Listing, Skill
 
 Matrix = NDArray[np.float32]
 _PROBE = "Which embedding model is this?"

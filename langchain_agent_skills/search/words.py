@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tantivy import Document, Filter, Index, Schema, SchemaBuilder, TextAnalyzer, TextAnalyzerBuilder, Tokenizer
 
-from langchain_agent_skills._util.content import sendable
+from langchain_agent_skills._util import sendable
 
 # The name and description count five times among the body's words, and a little more in a field of their own.
 _HEAD_REPEATS = 5

@@ -1,1 +1,94 @@
 """What a skill is. No LangChain imports."""
+
+from langchain_agent_skills.skill.bundled import BUNDLED_SKILLS
+from langchain_agent_skills.skill.diagnostic import Diagnostic
+from langchain_agent_skills.skill.export import export_files, render
+from langchain_agent_skills.skill.extensions import has_inline_commands
+from langchain_agent_skills.skill.files import (
+    WORKSPACE_SUFFIX,
+    bundled_files,
+    folder_digest,
+    installed_elsewhere,
+    is_environment,
+    is_private,
+    is_script,
+    is_searched,
+    is_secret,
+    is_shared,
+    skill_file_in,
+)
+from langchain_agent_skills.skill.functions import SkillFunction, explain, spell_out
+from langchain_agent_skills.skill.grant import Grant, Secrets, make_grant
+from langchain_agent_skills.skill.listing import Listing
+from langchain_agent_skills.skill.model import Skill, as_flag
+from langchain_agent_skills.skill.parsing import (
+    MAX_DESCRIPTION_CHARACTERS,
+    MAX_NAME_CHARACTERS,
+    MAX_SKILL_FILE_BYTES,
+    parse_skill,
+    read_skill,
+)
+from langchain_agent_skills.skill.pending import Outcome, PendingRun, Run
+from langchain_agent_skills.skill.placeholders import SKILL_DIR_PLACEHOLDER, Filled, fill
+from langchain_agent_skills.skill.project import is_hidden, is_read_only
+from langchain_agent_skills.skill.request import Emit, RunRequest, RunResult, ScriptRunner, Stream
+from langchain_agent_skills.skill.specification import check_specification
+from langchain_agent_skills.skill.stored import Library, StoredSkill, content_key, read_skill_file
+from langchain_agent_skills.skill.usage import Parameter, Script, Usage, read_script, usage_from_mention, usage_of
+
+__all__ = [
+    "BUNDLED_SKILLS",
+    "MAX_DESCRIPTION_CHARACTERS",
+    "MAX_NAME_CHARACTERS",
+    "MAX_SKILL_FILE_BYTES",
+    "SKILL_DIR_PLACEHOLDER",
+    "WORKSPACE_SUFFIX",
+    "Diagnostic",
+    "Emit",
+    "Filled",
+    "Grant",
+    "Library",
+    "Listing",
+    "Outcome",
+    "Parameter",
+    "PendingRun",
+    "Run",
+    "RunRequest",
+    "RunResult",
+    "Script",
+    "ScriptRunner",
+    "Secrets",
+    "Skill",
+    "SkillFunction",
+    "StoredSkill",
+    "Stream",
+    "Usage",
+    "as_flag",
+    "bundled_files",
+    "check_specification",
+    "content_key",
+    "explain",
+    "export_files",
+    "fill",
+    "folder_digest",
+    "has_inline_commands",
+    "installed_elsewhere",
+    "is_environment",
+    "is_hidden",
+    "is_private",
+    "is_read_only",
+    "is_script",
+    "is_searched",
+    "is_secret",
+    "is_shared",
+    "make_grant",
+    "parse_skill",
+    "read_script",
+    "read_skill",
+    "read_skill_file",
+    "render",
+    "skill_file_in",
+    "spell_out",
+    "usage_from_mention",
+    "usage_of",
+]

@@ -8,7 +8,7 @@ import time
 from collections.abc import Collection
 from pathlib import Path, PurePosixPath
 
-from langchain_agent_skills._util.lru import LRU
+from langchain_agent_skills._util import LRU
 
 WORKSPACE_SUFFIX = ".skill-workspace"
 _NOT_SEARCHED = {".git", ".hg", ".svn", "node_modules", "__pycache__", "__MACOSX", ".skill-workspaces"}

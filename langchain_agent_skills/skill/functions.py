@@ -11,7 +11,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, TypeAdapter, ValidationError, create_model
 from pydantic_core import to_json, to_jsonable_python
 
-from langchain_agent_skills._util.bridge import call_maybe_async
+from langchain_agent_skills._util import call_maybe_async
 from langchain_agent_skills.errors import ConfigurationError, SkillError
 
 _OPTION = re.compile(r"--?([A-Za-z_][\w-]*)(?:=(.*))?", re.DOTALL)

@@ -11,10 +11,9 @@ from typing import Any
 
 from pydantic import SecretStr
 
-from langchain_agent_skills._util.bridge import call_maybe_async
+from langchain_agent_skills._util import call_maybe_async, is_listed, parse_entry
 from langchain_agent_skills.errors import ConfigurationError, SkillError
 from langchain_agent_skills.skill.credentials import credentials_in
-from langchain_agent_skills.skill.hosts import is_listed, parse_entry
 
 Secrets = Mapping[str, str | SecretStr] | Callable[[Any], Any]
 """Variable names and their values, or a function, sync or async, from LangGraph's `Runtime` to those."""

@@ -8,7 +8,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Self, TypeVar, overload
 
-from langchain_agent_skills._util.bridge import call_maybe_async
+from langchain_agent_skills._util import call_maybe_async
 from langchain_agent_skills.errors import ConfigurationError
 from langchain_agent_skills.skill.files import bundled_files, folder_digest
 from langchain_agent_skills.skill.functions import SkillFunction

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from langchain_agent_skills._util.bridge import call_maybe_async
+from langchain_agent_skills._util import call_maybe_async
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.skill.model import Skill
 from langchain_agent_skills.skill.parsing import MAX_SKILL_FILE_BYTES, read_skill

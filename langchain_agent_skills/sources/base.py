@@ -14,13 +14,9 @@ from cachetools import TTLCache
 from langgraph.runtime import Runtime, get_runtime
 from langgraph.store.base import BaseStore
 
-from langchain_agent_skills._util.bridge import call_maybe_async
-from langchain_agent_skills._util.locks import Lock
-from langchain_agent_skills._util.lru import LRU
+from langchain_agent_skills._util import LRU, Lock, call_maybe_async
 from langchain_agent_skills.errors import ConfigurationError, SourceError
-from langchain_agent_skills.skill.grant import Secrets, make_grant
-from langchain_agent_skills.skill.listing import Listing
-from langchain_agent_skills.skill.model import Skill
+from langchain_agent_skills.skill import Listing, Secrets, Skill, make_grant
 from langchain_agent_skills.sources.asker import Asker, current_asker
 from langchain_agent_skills.sources.changes import first_of_each_name, joined, with_grant
 from langchain_agent_skills.sources.derived import MAX_CALLERS, Derived, SameSkills, room_for_views

@@ -5,10 +5,7 @@ import logging
 import weakref
 from collections.abc import Callable, Sequence
 
-from langchain_agent_skills.skill.diagnostic import Diagnostic
-from langchain_agent_skills.skill.grant import Grant
-from langchain_agent_skills.skill.listing import Listing
-from langchain_agent_skills.skill.model import Skill
+from langchain_agent_skills.skill import Diagnostic, Grant, Listing, Skill
 
 logger = logging.getLogger("langchain_agent_skills")
 

@@ -3,9 +3,8 @@
 import weakref
 from collections.abc import Callable, Hashable, Sequence
 
-from langchain_agent_skills._util.lru import LRU
-from langchain_agent_skills.skill.listing import Listing
-from langchain_agent_skills.skill.model import Skill
+from langchain_agent_skills._util import LRU
+from langchain_agent_skills.skill import Listing, Skill
 
 MAX_CALLERS = 8192
 # A listing takes 8 to 24 bytes a skill, so the views of one library take at most a few hundred megabytes.

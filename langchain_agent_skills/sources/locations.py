@@ -6,13 +6,19 @@ from dataclasses import dataclass
 from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
 
 from langchain_agent_skills.errors import ConfigurationError
-from langchain_agent_skills.sources.archive import ArchiveSource, is_archive
 from langchain_agent_skills.sources.base import SkillSource
-from langchain_agent_skills.sources.directory import DirectorySource
-from langchain_agent_skills.sources.git import GitSource, Place, RepositorySource
+from langchain_agent_skills.sources.fetched import (
+    ArchiveSource,
+    GitSource,
+    Place,
+    RepositoryFileSource,
+    RepositorySource,
+    SkillFileSource,
+    is_archive,
+)
+from langchain_agent_skills.sources.folder import DirectorySource
 from langchain_agent_skills.sources.remote import public_url
-from langchain_agent_skills.sources.skill_file import RepositoryFileSource, SkillFileSource
-from langchain_agent_skills.sources.well_known import WellKnownSource
+from langchain_agent_skills.sources.servers import WellKnownSource
 
 _FORGE = r"(?:www\.)?(?:github\.com|gitlab\.com|bitbucket\.org|codeberg\.org)/"
 _PAGE_ABOUT_A_FILE = re.compile(rf"^(https://{_FORGE}[^/]+/[^/]+|[^?]*/-|[^?]*(?=/src/branch/))/(?:blob|src)/")

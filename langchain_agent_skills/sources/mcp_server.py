@@ -10,16 +10,20 @@ from typing import TYPE_CHECKING, Any
 
 from langgraph.runtime import Runtime
 
-from langchain_agent_skills._util.locks import Lock
+from langchain_agent_skills._util import Lock
 from langchain_agent_skills.errors import SkillError
-from langchain_agent_skills.skill.export import export_files, render
-from langchain_agent_skills.skill.files import bundled_files
-from langchain_agent_skills.skill.listing import Listing
-from langchain_agent_skills.skill.model import Skill
-from langchain_agent_skills.skill.parsing import MAX_DESCRIPTION_CHARACTERS, MAX_NAME_CHARACTERS
+from langchain_agent_skills.skill import (
+    MAX_DESCRIPTION_CHARACTERS,
+    MAX_NAME_CHARACTERS,
+    Listing,
+    Skill,
+    bundled_files,
+    export_files,
+    render,
+)
 from langchain_agent_skills.sources.base import SkillSource, list_source, logger
+from langchain_agent_skills.sources.folder import stamp
 from langchain_agent_skills.sources.remote import import_extra
-from langchain_agent_skills.sources.scan import stamp
 
 if TYPE_CHECKING:
     from mcp.extensions.skills.catalog import SkillCatalog

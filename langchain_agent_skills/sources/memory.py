@@ -4,8 +4,7 @@ from typing import Any
 
 from langgraph.runtime import Runtime
 
-from langchain_agent_skills.skill.listing import Listing
-from langchain_agent_skills.skill.model import Skill
+from langchain_agent_skills.skill import Listing, Skill
 from langchain_agent_skills.sources.base import SkillSource
 
 

@@ -18,10 +18,9 @@ from urllib.parse import unquote
 
 from langgraph.runtime import Runtime
 
-from langchain_agent_skills._util.locks import Lock
+from langchain_agent_skills._util import Lock
 from langchain_agent_skills.errors import ConfigurationError, SourceError
-from langchain_agent_skills.skill.diagnostic import Diagnostic
-from langchain_agent_skills.skill.listing import Listing
+from langchain_agent_skills.skill import Diagnostic, Listing
 from langchain_agent_skills.sources.base import SkillSource, logger
 
 # Without these two waits, a short-lived program would never get past the copy that its first run left.

@@ -4,15 +4,23 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, ToolCall
 
+from langchain_agent_skills import prompts
 from langchain_agent_skills.errors import SkillError
-from langchain_agent_skills.prompts import news
-from langchain_agent_skills.prompts.instructions import render_skill
-from langchain_agent_skills.skill.model import Skill
-from langchain_agent_skills.tools.context import CallContext
-from langchain_agent_skills.tools.events import announce
-from langchain_agent_skills.tools.identity import current_thread_id
-from langchain_agent_skills.tools.spec import Parameters, Reply, ToolSpec
-from langchain_agent_skills.tools.state import digest, held_facts, latest_calls, messages_of, receipt_of
+from langchain_agent_skills.prompts import render_skill
+from langchain_agent_skills.skill import Skill
+from langchain_agent_skills.thread import (
+    CallContext,
+    Parameters,
+    Reply,
+    ToolSpec,
+    announce,
+    current_thread_id,
+    digest,
+    held_facts,
+    latest_calls,
+    messages_of,
+    receipt_of,
+)
 
 
 class LoadParameters(Parameters):
@@ -26,7 +34,7 @@ async def _load(caller: CallContext, parameters: LoadParameters) -> Reply:
     text = await render_skill(skill, thread_id=current_thread_id())
     is_twin = skill.name in loaded_earlier_in_batch(caller, caller.tool_runtime.tool_call_id)
     if is_twin or _model_has(caller, skill, text):
-        return news.already_loaded(skill.name), {"skill": skill.name}
+        return prompts.news.already_loaded(skill.name), {"skill": skill.name}
     await announce(caller, "loaded", skill, "succeeded", by="model")
     facts = await held_facts(skill, caller.tenant)
     return text, {"skill": skill.name, "loaded": True, "text_digest": digest(text), **facts}

@@ -3,18 +3,15 @@
 from collections.abc import Sequence
 from typing import Any
 
-from langchain_agent_skills.prompts import news
-from langchain_agent_skills.prompts.instructions import render_skill
-from langchain_agent_skills.skill.model import Skill
-from langchain_agent_skills.tools.config import ToolkitConfig
-from langchain_agent_skills.tools.context import CallContext
-from langchain_agent_skills.tools.identity import current_thread_id
+from langchain_agent_skills import prompts
+from langchain_agent_skills.prompts import render_skill
+from langchain_agent_skills.runs import RUN_COMMAND, RUN_SCRIPT
+from langchain_agent_skills.skill import Skill
+from langchain_agent_skills.thread import CallContext, ToolkitConfig, ToolSpec, current_thread_id
 from langchain_agent_skills.tools.loading import LOAD
 from langchain_agent_skills.tools.permissions import REQUEST_PERMISSION, can_ask
 from langchain_agent_skills.tools.resources import READ
-from langchain_agent_skills.tools.run import RUN_COMMAND, RUN_SCRIPT
 from langchain_agent_skills.tools.searching import SEARCH
-from langchain_agent_skills.tools.spec import ToolSpec
 from langchain_agent_skills.tools.workspace_files import EDIT_FILE, READ_FILE, WRITE_FILE
 
 SKILL_TOOLS: tuple[ToolSpec[Any], ...] = (LOAD, READ, RUN_SCRIPT, SEARCH)
@@ -50,7 +47,7 @@ async def system_text(caller: CallContext, preloaded: Sequence[Skill] | None = N
         preloaded = caller.preloaded
     parts = [caller.config.catalog.describe(caller.listing).text]
     if preloaded:
-        parts.append(news.PRELOADED)
+        parts.append(prompts.news.PRELOADED)
         parts += [await render_skill(skill, thread_id=current_thread_id()) for skill in preloaded]
     return "\n\n".join(filter(None, parts))
 

@@ -7,36 +7,38 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
+from langchain_agent_skills import prompts
+from langchain_agent_skills._util import parse_entry
 from langchain_agent_skills.errors import SkillError
-from langchain_agent_skills.execution.arguments import parse_arguments
-from langchain_agent_skills.execution.packages.declared import granted_packages
-from langchain_agent_skills.execution.packages.package import Package, parse_package
-from langchain_agent_skills.execution.packages.survey import survey_skill
-from langchain_agent_skills.execution.remote import RemoteRunner
-from langchain_agent_skills.execution.unconfined import SubprocessRunner
-from langchain_agent_skills.prompts import permissions as words
-from langchain_agent_skills.skill.grant import Grant
-from langchain_agent_skills.skill.hosts import parse_entry
-from langchain_agent_skills.skill.model import Skill
-from langchain_agent_skills.tools import compat
-from langchain_agent_skills.tools.answers import (
+from langchain_agent_skills.packages import Package, granted_packages, parse_package, survey_skill
+from langchain_agent_skills.runners import RemoteRunner, SubprocessRunner
+from langchain_agent_skills.runs import (
+    BY_THE_MODEL,
     TOOL_NAME,
     Answer,
     Wish,
     answers_for,
     as_lists,
+    ask_person,
     can_ask,
     keep_answers,
+    keep_packages,
+    parse_arguments,
     policy_verdicts,
     version_of,
+    was_asked,
 )
-from langchain_agent_skills.tools.approval import ask_person, was_asked
-from langchain_agent_skills.tools.context import CallContext
-from langchain_agent_skills.tools.events import announce
-from langchain_agent_skills.tools.kept_packages import BY_THE_MODEL, keep_packages
-from langchain_agent_skills.tools.order import take_turn
-from langchain_agent_skills.tools.permission_request import Verdict
-from langchain_agent_skills.tools.spec import Parameters, Reply, ToolSpec
+from langchain_agent_skills.skill import Grant, Skill
+from langchain_agent_skills.thread import (
+    CallContext,
+    Parameters,
+    Reply,
+    ToolSpec,
+    Verdict,
+    announce,
+    checkpointer,
+    take_turn,
+)
 
 __all__ = ["REQUEST_PERMISSION", "can_ask"]
 
@@ -72,14 +74,14 @@ async def _request_permission(caller: CallContext, parameters: PermissionParamet
     skill = await caller.confirmed_skill(parameters.skill_name) if parameters.skill_name else None
     named = list(_wishes(parameters))
     if parameters.hosts and isinstance(caller.config.runner, SubprocessRunner | RemoteRunner):
-        raise SkillError(words.NO_LIST_OF_HOSTS)  # they would refuse every later run of the skill
+        raise SkillError(prompts.permissions.NO_LIST_OF_HOSTS)  # they would refuse every later run of the skill
     await take_turn(caller)
     if skill:
         await skill.fetch()
     digest = await version_of(skill)
     decision = await _decide_without_a_person(caller, skill, named, parameters.reason)
     if not decision.verdicts:
-        raise SkillError(words.NOTHING_ASKED)
+        raise SkillError(prompts.permissions.NOTHING_ASKED)
     await _ask_if_needed(caller, skill, digest, parameters, decision)
 
     # A package that no person saw is the model's own choice, like one that it installs with pip.
@@ -89,10 +91,10 @@ async def _request_permission(caller: CallContext, parameters: PermissionParamet
     for outcome, lists in (("allowed", allowed), ("refused", refused)):
         if any(lists.values()):
             await announce(caller, "permission", skill, outcome, **lists)
-    text = words.outcome(skill, allowed, refused, decision.message)
+    text = prompts.permissions.outcome(skill, allowed, refused, decision.message)
     has_new_hosts = any(host in decision.new for host in allowed["hosts"])
     if skill and has_new_hosts and (await skill.grant.for_caller(caller.runtime)).holds_credential:
-        text += "\n" + words.holds_a_credential(skill.name)
+        text += "\n" + prompts.permissions.holds_a_credential(skill.name)
     return text, {"skill": skill and skill.name, "allowed": allowed, "refused": refused, "remember": facts}
 
 
@@ -106,7 +108,7 @@ def _wishes(parameters: PermissionParameters) -> Iterator[Wish]:
         for text in parameters.npm:
             yield from filter(None, [parse_package("npm", text)])
     except ValueError as error:
-        raise SkillError(words.not_valid(text, str(error).partition("\n")[0])) from None
+        raise SkillError(prompts.permissions.not_valid(text, str(error).partition("\n")[0])) from None
 
 
 async def _decide_without_a_person(
@@ -154,13 +156,13 @@ async def _ask_if_needed(
     # A resumed call starts from the top, and a function that has changed its mind must not undo a refusal.
     if not asked and not await was_asked(caller, args):
         return
-    if compat.checkpointer() is None:
-        raise SkillError(words.NO_CHECKPOINTER)
+    if checkpointer() is None:
+        raise SkillError(prompts.permissions.NO_CHECKPOINTER)
     is_privileged = skill is not None and (await skill.grant.for_caller(caller.runtime)).exceeds_commands
-    question = words.question(skill, digest, as_lists(asked), parameters.reason, is_privileged)
+    question = prompts.permissions.question(skill, digest, as_lists(asked), parameters.reason, is_privileged)
     review = await ask_person(caller, TOOL_NAME, args, question)
     if not review.is_current:
-        raise SkillError(words.CHANGED_WHILE_WAITING)
+        raise SkillError(prompts.permissions.CHANGED_WHILE_WAITING)
 
     approved: list[Wish] = []
     if review.decision["type"] == "approve":
@@ -182,5 +184,5 @@ async def _ask_if_needed(
 
 
 REQUEST_PERMISSION = ToolSpec(
-    TOOL_NAME, words.DESCRIPTION, PermissionParameters, _request_permission, workspace_use="exclusive"
+    TOOL_NAME, prompts.permissions.DESCRIPTION, PermissionParameters, _request_permission, workspace_use="exclusive"
 )

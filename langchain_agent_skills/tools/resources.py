@@ -4,19 +4,11 @@ import asyncio
 import os
 from pathlib import Path
 
-from langchain_agent_skills._util.content import Content, folder_listing, page, present, read_bounded
-from langchain_agent_skills._util.names import find_file
-from langchain_agent_skills.prompts.instructions import filled_instructions
-from langchain_agent_skills.skill.files import is_shared
-from langchain_agent_skills.skill.functions import SkillFunction
-from langchain_agent_skills.skill.model import Skill
-from langchain_agent_skills.tools.context import CallContext
-from langchain_agent_skills.tools.events import announce
-from langchain_agent_skills.tools.functions import run_function
-from langchain_agent_skills.tools.identity import current_thread_id
-from langchain_agent_skills.tools.lookup import Location, locate
-from langchain_agent_skills.tools.overflow import is_saved_output, read_saved_output
-from langchain_agent_skills.tools.spec import Offset, Parameters, Reply, ToolSpec
+from langchain_agent_skills._util import Content, find_file, folder_listing, page, present, read_bounded
+from langchain_agent_skills.prompts import filled_instructions
+from langchain_agent_skills.runs import Location, is_saved_output, locate, read_saved_output, run_function
+from langchain_agent_skills.skill import Skill, SkillFunction, is_shared
+from langchain_agent_skills.thread import CallContext, Offset, Parameters, Reply, ToolSpec, announce, current_thread_id
 
 
 class ReadParameters(Parameters):

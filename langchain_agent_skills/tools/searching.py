@@ -2,10 +2,9 @@
 
 from pydantic import Field
 
-from langchain_agent_skills.prompts import news
-from langchain_agent_skills.prompts.catalog import entries
-from langchain_agent_skills.tools.context import CallContext
-from langchain_agent_skills.tools.spec import Parameters, Reply, ToolSpec
+from langchain_agent_skills import prompts
+from langchain_agent_skills.prompts import entries
+from langchain_agent_skills.thread import CallContext, Parameters, Reply, ToolSpec
 
 _SEARCH_PAGE = 8
 _DESCRIPTION_WIDTH = 1200
@@ -24,7 +23,7 @@ async def _search(caller: CallContext, parameters: SearchParameters) -> Reply:
     named = caller.listing.for_model.get(parameters.query.strip())
     if named:
         skills = list(dict.fromkeys([named, *skills]))[:_SEARCH_PAGE]
-    text = entries(skills, _DESCRIPTION_WIDTH) or news.no_match(catalog.describe(caller.listing).language)
+    text = entries(skills, _DESCRIPTION_WIDTH) or prompts.news.no_match(catalog.describe(caller.listing).language)
     return text, {"skills": [skill.name for skill in skills]}
 
 

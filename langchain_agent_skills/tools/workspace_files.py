@@ -9,20 +9,27 @@ from dataclasses import dataclass
 
 from pydantic import Field
 
-from langchain_agent_skills._util.content import Content, page, present, read_bounded, sniff
-from langchain_agent_skills._util.names import not_found
+from langchain_agent_skills import prompts
+from langchain_agent_skills._util import Content, not_found, page, present, read_bounded, sniff
 from langchain_agent_skills.errors import SkillError
-from langchain_agent_skills.execution.sandbox.project import Project
-from langchain_agent_skills.prompts import files as words
+from langchain_agent_skills.sandbox import Project
 from langchain_agent_skills.skill import project as project_rules
-from langchain_agent_skills.tools.context import CallContext
-from langchain_agent_skills.tools.masking import credentials_for, masked
-from langchain_agent_skills.tools.order import take_turn
-from langchain_agent_skills.tools.spec import Offset, P, Parameters, Reply, ToolSpec
-from langchain_agent_skills.tools.visit import Visit, clashes, visit
-from langchain_agent_skills.tools.workspaces import guarded_skills
-from langchain_agent_skills.workspace import access, names
-from langchain_agent_skills.workspace.change import Change
+from langchain_agent_skills.thread import (
+    CallContext,
+    Offset,
+    P,
+    Parameters,
+    Reply,
+    ToolSpec,
+    Visit,
+    clashes,
+    credentials_for,
+    guarded_skills,
+    masked,
+    take_turn,
+    visit,
+)
+from langchain_agent_skills.workspace import Change, access, names
 
 _LINE_END = r"(?>\r\n?|\n)"
 
@@ -73,7 +80,7 @@ class FileAccess:
         """Lock a file to change it, unless a project keeps it from the model. No parallel agent's edit is undone."""
         with self.opened.workspace.changing(name, self.opened.author) as change:
             if change.location.prefix is None and self._is_guarded(name, change.location):
-                raise SkillError(words.read_only(name))
+                raise SkillError(prompts.files.read_only(name))
             yield change
         self.opened.history = change.mirror.history  # a busy worker may have read it anew meanwhile
         self.opened.notes += clashes(change.mirror)
@@ -100,7 +107,7 @@ def _read(files: FileAccess, parameters: ReadParameters) -> Content:
     workspace, name = files.opened.workspace, parameters.path
     is_folder = workspace.resolve(name).is_dir() or name.rstrip("/") in ("~", "/tmp")
     if is_folder or (not workspace.resolve(name).exists() and workspace.files(name)):
-        return page(words.listing(workspace.files(name), name), parameters.offset) or "(empty folder)"
+        return page(prompts.files.listing(workspace.files(name), name), parameters.offset) or "(empty folder)"
     return present(files.read(name), name, parameters.offset)
 
 

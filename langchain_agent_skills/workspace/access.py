@@ -9,9 +9,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from langchain_agent_skills._util.locks import Lock
-from langchain_agent_skills._util.lru import LRU
-from langchain_agent_skills._util.trees import remove_tree
+from langchain_agent_skills._util import LRU, Lock, remove_tree
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.workspace.history import History
 from langchain_agent_skills.workspace.index import Index

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from langchain_agent_skills.errors import SkillError
-from langchain_agent_skills.skill.files import WORKSPACE_SUFFIX
+from langchain_agent_skills.skill import WORKSPACE_SUFFIX
 from langchain_agent_skills.workspace import access, names
 from langchain_agent_skills.workspace.history import Author
 from langchain_agent_skills.workspace.links import outward_links

@@ -4,8 +4,8 @@ import time
 import uuid
 from pathlib import Path
 
-from langchain_agent_skills._util.trees import remove_tree
-from langchain_agent_skills.skill.files import WORKSPACE_SUFFIX
+from langchain_agent_skills._util import remove_tree
+from langchain_agent_skills.skill import WORKSPACE_SUFFIX
 from langchain_agent_skills.workspace import access
 from langchain_agent_skills.workspace.mirror import WORK, tree_of
 from langchain_agent_skills.workspace.place import (

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Protocol, TypeVar
 
-from langchain_agent_skills._util.trees import remove_tree
+from langchain_agent_skills._util import remove_tree
 from langchain_agent_skills.errors import ConfigurationError
 from langchain_agent_skills.workspace.tree import pieces_of
 

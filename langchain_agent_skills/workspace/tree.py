@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from langchain_agent_skills.errors import SkillError
-from langchain_agent_skills.skill.files import WORKSPACE_SUFFIX
+from langchain_agent_skills.skill import WORKSPACE_SUFFIX
 
 DRAFT = re.compile(rf"(?:^|/)\.draft-[0-9a-f]{{32}}{re.escape(WORKSPACE_SUFFIX)}$")
 """The name of a file that is still being written."""

@@ -24,8 +24,8 @@ from langchain_agent_skills import (
     create_skill_graph,
 )
 from langchain_agent_skills.testing import ScriptedModel, tool_call
-from langchain_agent_skills.tools.running_call import running_call
-from langchain_agent_skills.tools.state import remembered
+from langchain_agent_skills.thread.running_call import running_call
+from langchain_agent_skills.thread.state import remembered
 from tests.support import Agent, answers, load, on, run, write_skill
 
 CONVERT = ["--value", "26.2", "--factor", "1.60934"]

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from langchain_agent_skills.execution.request import RunRequest
-from langchain_agent_skills.execution.sandbox import SandboxRunner
-from langchain_agent_skills.execution.unconfined import SubprocessRunner
+from langchain_agent_skills.runners.confined import SandboxRunner
+from langchain_agent_skills.runners.unconfined import SubprocessRunner
+from langchain_agent_skills.skill.request import RunRequest
 
 SANDBOXES = ("bubblewrap", "landlock")
 

@@ -10,10 +10,11 @@ import sys
 from pathlib import Path
 
 from langchain_agent_skills.errors import SkillError
-from langchain_agent_skills.execution.request import RunRequest
-from langchain_agent_skills.execution.sandbox import SandboxRunner, landlock, seccomp
-from langchain_agent_skills.execution.unconfined import SubprocessRunner
+from langchain_agent_skills.runners.confined import SandboxRunner
+from langchain_agent_skills.runners.unconfined import SubprocessRunner
+from langchain_agent_skills.sandbox import landlock, seccomp
 from langchain_agent_skills.skill.grant import make_grant
+from langchain_agent_skills.skill.request import RunRequest
 
 
 def forbid_namespaces():

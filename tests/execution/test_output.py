@@ -1,7 +1,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from langchain_agent_skills.execution.standalone.output import Capture
+from langchain_agent_skills.sandbox.standalone.output import Capture
 
 SECRETS = ["sk-密钥-123", "sk-密钥-123456", "abab"]
 

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from langchain_agent_skills.execution.sandbox import SandboxRunner
-from langchain_agent_skills.execution.unconfined import SubprocessRunner
+from langchain_agent_skills.runners.confined import SandboxRunner
+from langchain_agent_skills.runners.unconfined import SubprocessRunner
 
 from .conftest import eventually, make_runner, processes_with
 

@@ -8,8 +8,9 @@ from types import SimpleNamespace
 import pytest
 
 from langchain_agent_skills.errors import ConfigurationError, SkillError
-from langchain_agent_skills.execution.local import Surroundings
-from langchain_agent_skills.execution.sandbox import SandboxRunner, bubblewrap, policy, seatbelt, survey, system
+from langchain_agent_skills.runners.confined import SandboxRunner
+from langchain_agent_skills.runners.local import Surroundings
+from langchain_agent_skills.sandbox import bubblewrap, policy, seatbelt, survey, system
 from langchain_agent_skills.skill.grant import Grant
 
 from .conftest import SANDBOXES, make_runner

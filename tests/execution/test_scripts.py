@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from langchain_agent_skills.errors import ConfigurationError, SkillError
-from langchain_agent_skills.execution import local
-from langchain_agent_skills.execution.interpreters import find_interpreters, script_argv
-from langchain_agent_skills.execution.unconfined import SubprocessRunner
+from langchain_agent_skills.runners import local
+from langchain_agent_skills.runners.unconfined import SubprocessRunner
+from langchain_agent_skills.sandbox.interpreters import find_interpreters, script_argv
 from langchain_agent_skills.skill.grant import Grant
 
 SCRIPTS = {

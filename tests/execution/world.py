@@ -100,10 +100,7 @@ class World:
     def _become_user(self):
         """Copy the code to where the user can read it. Return a Python that the user can start, and how to switch."""
         source, copy = Path(langchain_agent_skills.__file__).parent, self.root / "lib/langchain_agent_skills"
-        for layer in ("execution", "skill", "_util"):
-            shutil.copytree(source / layer, copy / layer)
-        shutil.copy(source / "errors.py", copy)
-        (copy / "__init__.py").write_text("")
+        shutil.copytree(source, copy)
         shutil.copy(Path(__file__).with_name("host.py"), self.root / "app")
         if self.user == "root" or os.geteuid() != 0:
             return sys.executable, {}

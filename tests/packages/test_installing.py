@@ -9,12 +9,12 @@ import sys
 import pytest
 
 from langchain_agent_skills.errors import SkillError
-from langchain_agent_skills.execution.packages import index as index_module
-from langchain_agent_skills.execution.packages import wanted_by
-from langchain_agent_skills.execution.packages.browser import system_browser
-from langchain_agent_skills.execution.packages.cache import LIMIT_VARIABLE
-from langchain_agent_skills.execution.remote import RemoteRunner
-from langchain_agent_skills.execution.unconfined import SubprocessRunner
+from langchain_agent_skills.packages import index as index_module
+from langchain_agent_skills.packages import wanted_by
+from langchain_agent_skills.packages.browser import system_browser
+from langchain_agent_skills.packages.cache import LIMIT_VARIABLE
+from langchain_agent_skills.runners.remote import RemoteRunner
+from langchain_agent_skills.runners.unconfined import SubprocessRunner
 from langchain_agent_skills.skill.grant import Grant
 from tests.execution.test_remote import LocalBackend
 

@@ -7,14 +7,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from langchain_agent_skills.execution.packages import known
-from langchain_agent_skills.execution.packages.imports import python_imports, script_imports
-from langchain_agent_skills.execution.packages.needs import needs_of
-from langchain_agent_skills.execution.packages.package import Package, parse_package, valid_packages
-from langchain_agent_skills.execution.packages.shell import steps_of
-from langchain_agent_skills.execution.packages.stand_in import PROGRAMS, parse_install
-from langchain_agent_skills.execution.request import RunRequest
+from langchain_agent_skills.packages import known
+from langchain_agent_skills.packages.imports import python_imports, script_imports
+from langchain_agent_skills.packages.needs import needs_of
+from langchain_agent_skills.packages.package import Package, parse_package, valid_packages
+from langchain_agent_skills.packages.shell import steps_of
+from langchain_agent_skills.packages.stand_in import PROGRAMS, parse_install
 from langchain_agent_skills.skill.grant import Grant
+from langchain_agent_skills.skill.request import RunRequest
 
 
 def imported(request):

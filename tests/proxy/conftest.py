@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from langchain_agent_skills.execution.proxy import open_proxy
-from langchain_agent_skills.execution.proxy.certificates import Authority
-from langchain_agent_skills.execution.sandbox import runner
+from langchain_agent_skills.runners import confined as runner
+from langchain_agent_skills.sandbox.proxy import open_proxy
+from langchain_agent_skills.sandbox.proxy.certificates import Authority
 from langchain_agent_skills.skill.grant import make_grant
 from tests.execution.conftest import SANDBOXES, bench, make_runner  # noqa: F401
 from tests.proxy.servers import KEY, Client, Server

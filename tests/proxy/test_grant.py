@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 from langgraph.errors import GraphInterrupt
 from pydantic import SecretStr
 
+from langchain_agent_skills._util.hosts import parse_entry
 from langchain_agent_skills.errors import ConfigurationError, SkillError
 from langchain_agent_skills.skill.grant import make_grant
-from langchain_agent_skills.skill.hosts import parse_entry
 
 
 def grant(**rights):

@@ -8,9 +8,9 @@ import threading
 import httpx
 import pytest
 
-from langchain_agent_skills.execution.proxy.addresses import is_public, may_connect
-from langchain_agent_skills.execution.proxy.certificates import Authority
-from langchain_agent_skills.skill.hosts import Host
+from langchain_agent_skills._util.hosts import Host
+from langchain_agent_skills.sandbox.proxy.addresses import is_public, may_connect
+from langchain_agent_skills.sandbox.proxy.certificates import Authority
 from tests.proxy.servers import KEY, Server, read_all
 
 with_and_without_a_secret = pytest.mark.parametrize("key", [KEY, None], ids=["read", "tunnelled"])

@@ -17,7 +17,7 @@ from pathlib import Path
 
 import pytest
 
-from langchain_agent_skills.execution.proxy import open_proxy, server
+from langchain_agent_skills.sandbox.proxy import open_proxy, server
 from langchain_agent_skills.skill.grant import make_grant
 from tests.proxy.servers import KEY, Client, read_all
 from tests.support import wait_until

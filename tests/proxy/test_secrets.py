@@ -13,8 +13,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from langchain_agent_skills.execution.proxy.relay import SMALL_BODY
-from langchain_agent_skills.execution.proxy.scrubbing import Scrubber, spellings_of
+from langchain_agent_skills.sandbox.proxy.relay import SMALL_BODY
+from langchain_agent_skills.sandbox.proxy.scrubbing import Scrubber, spellings_of
 from langchain_agent_skills.skill.grant import make_grant
 from tests.proxy.servers import KEY
 

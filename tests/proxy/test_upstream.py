@@ -7,8 +7,8 @@ import threading
 
 import pytest
 
-from langchain_agent_skills.execution.proxy.upstream import upstream_for
-from langchain_agent_skills.skill.hosts import Host
+from langchain_agent_skills._util.hosts import Host
+from langchain_agent_skills.sandbox.proxy.upstream import upstream_for
 from tests.proxy.servers import KEY, Server
 
 LOGIN = "Basic " + base64.b64encode(b"corp:p@ss").decode()

@@ -11,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from langchain_agent_skills.errors import ConfigurationError, SourceError
-from langchain_agent_skills.sources.archive import ArchiveSource
-from langchain_agent_skills.sources.unpack import unpack
+from langchain_agent_skills.sources.fetched.archive import ArchiveSource
+from langchain_agent_skills.sources.fetched.unpack import unpack
 from tests.sources.helpers import listed, names, skill_md, write, zipped
 from tests.support import wait_until
 
@@ -238,7 +238,7 @@ def test_a_terminal_shows_progress(web, monkeypatch, capsys):
     monkeypatch.setenv("TTY_COMPATIBLE", "1")
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setenv("COLUMNS", "200")
-    monkeypatch.setattr("langchain_agent_skills.sources.transfer._QUIET_SECONDS", -1)
+    monkeypatch.setattr("langchain_agent_skills.sources.fetched.transfer._QUIET_SECONDS", -1)
     web.body = zipped(ONE)
     wait_until(lambda: names(ArchiveSource(f"{web.url}/x.zip")))
     output = capsys.readouterr()

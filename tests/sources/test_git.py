@@ -10,7 +10,7 @@ import pytest
 
 from langchain_agent_skills import SkillToolkit
 from langchain_agent_skills.errors import ConfigurationError, SourceError
-from langchain_agent_skills.sources.git import GitSource
+from langchain_agent_skills.sources.fetched.git import GitSource
 from tests.sources.helpers import commit, git, listed, names, skill_md, write
 from tests.support import use, wait_until
 
@@ -131,7 +131,7 @@ def test_the_next_process_recovers_from_one_killed_during_a_fetch(repo, tmp_path
     # This hook runs on the serving side of `git fetch`, and kills the process that asked.
     hook = f"sh -c 'kill -9 $(cat {tmp_path}/pid)' --"
     write(tmp_path, {"config": f'[uploadpack]\npackObjectsHook = "{hook}"\n'})
-    program = "import sys; from langchain_agent_skills.sources.git import *; input(); GitSource(sys.argv[1]).refresh()"
+    program = "import sys; from langchain_agent_skills import *; input(); GitSource(sys.argv[1]).refresh()"
     environment = os.environ | {"GIT_CONFIG_GLOBAL": str(tmp_path / "config")}
     with subprocess.Popen([sys.executable, "-c", program, repo], env=environment, stdin=subprocess.PIPE) as process:
         write(tmp_path, {"pid": str(process.pid)})

@@ -6,7 +6,7 @@ from mcp.extensions.skills.catalog import SkillCatalog
 
 from langchain_agent_skills import MCPSource, SkillToolkit, SubprocessRunner
 from langchain_agent_skills.sources.asker import Asker, asking_as
-from langchain_agent_skills.sources.entry import pin_prefix
+from langchain_agent_skills.sources.servers.entry import pin_prefix
 from langchain_agent_skills.testing import ScriptedModel, tool_call
 from tests.sources.helpers import elsewhere, listed, skill_md
 from tests.sources.test_mcp import Origin

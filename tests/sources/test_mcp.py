@@ -17,10 +17,10 @@ from mcp.server.mcpserver.resources import BinaryResource, TextResource
 
 from langchain_agent_skills.errors import SourceError
 from langchain_agent_skills.skill.model import Skill
-from langchain_agent_skills.sources.directory import DirectorySource
-from langchain_agent_skills.sources.mcp import MCPSource
+from langchain_agent_skills.sources.folder.directory import DirectorySource
 from langchain_agent_skills.sources.mcp_server import create_mcp_server
 from langchain_agent_skills.sources.memory import InMemorySource
+from langchain_agent_skills.sources.servers.mcp import MCPSource
 from tests.sources.helpers import listed, names, serving, skill_md, write, zipped
 from tests.support import wait_until
 
@@ -144,7 +144,7 @@ async def test_the_largest_skill_that_hosts_must_take_and_then_an_outage():
 def test_our_server_over_stdio(tmp_path):
     program = """if True:
         import sys
-        from langchain_agent_skills.sources.directory import DirectorySource
+        from langchain_agent_skills.sources.folder.directory import DirectorySource
         from langchain_agent_skills.sources.mcp_server import create_mcp_server
         create_mcp_server(DirectorySource(sys.argv[1])).run("stdio")
     """

@@ -15,7 +15,7 @@ from langchain_agent_skills import DirectorySource, InMemorySource, Skill, Skill
 from langchain_agent_skills._util import progress, snapshot
 from langchain_agent_skills.search import shards
 from langchain_agent_skills.skill.stored import StoredSkill
-from langchain_agent_skills.sources import directory, entries, folders, scan, watch
+from langchain_agent_skills.sources.folder import directory, entries, folders, scan, watch
 from tests.counting import count_calls
 from tests.support import names, use, wait_until, write_skill
 

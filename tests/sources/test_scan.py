@@ -9,7 +9,7 @@ from dataclasses import replace
 import pytest
 
 from langchain_agent_skills import Skill, SkillToolkit
-from langchain_agent_skills.sources.scan import Scan
+from langchain_agent_skills.sources.folder.scan import Scan
 from tests.support import names, use, write_skill
 
 CLAUDE = {".claude-plugin/plugin.json": '{"name": "kit"}'}

@@ -9,9 +9,9 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langchain_agent_skills import SkillToolkit, SourceError, SubprocessRunner
 from langchain_agent_skills.conformance import SourceConformance
 from langchain_agent_skills.sources.asker import Asker, asking_as
-from langchain_agent_skills.sources.entry import INDEX_SCHEMA
-from langchain_agent_skills.sources.server import digest_of
-from langchain_agent_skills.sources.well_known import WellKnownSource
+from langchain_agent_skills.sources.servers.entry import INDEX_SCHEMA
+from langchain_agent_skills.sources.servers.server import digest_of
+from langchain_agent_skills.sources.servers.well_known import WellKnownSource
 from langchain_agent_skills.testing import ScriptedModel
 from tests.sources.helpers import listed, names, site, skill_md, write, zipped
 from tests.sources.test_archive import with_links

@@ -14,7 +14,7 @@ from langchain_core.messages import AIMessage
 from langgraph.checkpoint.memory import InMemorySaver
 
 from langchain_agent_skills import RunResult, SkillToolkit
-from langchain_agent_skills.execution.arguments import parse_arguments, to_argv
+from langchain_agent_skills.runs.arguments import parse_arguments, to_argv
 from langchain_agent_skills.testing import ScriptedModel, tool_call
 from tests.support import ECHO, Agent, answers, load, run, use, write_skill
 

@@ -8,7 +8,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 
 from langchain_agent_skills import Skill, SkillToolkit
 from langchain_agent_skills.testing import ScriptedModel
-from langchain_agent_skills.tools import compat
+from langchain_agent_skills.thread import compat
 from tests.support import ROOT, answers, run
 
 

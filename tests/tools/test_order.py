@@ -15,7 +15,7 @@ from langgraph.types import Command, interrupt
 
 from langchain_agent_skills import Skill, SkillNodes, SkillState, SkillToolkit
 from langchain_agent_skills.testing import ScriptedModel, tool_call
-from langchain_agent_skills.tools import compat, order
+from langchain_agent_skills.thread import compat, order
 from tests.support import Agent, answers, command, resume_all, run, write, write_skill
 
 

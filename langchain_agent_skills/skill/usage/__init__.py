@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from langchain_agent_skills._util.lru import LRU
+from langchain_agent_skills._util import LRU
 from langchain_agent_skills.skill.usage.argument_parser import argparse_usage
 from langchain_agent_skills.skill.usage.decorated import READERS
 from langchain_agent_skills.skill.usage.lines import usage_from_lines, usage_from_mention

@@ -5,15 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from langchain_agent_skills.skill.usage.model import MOST_LEVELS, Parameter, Usage, stand_in
-from langchain_agent_skills.skill.usage.syntax import (
-    Function,
-    keywords,
-    last_name,
-    literal,
-    option_name,
-    strings,
-    text,
-)
+from langchain_agent_skills.skill.usage.syntax import Function, keywords, last_name, literal, option_name, strings, text
 
 _CLICK_SUFFIXES = ("-command", "-cmd", "-group", "-grp")
 

@@ -4,7 +4,7 @@ import ast
 import re
 from typing import Any
 
-from langchain_agent_skills._util.locks import Lock
+from langchain_agent_skills._util import Lock
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 _KNOWN_ESCAPES = "\\'\"abfnrtvx01234567NuU"

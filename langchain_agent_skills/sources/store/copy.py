@@ -8,15 +8,11 @@ from typing import Any
 from urllib.parse import unquote
 
 from langchain_agent_skills.errors import SourceError
-from langchain_agent_skills.skill.diagnostic import Diagnostic
-from langchain_agent_skills.skill.listing import Listing
-from langchain_agent_skills.skill.model import Skill
+from langchain_agent_skills.skill import Diagnostic, Listing, Skill
+from langchain_agent_skills.sources.fetched import MAX_FILES, VersionCache, fingerprint, successor, unpack
+from langchain_agent_skills.sources.folder import Scan
 from langchain_agent_skills.sources.remote import RemoteSource
-from langchain_agent_skills.sources.scan import Scan
 from langchain_agent_skills.sources.store.items import MAX_SKILL_BYTES, Library, archive_in, check_format
-from langchain_agent_skills.sources.tree import successor
-from langchain_agent_skills.sources.unpack import MAX_FILES, unpack
-from langchain_agent_skills.sources.version_cache import VersionCache, fingerprint
 
 _IDLE_WAIT_SECONDS = 0.2
 # A script that started before its skill was replaced may still be reading the old files.

@@ -13,7 +13,7 @@ from typing import Any
 from langgraph.store.base import BaseStore, Item
 
 from langchain_agent_skills.errors import SourceError
-from langchain_agent_skills.sources.unpack import safe_parts
+from langchain_agent_skills.sources.fetched import safe_parts
 
 FORMAT = 2
 MAX_SKILL_BYTES = 64 * 2**20

@@ -9,19 +9,16 @@ from typing import Any
 from langgraph.runtime import Runtime
 from langgraph.store.base import BaseStore
 
-from langchain_agent_skills._util.bridge import call_maybe_async, run_sync
-from langchain_agent_skills._util.locks import Lock
-from langchain_agent_skills._util.lru import LRU
+from langchain_agent_skills._util import LRU, Lock, call_maybe_async, run_sync
 from langchain_agent_skills.errors import ConfigurationError
-from langchain_agent_skills.skill.diagnostic import Diagnostic
-from langchain_agent_skills.skill.listing import Listing
+from langchain_agent_skills.skill import Diagnostic, Listing
 from langchain_agent_skills.sources.asker import current_asker
 from langchain_agent_skills.sources.base import SkillSource, callback_error, current_runtime
+from langchain_agent_skills.sources.fetched import fingerprint, remove_caches
 from langchain_agent_skills.sources.store import items
 from langchain_agent_skills.sources.store.copy import LibraryCopy, cache_label
 from langchain_agent_skills.sources.store.items import Library, Namespace, escape
 from langchain_agent_skills.sources.store.upload import Storable, prepare
-from langchain_agent_skills.sources.version_cache import fingerprint, remove_caches
 
 _MAX_COPIES = 16_384
 _MAX_TOOLKITS = 64

@@ -6,16 +6,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from langchain_agent_skills.errors import SourceError
-from langchain_agent_skills.skill.diagnostic import Diagnostic
-from langchain_agent_skills.skill.export import export_files
-from langchain_agent_skills.skill.files import skill_file_in
-from langchain_agent_skills.skill.model import Skill
-from langchain_agent_skills.skill.parsing import read_skill
-from langchain_agent_skills.sources.scan import Scan
+from langchain_agent_skills.skill import Diagnostic, Skill, export_files, read_skill, skill_file_in
+from langchain_agent_skills.sources.fetched import MAX_FILES, VersionCache, check_limits, omissions, unpack
+from langchain_agent_skills.sources.folder import Scan
 from langchain_agent_skills.sources.store.items import MAX_SKILL_BYTES, zipped
-from langchain_agent_skills.sources.tree import omissions
-from langchain_agent_skills.sources.unpack import MAX_FILES, check_limits, unpack
-from langchain_agent_skills.sources.version_cache import VersionCache
 
 Storable = Skill | str | os.PathLike[str] | bytes
 

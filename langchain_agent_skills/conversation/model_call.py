@@ -1,0 +1,206 @@
+"""One model call: what is added to the request, and what is remembered after it.
+
+A conversation only grows. Its opening fixes our part of the system prompt and of the tool list. All that happens later
+is a note at the end of a message that the model has not yet seen.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from langchain.agents.middleware.types import ExtendedModelResponse, ModelRequest, ModelResponse
+from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, SystemMessage, ToolCall
+from langgraph.types import Command
+
+from langchain_agent_skills.conversation.broken_calls import answer_broken_calls
+from langchain_agent_skills.conversation.images import with_images_placed
+from langchain_agent_skills.conversation.ledger import Ledger, Note, Opening
+from langchain_agent_skills.conversation.library import library_news
+from langchain_agent_skills.conversation.listener import ModelListener
+from langchain_agent_skills.conversation.messages import (
+    append_text,
+    is_inserted,
+    marks_of,
+    with_files_named,
+    with_ids,
+    with_notes,
+)
+from langchain_agent_skills.conversation.providers import provider_of
+from langchain_agent_skills.conversation.request import completed
+from langchain_agent_skills.conversation.restore import Instructions
+from langchain_agent_skills.conversation.text_calls import with_text_call
+from langchain_agent_skills.conversation.tool_list import DISPATCHER, ToolList, dispatcher_of
+from langchain_agent_skills.thread import (
+    KEY,
+    RECEIPT,
+    VERSION,
+    CallContext,
+    Load,
+    LoadedSkillsState,
+    announce,
+    anonymous_id,
+    current_thread_id,
+    memory_of,
+    messages_of,
+)
+from langchain_agent_skills.tools import LOAD
+
+ModelResult = ModelResponse[Any] | ExtendedModelResponse[Any]
+_RECOGNISED_BY = 80
+"""How much of our system text must be left to show that later middleware edited it, and did not replace it."""
+
+
+@dataclass
+class ModelCall:
+    """A call that `prepare` has worked out. From here on nothing is awaited, so `override` can repeat any of it."""
+
+    caller: CallContext
+    ledger: Ledger
+    opening: Opening
+    instructions: Instructions
+    tools: ToolList
+    notes: list[Note]
+    """What the new messages themselves call for: commands, suggestions and files."""
+    loads: list[Load]
+    """The loads that this call makes, or learns more about."""
+    to_announce: Mapping[str, str]
+    """Who loaded each skill that this call sends for the first time."""
+    remember: dict[str, Any]
+    _catch_ups: list[Note] = field(default_factory=list)
+    """What some version of the request lacked. Only those that reach the model are recorded."""
+    _last_completed: list[AnyMessage] = field(default_factory=list)
+
+    def request(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
+        """Return the request to pass on."""
+        return completed(request.override(**self._with_system_text(request)), self._complete)
+
+    def _complete(self, request: ModelRequest[Any]) -> dict[str, Any]:
+        provider, start = provider_of(request.model), self.opening.text[:_RECOGNISED_BY]
+        fields: dict[str, Any] = {"messages": request.messages, "system_message": request.system_message}
+        system = [request.system_message, *request.messages[:1]]
+        if not any(isinstance(message, SystemMessage) and start in message.text for message in system):
+            fields |= self._with_system_text(request)
+
+        messages = with_ids(fields["messages"])
+        notes = self._notes_in(messages)
+        notes += self._catch_up(messages, notes)
+        if self.opening.tools:
+            messages = with_files_named(messages, provider, self.caller.config)
+        messages = with_images_placed(messages, provider)
+        messages = with_notes(messages, notes, provider, dispatcher_of(self.opening, provider))
+        self._last_completed = [*filter(None, [fields["system_message"]]), *messages]
+        return fields | {"messages": messages, "tools": self.tools.for_request(self.opening, request, provider)}
+
+    def _with_system_text(self, request: ModelRequest[Any]) -> dict[str, Any]:
+        """Add to the leading system message, because some servers refuse one that is not first."""
+        text, messages = self.opening.text, request.messages
+        if not text:
+            return {}
+        if request.system_message is not None:
+            return {"system_message": append_text(request.system_message, text)}
+        if messages and isinstance(messages[0], SystemMessage) and not is_inserted(messages[0]):
+            return {"messages": [append_text(messages[0], text), *messages[1:]]}
+        return {"system_message": SystemMessage(text)}
+
+    def _notes_in(self, messages: Sequence[BaseMessage]) -> list[Note]:
+        """Return the notes whose messages are still there."""
+        ids = {message.id for message in messages}
+        return [note for note in (*self.ledger.notes, *self.notes) if note.after in ids] + self._catch_ups_in(messages)
+
+    def _catch_ups_in(self, messages: Sequence[BaseMessage]) -> list[Note]:
+        if not self._catch_ups:
+            return []
+        made = {(note.after, note.key): note for note in self._catch_ups}
+        places = [(str(message.id), mark) for message in messages for mark in marks_of(message)]
+        return [made[place] for place in places if place in made]
+
+    def _catch_up(self, messages: list[AnyMessage], notes: list[Note]) -> list[Note]:
+        """Return notes for all that the model should know and these messages do not tell it."""
+        copies = self.instructions.copies(self.opening, messages, notes)
+        after = last_unsent(messages, self.ledger)
+        if after is None:  # the news waits for a message to follow
+            return []
+        # A new conversation's suggestions were made from today's library, so they need no check.
+        told = notes if self.ledger.opening else [note for note in notes if note.kind != "suggestions"]
+        added = library_news(self.caller, self.opening, told, copies, after)
+        added += self.instructions.missing(copies, notes, after)
+        added += self.tools.missing(self.opening, notes, after)
+        self._catch_ups += added
+        return added
+
+    def finish(self, response: ModelResponse[Any], listener: ModelListener) -> ModelResult:
+        """Return the response with its calls made fit to run and a receipt on it, and the update of the state."""
+        result = answer_broken_calls(response.result, listener, messages_of(self.caller.state))
+        if response.structured_response is None:
+            result = with_text_call(result, self.caller, self.opening.tools)
+        for position, message in enumerate(result):
+            if isinstance(message, AIMessage):
+                answered = {getattr(other, "tool_call_id", None) for other in result}
+                sent = listener.prompt_of(message) or self._last_completed
+                result[position] = self._with_receipt(message, sent, answered)
+                break
+        response = ModelResponse(result, response.structured_response)
+        update = self._state_update(calls_tools=any(getattr(message, "tool_calls", None) for message in result))
+        if not update:
+            return response
+        return ExtendedModelResponse(response, Command(update={KEY: {"version": VERSION, **update}}))
+
+    def _with_receipt(self, reply: AIMessage, sent: Sequence[Any], answered: set[str | None]) -> AIMessage:
+        calls = [call if call["id"] in answered else self.tools.real_call(call) for call in reply.tool_calls]
+        copies = self.instructions.copies(self.opening, sent, self._notes_in(sent))
+        receipt = self.ledger.receipt(
+            self.opening,
+            [*self.notes, *self._catch_ups_in(sent)],
+            loads=self._learnt(),
+            remember=self.remember,
+            in_context=self.instructions.in_context(copies, sent) if calls else [],
+            calls=[
+                written
+                for written, real in zip(reply.tool_calls, calls, strict=True)
+                if _is_sent_back(written, real, reply)
+            ],
+        )
+        metadata = reply.response_metadata | {RECEIPT: receipt}
+        return reply.model_copy(update={"tool_calls": calls, "response_metadata": metadata})
+
+    def _learnt(self) -> list[Load]:
+        altered = [load for load in self.caller.loads if load["name"] in self.instructions.altered]
+        return self.loads + [load | {"is_altered": True} for load in altered if not load.get("is_altered")]
+
+    def _state_update(self, *, calls_tools: bool) -> LoadedSkillsState:
+        memory, update = memory_of(self.caller.state), LoadedSkillsState()
+        known = memory.get("skills", [])
+        unsaved = [load for load in (*self.caller.recorded, *self._learnt()) if load not in known]
+        if unsaved:
+            update["skills"] = unsaved
+        if self.remember:
+            update["remember"] = self.remember
+        if calls_tools and "workspace" not in memory and current_thread_id() is None:
+            update["workspace"] = anonymous_id(self.caller.state)
+        return update
+
+    async def announce_loads(self) -> None:
+        """Audit the commands and preloads. It follows the reply, so that a call that is tried again counts once."""
+        for name, by in self.to_announce.items():
+            await announce(self.caller, "loaded", self.caller.active.get(name), "succeeded", by=by)
+
+
+def _is_sent_back(written: ToolCall, real: ToolCall, reply: AIMessage) -> bool:
+    """Tell whether later requests must show a call as the model wrote it, and not as it was stored.
+
+    A model that sees a skill's name called with arguments takes the instructions for the result. So it is shown the
+    load instead, unless its provider keeps the call in the reply's content or signs it.
+    """
+    if written is real:
+        return False
+    is_a_skills_name = real["name"] == LOAD.name and written["name"] != DISPATCHER
+    is_plain = isinstance(reply.content, str) and not any("signature" in key for key in reply.additional_kwargs)
+    return not (is_a_skills_name and is_plain)
+
+
+def last_unsent(messages: Sequence[AnyMessage], ledger: Ledger) -> str | None:
+    """Return the id of the last user's or tool's message, unless the model has already been sent it."""
+    for message in reversed(messages):
+        if message.type in ("human", "tool") and not is_inserted(message):
+            return None if message.id in ledger.sent else message.id
+    return None

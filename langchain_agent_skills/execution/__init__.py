@@ -1,1 +1,0 @@
-"""How a script runs. No LangChain imports."""

@@ -1,8 +1,0 @@
-"""The way out of a run whose grant lists hosts. It enforces the list, and swaps stand-ins for secrets.
-
-Read `server`, `session` and `relay` first: a run's proxy, one connection to it, and one request on that.
-"""
-
-from langchain_agent_skills.execution.proxy.server import Proxy, open_proxy
-
-__all__ = ["Proxy", "open_proxy"]

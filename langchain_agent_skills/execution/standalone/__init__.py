@@ -1,4 +1,0 @@
-"""Code that also runs outside the host: in the supervisor process, or on a remote machine.
-
-It needs only the standard library. Every run waits for the supervisor, so its modules import as little as they can.
-"""

@@ -1,0 +1,41 @@
+"""Python and npm packages: finding out which a run needs, and installing them."""
+
+from langchain_agent_skills.packages.cache import INSTALL_TIMEOUT, InstallError
+from langchain_agent_skills.packages.declared import declared_packages, granted_packages, wanted_by
+from langchain_agent_skills.packages.files import Files
+from langchain_agent_skills.packages.installer import Installed, Installer, Wanted
+from langchain_agent_skills.packages.known import as_listed, for_command
+from langchain_agent_skills.packages.local import LocalInstaller
+from langchain_agent_skills.packages.missing import Missing, ending_of, missing_in
+from langchain_agent_skills.packages.needs import Needs, needs_of, unmet_python_versions
+from langchain_agent_skills.packages.package import Package, Registry, as_wanted, parse_package, valid_packages
+from langchain_agent_skills.packages.stand_in import PROGRAMS
+from langchain_agent_skills.packages.survey import survey_skill
+
+__all__ = [
+    "INSTALL_TIMEOUT",
+    "PROGRAMS",
+    "Files",
+    "InstallError",
+    "Installed",
+    "Installer",
+    "LocalInstaller",
+    "Missing",
+    "Needs",
+    "Package",
+    "Registry",
+    "Wanted",
+    "as_listed",
+    "as_wanted",
+    "declared_packages",
+    "ending_of",
+    "for_command",
+    "granted_packages",
+    "missing_in",
+    "needs_of",
+    "parse_package",
+    "survey_skill",
+    "unmet_python_versions",
+    "valid_packages",
+    "wanted_by",
+]

@@ -1,0 +1,38 @@
+"""The installer interface, which the local and remote runners share."""
+
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+from langchain_agent_skills.skill import Emit, RunRequest
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """The packages that a run is to have, as checked requirements."""
+
+    python: tuple[str, ...] = ()
+    npm: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Installed:
+    """How a run finds its packages. The folders are named as the run knows them."""
+
+    bin: tuple[str, ...] = ()
+    """Folders that go at the front of `PATH`."""
+    python_path: tuple[str, ...] = ()
+    node_path: tuple[str, ...] = ()
+    node_options: tuple[str, ...] = ()
+    variables: Mapping[str, str] = field(default_factory=dict)
+    readable: tuple[Path, ...] = ()
+    """What a sandbox must let the run read."""
+
+
+class Installer(Protocol):
+    """Provides packages on the machine where a run happens."""
+
+    def install(self, request: RunRequest, wanted: Wanted, emit: Emit, cancelled: threading.Event) -> Installed:
+        """See to it that `wanted` is there when the run starts. It blocks, and raises `SkillError` on failure."""

@@ -1,0 +1,163 @@
+"""Files to and from a remote machine, as zip archives. Links never travel, and nothing that returns is trusted."""
+
+import io
+import json
+import os
+import re
+import shutil
+import zipfile
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from langchain_agent_skills.errors import SkillError
+from langchain_agent_skills.sandbox import KEPT_CHARACTERS
+from langchain_agent_skills.skill import RunRequest, is_hidden, is_private, is_read_only
+
+_TOO_LARGE = "The run's files are over the limit set by RemoteRunner(max_transfer_mb=...)."
+_SYSTEM_FOLDER = re.compile(r"/(?:usr|s?bin|lib\d*|etc|dev|proc|sys)(?:/|$)")
+_LARGEST_REPORT = 2 * 13 * KEPT_CHARACTERS  # two streams, and JSON spells a character in up to twelve bytes
+
+
+class Layout:
+    """Where each of a request's folders lies in a job's folder on the remote machine."""
+
+    def __init__(self, request: RunRequest, root: str) -> None:
+        self.request, self.root = request, root
+        writable = {"workspace": request.workspace, "home": request.home, "tmp": request.tmp}
+        self.writable = {name: folder for name, folder in writable.items() if folder}
+        self.granted = {f"read/{number}/{path.name}": path.absolute() for number, path in enumerate(request.grant.read)}
+        self.skills = _skill_places(request)
+        places = {**self.granted, **self.skills, **self.writable}
+        self._remote_names = {
+            str(form): f"{root}/{name}" for name, path in places.items() for form in (path.resolve(), path)
+        }
+
+    def to_remote(self, text: str) -> str:
+        """Rewrite this machine's paths in `text` as the remote machine's."""
+        moved = _replace_paths(text, self._remote_names)
+        return moved.replace(os.sep, "/") if moved.startswith(self.root) else moved
+
+    def holds(self, path: str) -> bool:
+        """Tell whether an absolute path is among those that are sent, or is one that any machine has."""
+        return self.to_remote(path) != path or _SYSTEM_FOLDER.match(path) is not None
+
+    def to_local(self, text: str) -> str:
+        """Rewrite the remote machine's paths in `text` as this one's."""
+        return _replace_paths(text, {remote: local for local, remote in self._remote_names.items()})
+
+
+def _skill_places(request: RunRequest) -> dict[str, Path]:
+    """Name the skill and what it shares so that they keep their places beside each other."""
+    if request.skill_dir is None:
+        return {f"skill/{request.script.name}": request.script} if request.script else {}
+    folders = [request.skill_dir, *request.shared]
+    common = os.path.commonpath(folders)
+    return {Path("skill", folder.relative_to(common)).as_posix(): folder for folder in folders}
+
+
+def _replace_paths(text: str, places: Mapping[str, str]) -> str:
+    paths = "|".join(map(re.escape, sorted(places, key=len, reverse=True)))
+    return re.sub(rf"(?<![\w.-])(?:{paths})(?![\w-]|\.\w)", lambda found: places[found[0]], text)
+
+
+def pack(layout: Layout, extra: Mapping[str, bytes], limit: int) -> bytes:
+    """Return an archive of the run's folders and the `extra` files, without what the run may not see."""
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False) as archive:
+        for name, content in extra.items():
+            archive.writestr(name, content)
+        for name, path in dict(_travelling(layout)).items():
+            limit -= path.stat().st_size
+            if limit < 0:
+                raise SkillError(_TOO_LARGE)
+            archive.write(path, name)
+    return buffer.getvalue()
+
+
+def _travelling(layout: Layout) -> Iterator[tuple[str, Path]]:
+    request = layout.request
+    hidden = {path.resolve() for path in request.hidden}
+    if not request.is_project:
+        hidden.add(request.workspace.parent.resolve())  # the other conversations' files
+    for name, place in {**layout.granted, **layout.skills, **layout.writable}.items():
+        hides_secrets = name in layout.skills or (name == "workspace" and request.is_project)
+        root = place.resolve()
+        for path in _walk(root, hidden - {root, *root.parents}, hides_secrets):
+            yield (name / path.relative_to(root)).as_posix(), path
+
+
+def _walk(root: Path, hidden: set[Path], hides_secrets: bool) -> Iterator[Path]:
+    def is_visible(real: Path) -> bool:
+        if not real.is_relative_to(root) or not hidden.isdisjoint([real, *real.parents]):
+            return False
+        return not hides_secrets or not any(is_private(part) or part == ".git" for part in real.relative_to(root).parts)
+
+    pending = [root]
+    while pending:
+        path = pending.pop()
+        if path.is_symlink():  # a link to a file that travels anyway goes as a copy
+            if os.path.isfile(path) and is_visible(path) and is_visible(path.resolve()):
+                yield path
+        elif is_visible(path) and (path.is_file() or path.is_dir()):
+            yield path
+            pending += path.iterdir() if path.is_dir() else ()
+
+
+def bring_back(data: bytes, layout: Layout, limit: int) -> dict[str, Any]:
+    """Apply the changes in a job's archive, and return its report. Every name is checked before one is applied."""
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        entries = [entry for entry in archive.infolist() if entry.filename != "result.json"]
+        if (
+            sum(entry.file_size for entry in entries) > limit
+            or archive.getinfo("result.json").file_size > _LARGEST_REPORT
+        ):
+            raise SkillError(_TOO_LARGE)
+        report: dict[str, Any] = json.loads(archive.read("result.json"))
+        if "error" in report:
+            return report
+        removals = [_local_path(layout, name) for name in sorted(report["deleted"], reverse=True)]
+        additions = [(_local_path(layout, entry.filename), entry) for entry in entries]
+        for path in filter(None, removals):
+            _remove(path)
+        for target, entry in additions:
+            if target:
+                _extract(archive, entry, target)
+    return report
+
+
+def _local_path(layout: Layout, name: str) -> Path | None:
+    """Return where a returned name belongs, or None if it is not to be kept."""
+    top, *parts = name.rstrip("/").split("/")
+    if top in ("home", "tmp") and top not in layout.writable:
+        return None
+    is_plain = bool(parts) and all(part not in ("", ".", "..") and os.path.basename(part) == part for part in parts)
+    path = layout.writable[top].resolve().joinpath(*parts) if top in layout.writable and is_plain else None
+    if path is None or path.parent.resolve() != path.parent:
+        raise SkillError(f"The remote run returned {name!r}, which leads out of the workspace. No file was taken.")
+    inner = "/".join(parts)
+    is_guarded = top == "workspace" and layout.request.is_project and (is_hidden(inner) or is_read_only(inner))
+    return None if is_guarded else path
+
+
+def _remove(path: Path) -> None:
+    with suppress(OSError):  # it is gone already, or another run has put files in it
+        if path.is_dir() and not path.is_symlink():
+            path.rmdir()
+        else:
+            path.unlink()
+
+
+def _extract(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, path: Path) -> None:
+    if path.is_symlink() or path.is_file():
+        path.unlink()
+    if entry.is_dir():
+        path.mkdir(parents=True, exist_ok=True)
+        return
+    if path.is_dir():
+        path.rmdir()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with archive.open(entry) as source, path.open("xb") as target:
+        shutil.copyfileobj(source, target)
+    path.chmod(path.stat().st_mode | (entry.external_attr >> 16) & 0o100)

@@ -1,0 +1,164 @@
+"""The fourth step of a run: calling a code skill's function, or handing a request to the runner."""
+
+import asyncio
+import re
+import time
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from langchain_agent_skills._util import PAGE_CHARACTERS
+from langchain_agent_skills.prompts import about_the_stage
+from langchain_agent_skills.runners import locate_files
+from langchain_agent_skills.runs.functions import run_function
+from langchain_agent_skills.runs.overflow import save_output
+from langchain_agent_skills.runs.packages import run_with_packages
+from langchain_agent_skills.runs.reach import reach_of
+from langchain_agent_skills.runs.staging import Stage
+from langchain_agent_skills.sandbox import Capture
+from langchain_agent_skills.skill import (
+    Grant,
+    Outcome,
+    PendingRun,
+    Run,
+    RunRequest,
+    RunResult,
+    Skill,
+    SkillFunction,
+    Stream,
+)
+from langchain_agent_skills.thread import CallContext, WorkingCopy, current_thread_id, prepare_files, working_copy
+
+
+async def execute(caller: CallContext, run: Run) -> Outcome:
+    """Do a run that has been authorised and approved.
+
+    Raises:
+        SkillError: If it could not start. A script that fails is an outcome like any other.
+    """
+    if run.function:
+        return await _call_function(caller, run, run.function)
+    return await _start_process(caller, run)
+
+
+async def _call_function(caller: CallContext, run: Run, function: SkillFunction) -> Outcome:
+    await prepare_files(caller)
+    started = time.monotonic()
+    output = await run_function(caller, function, run.function_arguments)
+    seconds = time.monotonic() - started
+    if isinstance(output, bytes) and b"\0" in output:
+        output = f"(binary, {len(output):,} bytes)"
+    capture = Capture(PAGE_CHARACTERS)
+    capture.feed(output if isinstance(output, bytes) else output.encode(errors="replace"))
+    result = RunResult(stdout=capture.finish(), backend="in-process")
+    if not capture.overflow():
+        return Outcome(result=result, seconds=seconds)
+    async with working_copy(caller, None, Grant()) as copy:
+        saved = await asyncio.to_thread(save_output, {"stdout": capture.overflow()}, copy.request.tmp)
+    return Outcome(result=result, seconds=seconds, saved_output=saved, artifact=copy.artifact)
+
+
+async def _start_process(caller: CallContext, run: Run) -> Outcome:
+    if run.pending.skill:
+        await run.pending.skill.fetch()
+    async with working_copy(caller, run.pending.skill, run.grant) as copy:
+        request, from_skill = await asyncio.to_thread(_request, caller, run, copy)
+        started = time.monotonic()
+        if run.grant.exceeds_commands:
+            result = await _run_on_a_stage(caller, run, Stage(request, copy.commands_folders))
+        else:
+            result = await run_with_packages(caller, run, request)
+        seconds = time.monotonic() - started
+        saved = await asyncio.to_thread(save_output, result.overflow, request.tmp) if result.overflow else {}
+    return Outcome(
+        result=replace(result, from_skill=(*from_skill, *result.from_skill)),
+        seconds=seconds,
+        workspace=request.workspace,
+        changes=copy.changes,
+        overlapped=copy.overlapped,
+        saved_output=saved,
+        notes=copy.notes,
+        artifact=copy.artifact,
+    )
+
+
+async def _run_on_a_stage(caller: CallContext, run: Run, stage: Stage) -> RunResult:
+    """Run with more rights than the model has, out of reach of any code or settings that the model wrote."""
+    try:
+        await asyncio.to_thread(stage.open)
+        result = await run_with_packages(caller, run, stage.request)
+    finally:
+        await asyncio.to_thread(stage.close)
+    return replace(
+        result,
+        stdout=stage.unstaged(result.stdout),
+        stderr=stage.unstaged(result.stderr),
+        overflow={stream: stage.unstaged(text) for stream, text in result.overflow.items()},
+        notes=(*result.notes, *about_the_stage(stage.withheld, stage.set_aside, stage.not_saved)),
+    )
+
+
+def _request(caller: CallContext, run: Run, copy: WorkingCopy) -> tuple[RunRequest, list[str]]:
+    """Return the runner's request, and the arguments that were taken from the skill. It blocks."""
+    pending, skill = run.pending, run.pending.skill
+    request = replace(
+        copy.request,
+        command=pending.command,
+        stdin=pending.stdin,
+        on_output=partial(_stream_output, caller, pending),
+        masked=copy.masked,
+        timeout=run.timeout,
+        max_output=run.max_output,
+    )
+    if skill is None:
+        return request, []
+    reach = reach_of(caller, skill, pending)
+    request = replace(
+        request,
+        skill_name=skill.name,
+        skill_dir=skill.path,
+        shared=(*request.shared, *reach.shared),
+        hidden=(*request.hidden, *reach.hidden),
+        variables={**request.variables, **_other_clients_variables(skill, request)},
+    )
+    if pending.script is None:
+        return request, []
+    folder = Path(skill.path or "")
+    script = (folder / pending.script).resolve() if pending.script.startswith("../") else folder / pending.script
+    named_places = {"workspace": None, "skill": folder, "script": script.parent}
+    cwd = named_places[pending.cwd] if pending.cwd in named_places else copy.resolve(pending.cwd)
+    return locate_files(replace(request, script=script, cwd=cwd, args=tuple(pending.args)))
+
+
+def _other_clients_variables(skill: Skill, request: RunRequest) -> dict[str, str]:
+    """Return the variables that skills written for Claude Code and for plugins expect."""
+    variables = {
+        **dict.fromkeys(("CLAUDE_PLUGIN_ROOT", "PLUGIN_ROOT"), str(skill.shared_root or skill.path or "")),
+        "CLAUDE_PROJECT_DIR": str(request.workspace),
+        "CLAUDE_SESSION_ID": (current_thread_id() or "").replace("\0", ""),
+    }
+    if request.home:
+        folder_name = re.sub(r"\W+", "-", skill.plugin or skill.name)[:64]
+        variables |= dict.fromkeys(("CLAUDE_PLUGIN_DATA", "PLUGIN_DATA"), _data_folder(request.home, folder_name))
+    return variables
+
+
+def _data_folder(home: Path, name: str) -> str:
+    folder = home / f".data-{name}"
+    with suppress(OSError):
+        folder.mkdir()  # directly in the home, where no link that a run left can lead it elsewhere
+    return str(folder)
+
+
+def _stream_output(caller: CallContext, pending: PendingRun, stream: Stream, text: str) -> None:
+    caller.runtime.stream_writer(
+        {
+            "type": "skill_output",
+            "tool_call_id": caller.tool_runtime.tool_call_id,
+            "stream": stream,
+            "skill": pending.skill and pending.skill.name,
+            "script": pending.script,
+            "text": text,
+        }
+    )

@@ -1,0 +1,41 @@
+"""Output that is too long to show, saved in the conversation's `/tmp` for the model to page."""
+
+import asyncio
+import re
+import uuid
+from collections.abc import Mapping
+from pathlib import Path
+
+from langchain_agent_skills.errors import SkillError
+from langchain_agent_skills.thread import CallContext, workspace_of
+
+_SAVED_NAME = re.compile(r"/tmp/output-[0-9a-f]{8}-std(?:out|err)\.log")
+
+
+def save_output(overflow: Mapping[str, str], tmp: Path | None) -> dict[str, str]:
+    """Write each stream to the run's temporary folder, and return its name by stream. It blocks."""
+    saved = {}
+    for stream, text in overflow.items() if tmp else ():
+        name = f"output-{uuid.uuid4().hex[:8]}-{stream}.log"
+        try:
+            # Exclusive, so that it follows no link that the run left.
+            with open(Path(tmp or "", name), "x", encoding="utf-8", errors="replace") as file:
+                file.write(text)
+        except OSError:  # a full disk must not hide the rest of the result
+            continue
+        saved[stream] = f"/tmp/{name}"
+    return saved
+
+
+def is_saved_output(name: str) -> bool:
+    """Tell whether `name` is one that `save_output` gives."""
+    return _SAVED_NAME.fullmatch(name) is not None
+
+
+async def read_saved_output(caller: CallContext, name: str) -> str:
+    """Return the text that was saved under `name` in the caller's conversation."""
+    try:
+        data = await asyncio.to_thread(workspace_of(caller).read, name)
+    except FileNotFoundError:
+        raise SkillError(f"No output was saved as {name} in this conversation.") from None
+    return data.decode(errors="replace")

@@ -1,0 +1,209 @@
+"""What one run may see, in terms that every backend can enforce."""
+
+import os
+import sys
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from langchain_agent_skills._util import cache_dir
+from langchain_agent_skills.errors import SkillError
+from langchain_agent_skills.sandbox import system
+from langchain_agent_skills.sandbox.project import Project
+from langchain_agent_skills.sandbox.survey import survey
+from langchain_agent_skills.sandbox.system import resolved, within
+from langchain_agent_skills.skill import RunRequest
+
+if TYPE_CHECKING:
+    from langchain_agent_skills.sandbox.proxy import Proxy
+
+Access = Literal["read", "write", "hidden"]
+CERTIFICATE_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
+DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom")
+MOST_RULES = 2000
+_LIBRARY = Path(__file__).parents[1]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Policy:
+    """A run's files and network. Its paths are real ones, free of links."""
+
+    access: dict[str, Access]
+    """The longest path that covers a file decides its access. What none covers is hidden."""
+    links: dict[str, str]
+    """Other names by which the run knows those paths."""
+    texts: dict[str, str]
+    """Files that the run finds with this text, whatever the host has there."""
+    anchored: tuple[str, ...]
+    """Writable folders that must not be renamed, because what they hold is guarded by its path."""
+    outline: dict[str, Access]
+    """The same as `access` before the secrets and other skills were hidden, and by every name."""
+    scratch: str
+    tmp: str
+    project: str | None
+    network: bool
+    """Whether it has the host's whole network."""
+    proxy: tuple[int, str] | None
+    """The port on 127.0.0.1 at which it finds its proxy, and the proxy's Unix socket."""
+
+    def level(self, path: str) -> Access:
+        """Return the run's access to a real path."""
+        return _level(path, self.access)
+
+    def sees(self, path: str) -> bool:
+        """Tell whether an absolute path lies among the host's files that the run has, whether or not it exists."""
+        return _level(os.path.normpath(path), self.outline) != "hidden"
+
+    def with_readable(self, *paths: str) -> "Policy":
+        """Return this policy with more files to read, which the backend itself needs inside."""
+        added = {name: real for name, real in resolved(paths).items() if self.level(real) == "hidden"}
+        return replace(
+            self,
+            access=_without_repeats(self.access | dict.fromkeys(added.values(), "read")),
+            links=self.links | {name: real for name, real in added.items() if name != real},
+        )
+
+    def paths(self, level: Access) -> list[str]:
+        """Return the paths from which that access starts."""
+        return [path for path, its_level in self.access.items() if its_level == level]
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What exists on the host for the time of one run, beyond what its request names."""
+
+    scratch: Path
+    """A private folder that is removed after the run."""
+    home: Path
+    """The request's home, or else a folder in `scratch`. The same goes for `tmp`."""
+    tmp: Path
+    readable: tuple[Path, ...] = ()
+    """The folders of its packages."""
+    proxy: "Proxy | None" = None
+    """Its way out, if its grant lists hosts."""
+
+
+def policy_for(
+    request: RunRequest,
+    surroundings: Surroundings,
+    *,
+    project: Project | None = None,
+    proxy_port: int = 0,
+    host_packages: bool = False,
+) -> Policy:
+    """Return the policy for a request whose paths are absolute.
+
+    Raises:
+        SkillError: If the run would see other workspaces, or needs more than `MOST_RULES` rules.
+    """
+    proxy = surroundings.proxy
+    machine = _machine(request.grant.network, host_packages)
+    content = resolved([request.skill_dir or request.script, *request.shared])
+    granted = resolved([*request.grant.read, *surroundings.readable, *(proxy.readable if proxy else ())])
+    if "/" in granted.values():  # the run keeps its own processes, devices and temporary files
+        granted = {name: real for name, real in granted.items() if real != "/"}
+        granted |= resolved(f"/{name}" for name in os.listdir("/") if name not in ("proc", "dev", "tmp"))
+    writable = resolved([request.workspace, surroundings.home, surroundings.tmp, surroundings.scratch])
+    workspace = os.path.realpath(request.workspace)
+    own = [*content.values(), *granted.values(), *writable.values()]
+    names = machine | content | granted | writable
+    hosts_own: dict[str, Access] = dict.fromkeys(_hosts_own(own, host_packages), "hidden")
+
+    # Each line overrules those before it where both name the same path.
+    access = dict(hosts_own)
+    access |= dict.fromkeys(machine.values(), "read")
+    guarded = _guarded(request, [*content.values(), *granted.values()])
+    guarded += [str(surroundings.scratch.parent), *system.private_settings()]  # the first holds other runs' folders
+    anchored: set[str] = set()
+    if project:
+        host_code = [path for path in resolved([sys.prefix, _LIBRARY]).values() if within(path, [workspace])]
+        access |= dict.fromkeys([*project.read_only, *host_code], "read")
+        access |= dict.fromkeys(_inside(workspace, project.secrets), "hidden")
+        by_path = [*guarded, *content.values(), *host_code, *project.read_only - {*project.found.run_unasked}]
+        anchored = _folders_between(workspace, by_path) | set(project.found.repositories)
+    access |= dict.fromkeys([*guarded, *_private_files(content.values(), granted.values())], "hidden")
+    access |= dict.fromkeys([*content.values(), *granted.values()], "read")
+    access |= dict.fromkeys(writable.values(), "write")
+    access = _without_repeats(access)
+    if len(access) + len(anchored) > MOST_RULES:
+        raise SkillError(f"The run's folders hold over {MOST_RULES} secret or guarded files, too many to confine it.")
+
+    texts = dict(project.texts) if project else {}
+    if sys.platform == "linux":
+        texts |= system.machine_files(str(surroundings.home), request.grant.network)
+    return Policy(
+        access=access,
+        links={name: real for name, real in names.items() if name != real},
+        texts={path: text for path, text in texts.items() if path not in granted},
+        anchored=tuple(path for path in sorted(anchored) if _level(path, access) == "write"),
+        outline=hosts_own | dict.fromkeys([*names, *names.values(), *texts, "/dev", "/proc"], "read"),
+        scratch=str(surroundings.scratch),
+        tmp=os.path.realpath(surroundings.tmp),
+        project=workspace if project else None,
+        network=request.grant.network,
+        proxy=(proxy_port, os.path.realpath(proxy.socket_path)) if proxy else None,
+    )
+
+
+def _machine(network: bool, host_packages: bool) -> dict[str, str]:
+    paths = system.programs(network)
+    if network:
+        paths = paths | resolved(map(os.environ.get, CERTIFICATE_VARIABLES))
+    if host_packages:
+        paths = paths | system.package_folders() | resolved([Path(sys.prefix, "bin")])
+    return paths
+
+
+def _hosts_own(own: list[str], host_packages: bool) -> list[str]:
+    """Return what is hidden even among the system's files. A skill is not hidden for being the application's folder."""
+    folders = [*system.application(os.getcwd()), *([] if host_packages else system.package_folders().values())]
+    return [path for path in folders if not within(path, own)]
+
+
+def _guarded(request: RunRequest, readable: list[str]) -> list[str]:
+    """Return the folders that hold other conversations' files and other skills."""
+    hidden = list(resolved([*request.hidden, cache_dir()]).values())
+    roots = [path for path in hidden if within(os.path.realpath(request.workspace), [path])]
+    if not request.is_project:
+        roots.append(os.path.realpath(request.workspace.parent))
+    for root in set(roots) & set(readable):
+        raise SkillError(f"The run would see every workspace in {root}. Set workspace_root= to a folder of its own.")
+    return hidden + roots
+
+
+def _private_files(content: Iterable[str], granted: Collection[str]) -> list[str]:
+    """Return what skills hold only because they are also applications or checkouts."""
+    surveys = {folder: survey(folder) for folder in content}
+    for folder in system.application(os.getcwd()):
+        if within(folder, granted) and folder not in surveys:
+            surveys[folder] = survey(folder, deep=False)
+    paths = []
+    for folder, found in surveys.items():
+        paths += _inside(folder, [*found.secrets, *found.closed])
+        paths += [path for path in (*found.repositories, f"{folder}/.git") if os.path.basename(path) == ".git"]
+    return [path for path in paths if os.path.exists(path) and not os.path.islink(path)]
+
+
+def _inside(folder: str, paths: list[str]) -> list[str]:
+    return [real for real in resolved(paths).values() if within(real, [folder])]
+
+
+def _folders_between(top: str, paths: Iterable[str]) -> set[str]:
+    above = {str(parent) for path in paths for parent in Path(path).parents}
+    return {folder for folder in above if folder != top and within(folder, [top])}
+
+
+def _level(path: str, access: Mapping[str, Access]) -> Access:
+    while path and path not in access:
+        path = path.rpartition("/")[0]
+    return access.get(path or "/", "hidden")
+
+
+def _without_repeats(access: dict[str, Access]) -> dict[str, Access]:
+    """Drop each path that already has its access from the folder above it. Folders come before what they hold."""
+    kept: dict[str, Access] = {}
+    for path in sorted(access):
+        if access[path] != _level(path, kept):
+            kept[path] = access[path]
+    return kept

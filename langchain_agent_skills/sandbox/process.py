@@ -1,0 +1,121 @@
+"""Running one process tree to its end. Everything here blocks, so it belongs on a worker thread."""
+
+import os
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO
+
+from langchain_agent_skills.errors import SkillError
+from langchain_agent_skills.sandbox.standalone.output import Capture
+from langchain_agent_skills.sandbox.standalone.tree import kill, kill_descendants
+from langchain_agent_skills.sandbox.windows import end_tree_on_close
+
+TICK = 0.25 if sys.platform == "darwin" else 0.05  # on macOS, each look at a tree starts `ps`
+GRACE = 5.0
+SUPERVISOR = f"import sys; sys.path.append({str(Path(__file__).parent)!r}); import standalone.supervisor as s; s.main()"
+
+
+@dataclass(frozen=True)
+class Launch:
+    """A process to start, which outlives its descendants. `fds` are handed to it and closed here."""
+
+    argv: Sequence[str]
+    env: Mapping[str, str] = field(repr=False)
+    cwd: Path
+    fds: tuple[int, ...] = ()
+    broken_limit: Callable[[int], str | None] | None = None
+    """Asked at each tick, with the process id. An answer stops the run, and becomes its hint."""
+    finish: Callable[[], Sequence[str]] | None = None
+    """Called once the run has ended, however it did. It returns notes for the model."""
+    sees: Callable[[str], bool] | None = None
+    """Tells from an absolute path alone whether it lies among the host's files that the run can see."""
+
+
+def supervised(argv: Sequence[str], jail: str = "") -> list[str]:
+    """Return the command line that runs `argv` under the supervisor. On Windows a job object does its work."""
+    if sys.platform == "win32":
+        return list(argv)
+    return [sys.executable, "-I", "-S", "-Wignore", "-c", SUPERVISOR, str(os.getpid()), jail, *argv]
+
+
+def run_process(
+    launch: Launch,
+    stdout: Capture,
+    stderr: Capture,
+    *,
+    stdin: str | None = None,
+    timeout: float,
+    should_stop: Callable[[int], bool],
+) -> int | None:
+    """Return the exit code, or None at the time limit. `should_stop` is asked at each tick, with the process id."""
+    process = _start(launch, stdin is not None)
+    close_job = end_tree_on_close(process.pid) if sys.platform == "win32" else None
+    exited = _thread(process.wait)
+    pumps = [_thread(stdout.drain, process.stdout), _thread(stderr.drain, process.stderr)]
+    if stdin is not None:
+        pumps.append(_thread(_write, process.stdin, stdin.encode(errors="replace")))
+    deadline = time.monotonic() + timeout
+    try:
+        while not _ends_within(exited, TICK) and not should_stop(process.pid):
+            if time.monotonic() >= deadline:
+                return None
+    finally:
+        if close_job:
+            close_job()
+            process.kill()
+        else:
+            _stop(process.pid, exited)
+        for thread in (exited, *pumps):
+            thread.join(GRACE)
+    return process.wait()
+
+
+def _start(launch: Launch, has_stdin: bool) -> "subprocess.Popen[bytes]":
+    try:
+        return subprocess.Popen(
+            launch.argv,
+            env=launch.env,
+            cwd=launch.cwd,
+            stdin=subprocess.PIPE if has_stdin else subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            pass_fds=launch.fds,
+            start_new_session=True,
+        )
+    except (OSError, ValueError) as error:
+        raise SkillError(f"The run could not start: {error}. Pass long or binary data in a file.") from error
+    finally:
+        for fd in launch.fds:
+            os.close(fd)
+
+
+def _stop(leader: int, exited: threading.Thread) -> None:
+    # The leader is spared while it can still reap the others, so that no zombie is left.
+    deadline = time.monotonic() + GRACE
+    while exited.is_alive():
+        kill_descendants(leader)
+        if not _ends_within(exited, TICK) and time.monotonic() > deadline:
+            kill(-leader)
+            return
+
+
+def _write(pipe: IO[bytes], data: bytes) -> None:
+    with suppress(OSError), pipe:  # a script need not read its input
+        pipe.write(data)
+
+
+def _thread(target: Callable[..., object], *args: object) -> threading.Thread:
+    thread = threading.Thread(target=target, args=args, daemon=True)
+    thread.start()
+    return thread
+
+
+def _ends_within(thread: threading.Thread, seconds: float) -> bool:
+    thread.join(seconds)
+    return not thread.is_alive()

@@ -1,0 +1,188 @@
+"""One run's proxy: its sockets, its files and its variables."""
+
+import asyncio
+import base64
+import json
+import os
+import secrets
+import shutil
+import socket
+import threading
+from collections.abc import Coroutine, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from langchain_agent_skills._util import Lock, parse_entry
+from langchain_agent_skills.sandbox.proxy.addresses import is_loopback
+from langchain_agent_skills.sandbox.proxy.certificates import Authority, host_trust
+from langchain_agent_skills.sandbox.proxy.channel import Channel, PlainChannel
+from langchain_agent_skills.sandbox.proxy.dialing import Dialer
+from langchain_agent_skills.sandbox.proxy.refusal import Refusal, Refusals
+from langchain_agent_skills.sandbox.proxy.session import Rules, Session
+from langchain_agent_skills.sandbox.proxy.stand_ins import StandIns
+from langchain_agent_skills.skill import Grant
+
+MAX_CONNECTIONS = 256
+_LOOKUPS_AT_ONCE = 256
+_CERTIFICATES_MADE_AHEAD = 2
+_PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy")
+_BUNDLE_VARIABLES = (
+    "SSL_CERT_FILE",
+    "REQUESTS_CA_BUNDLE",
+    "CURL_CA_BUNDLE",
+    "GIT_SSL_CAINFO",
+    "NODE_EXTRA_CA_CERTS",
+    "DENO_CERT",
+    "PIP_CERT",
+    "AWS_CA_BUNDLE",
+    "HTTPLIB2_CA_CERTS",
+)
+_LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
+_HELPER_GREETING = b"\0"
+
+
+class Proxy:
+    """The proxy of one run. Made by `open_proxy`.
+
+    Attributes:
+        socket_path: The Unix socket that serves the run. Nothing else may be able to reach it.
+        readable: The files that the run must be able to read, at these same paths.
+    """
+
+    def __init__(self, grant: Grant, folder: Path) -> None:
+        trust, refusals = host_trust(), Refusals()
+        self._rules = Rules(Dialer(grant.hosts, trust.context, refusals), StandIns(grant), Authority(), refusals)
+        self._granted_names = {parse_entry(entry).name for entry in grant.hosts}
+        self._user_and_password = ""
+        self._expects_helper = False
+        self._loop = _shared_loop()
+        self._tasks: dict[asyncio.Task[None], socket.socket | Channel] = {}
+        self._bundle, self._preload = folder / "authorities.pem", folder / "proxy.cjs"
+        self._bundle.write_bytes(self._rules.authority.pem + trust.pem)
+        shutil.copyfile(Path(__file__).with_name("preload.cjs"), self._preload)
+        self.socket_path = folder / "proxy.sock"
+        self.readable = (self._bundle, self._preload)
+        # Made while the run starts, so that its first request need not wait for one.
+        likely = [parse_entry(entry) for entry in grant.hosts[:_CERTIFICATES_MADE_AHEAD] if "*" not in entry]
+        for host in filter(self._rules.stand_ins.for_host, likely):
+            self._loop.call_soon_threadsafe(self._rules.authority.context_for, host.name)
+
+    @property
+    def refused(self) -> tuple[str, ...]:
+        """The first hosts that the run tried to reach and may not, as a grant would list them."""
+        return self._rules.refusals.hosts
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Why other requests were not carried, such as a certificate that is not trusted."""
+        return self._rules.refusals.notes
+
+    def listen_on_loopback(self) -> int:
+        """Also listen on a port of the host, for a run that shares the host's loopback, and return the port.
+
+        Any process can connect to it, so from now on requests need the password that `environment` gives.
+        """
+        self._user_and_password = f"run:{secrets.token_hex(16)}"
+        self._rules.login = b"Basic " + base64.b64encode(self._user_and_password.encode())
+        port: int = self._listen(socket.AF_INET, ("127.0.0.1", 0))[1]
+        return port
+
+    def environment(self, port: int, *, asks_run: bool = False) -> dict[str, str]:
+        """Return the variables that send a run's clients to the proxy, and the stand-ins for its secrets.
+
+        Args:
+            port: The port of 127.0.0.1 at which the run finds the proxy.
+            asks_run: Whether a helper will connect to `socket_path` before the run starts, and send a zero byte.
+                Sent a port as two bytes, it answers with one byte and, if the run listens there, a connected socket.
+        """
+        self._expects_helper = asks_run
+        # NO_PROXY cannot name ports, so a loopback name that is granted with one comes here with all of them.
+        direct = [name for name in _LOOPBACK_NAMES if name not in self._granted_names]
+        if asks_run and any(map(is_loopback, self._granted_names)):
+            direct = []
+        address = f"{self._user_and_password}@127.0.0.1:{port}".removeprefix("@")
+        return {
+            **dict.fromkeys(_PROXY_VARIABLES, f"http://{address}"),
+            **dict.fromkeys(("NO_PROXY", "no_proxy"), ",".join(direct)),
+            **dict.fromkeys(_BUNDLE_VARIABLES, str(self._bundle)),
+            "NODE_USE_ENV_PROXY": "1",
+            "NODE_OPTIONS": f"--require {json.dumps(str(self._preload), ensure_ascii=False)}",
+            **self._rules.stand_ins.variables,
+        }
+
+    def _listen(self, family: socket.AddressFamily, address: Any) -> Any:
+        listener = socket.create_server(address, family=family, backlog=MAX_CONNECTIONS)
+        listener.setblocking(False)
+        self._loop.call_soon_threadsafe(lambda: self._start(self._accept(listener), listener))
+        return listener.getsockname()
+
+    def _start(self, work: Coroutine[Any, Any, None], resource: socket.socket | Channel) -> None:
+        task = self._loop.create_task(work)
+        self._tasks[task] = resource
+        task.add_done_callback(lambda _: self._tasks.pop(task).close())  # even if it is cancelled before it starts
+
+    async def _accept(self, listener: socket.socket) -> None:
+        self._loop.add_reader(listener, self._accept_one, listener)
+        try:
+            await asyncio.Future()
+        finally:
+            self._loop.remove_reader(listener)
+
+    def _accept_one(self, listener: socket.socket) -> None:
+        try:
+            client = PlainChannel(listener.accept()[0])
+        except OSError:  # the client has gone, or the host is out of descriptors for now
+            return
+        if len(self._tasks) > MAX_CONNECTIONS:
+            self._rules.refusals.add(Refusal(503, f"A run may have only {MAX_CONNECTIONS} connections open at once."))
+            client.close()
+            return
+        self._start(self._serve(client), client)
+
+    async def _serve(self, client: Channel) -> None:
+        with suppress(OSError):
+            is_greeting = await client.peek() == _HELPER_GREETING
+            if is_greeting and self._expects_helper and client.sock.family == socket.AF_UNIX:
+                self._expects_helper = False
+                self._rules.dialer.run_loopback = client
+                await asyncio.Future()  # it stays open until the run ends
+            await Session(client, self._rules).serve()
+
+    async def _close(self) -> None:
+        while self._tasks:
+            for task in self._tasks:
+                task.cancel()
+            await asyncio.wait(self._tasks)
+
+
+@contextmanager
+def open_proxy(grant: Grant, folder: Path) -> Iterator[Proxy]:
+    """Serve one run until the block ends, which closes all its connections. This blocks.
+
+    Args:
+        grant: The run's hosts and secrets.
+        folder: A folder for the socket and the files, which no other run or user can enter.
+    """
+    proxy = Proxy(grant, folder)
+    proxy._listen(socket.AF_UNIX, str(proxy.socket_path))
+    try:
+        yield proxy
+    finally:
+        asyncio.run_coroutine_threadsafe(proxy._close(), proxy._loop).result()
+        proxy.socket_path.unlink(missing_ok=True)
+
+
+def _shared_loop() -> asyncio.AbstractEventLoop:
+    """Return the loop that serves every run. It is not the bridge's, where a user's code could hold it up."""
+    with _starting:
+        if os.getpid() not in _loops:
+            loop = _loops[os.getpid()] = asyncio.SelectorEventLoop()
+            loop.set_default_executor(ThreadPoolExecutor(_LOOKUPS_AT_ONCE, thread_name_prefix="skills-dns"))
+            threading.Thread(target=loop.run_forever, name="skills-proxy", daemon=True).start()
+        return _loops[os.getpid()]
+
+
+_starting = Lock()
+_loops: dict[int, asyncio.AbstractEventLoop] = {}  # by process, because a fork copies no thread

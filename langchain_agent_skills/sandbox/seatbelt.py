@@ -1,0 +1,83 @@
+"""Confinement by macOS's Seatbelt."""
+
+import json
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+from langchain_agent_skills.errors import SkillError
+from langchain_agent_skills.sandbox.limits import Limits
+from langchain_agent_skills.sandbox.policy import Policy
+from langchain_agent_skills.sandbox.process import Launch
+from langchain_agent_skills.sandbox.supervision import under_supervisor
+
+# The two fcntl commands change a file through a descriptor that was opened for reading.
+_BASE = """(version 1)
+(deny default)
+(allow process-exec process-fork file-read-metadata ipc-posix-sem)
+(allow ipc-posix-shm (ipc-posix-name-prefix "/__KMP_REGISTERED_LIB_" "/torch_" "/psm_"))
+(allow signal process-info* (target same-sandbox))
+(allow sysctl-read (sysctl-name-prefix "hw.") (sysctl-name-prefix "machdep.cpu.") (sysctl-name-prefix "kern.os")
+  (sysctl-name "kern.argmax" "kern.hostname" "kern.version" "kern.maxfilesperproc" "kern.usrstack64" "vm.loadavg"))
+(allow mach-lookup (global-name "com.apple.system.opendirectoryd.libinfo"))
+(allow system-socket (socket-domain AF_UNIX))
+(deny system-fcntl (fcntl-command 80 110))
+(allow file-read* (literal "/" "/dev/random" "/dev/urandom"))
+(allow file-read* file-write-data (literal "/dev/null" "/dev/zero") (subpath "/dev/fd"))"""
+_NETWORK = """(allow network-outbound (remote ip) (literal "/private/var/run/mDNSResponder"))
+(allow network-bind network-inbound (local ip))
+(allow system-socket)
+(allow sysctl-read (sysctl-name-prefix "net.routetable."))
+(allow mach-lookup (global-name "com.apple.SystemConfiguration.configd" "com.apple.SystemConfiguration.DNSConfiguration"
+  "com.apple.trustd.agent" "com.apple.networkd" "com.apple.SecurityServer" "com.apple.ocspd"
+  "com.apple.bsd.dirhelper"))"""
+# A rule for one operation beats a later rule for a wildcard, so each of these names the same operations.
+_RULES = {
+    "hidden": ["deny file-read* file-map-executable file-write* network-bind network-outbound"],
+    "read": ["allow file-read* file-map-executable", "deny file-write* network-bind network-outbound"],
+    "write": ["allow file-read* file-map-executable file-write* network-bind network-outbound"],
+}
+# Apple's mktemp ignores TMPDIR unless it is given a template, or told with -p where to work.
+_MKTEMP = """#!/bin/sh
+for word; do case $word in *XXX*|-p*|--tmpdir*) exec /usr/bin/mktemp "$@"; esac; done
+options=; for word; do case $word in -t) ;; -*) options="$options $word"; esac; done
+exec /usr/bin/mktemp $options "$TMPDIR/tmp.XXXXXXXXXX"
+"""
+
+
+def confine(launch: Launch, policy: Policy, limits: Limits) -> Launch:
+    """Return `launch` inside `sandbox-exec`, under the supervisor."""
+    if sys.platform != "darwin":
+        raise SkillError("it needs macOS")
+    argv = ["/usr/bin/sandbox-exec", "-p", profile(policy), *limits.in_shell('exec "$@"', launch.argv)]
+    env = {**launch.env, "PATH": f"{_own_mktemp(policy.scratch)}:{launch.env.get('PATH', '')}"}
+    return under_supervisor(replace(launch, argv=argv, env=env), policy.scratch)
+
+
+def profile(policy: Policy) -> str:
+    """Return the profile. Its last matching rule wins, so a folder comes before what it holds."""
+    lines = [_BASE]
+    for path, level in policy.access.items():
+        lines += [f"({rule} (subpath {_quoted(path)}))" for rule in _RULES[level]]
+    lines += [f"(deny file-write-unlink (literal {_quoted(path)}))" for path in policy.anchored]
+    # bash 3.2 keeps a here-document in /var/tmp if it can, and else in the working folder, which may be read-only.
+    lines.append('(allow file-read* file-write* (regex #"^/private/var/tmp/sh-thd[-.][0-9A-Za-z]+$"))')
+    lines.append('(allow file-write-data (literal "/private/var/tmp"))')
+    if policy.network:
+        lines.append(_NETWORK)
+    elif policy.proxy:
+        lines.append(f'(allow network-outbound (remote tcp "localhost:{policy.proxy[0]}"))')
+    return "\n".join(lines)
+
+
+def _quoted(path: str) -> str:
+    return json.dumps(path, ensure_ascii=False)
+
+
+def _own_mktemp(scratch: str) -> Path:
+    """Return a new folder that holds a `mktemp` which honours TMPDIR."""
+    folder = Path(scratch, ".mktemp")
+    folder.mkdir()
+    (folder / "mktemp").write_text(_MKTEMP)
+    (folder / "mktemp").chmod(0o755)
+    return folder

@@ -1,0 +1,92 @@
+"""Finds the secret files of a folder, and what the host would run from it, at any depth."""
+
+import os
+import stat
+import time
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import NamedTuple
+
+from langchain_agent_skills.skill import WORKSPACE_SUFFIX, is_read_only, is_secret
+
+_SETTLED_NANOSECONDS = 2 * 10**9  # the coarsest clock that a file system stamps changes with
+_LONGEST_PATH = 2000  # a path near the kernel's limit could not be named in a rule
+
+
+@dataclass
+class Survey:
+    """Paths in a folder. No link was followed to reach one, though it may be a link itself."""
+
+    secrets: list[str] = field(default_factory=list)
+    """Files named like secrets, workspaces, and sockets."""
+    closed: list[str] = field(default_factory=list)
+    """Folders that could not be searched, and so may hold anything."""
+    repositories: list[str] = field(default_factory=list)
+    """Git's own folders."""
+    run_unasked: list[str] = field(default_factory=list)
+
+
+class _Listing(NamedTuple):
+    folders: tuple[str, ...]
+    secrets: tuple[str, ...]
+    run_unasked: tuple[str, ...]
+    is_repository: bool
+
+
+def survey(root: str, *, deep: bool = True) -> Survey:
+    """Search the real path `root`. A folder that has not changed since the last search costs one `lstat`."""
+    found, pending = Survey(), [root]
+    while pending:
+        folder = pending.pop()
+        try:
+            listing = _listing(folder)
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+        except OSError:
+            found.closed.append(folder)
+            continue
+        if listing.is_repository:
+            found.repositories.append(folder)
+        found.secrets += listing.secrets
+        found.run_unasked += listing.run_unasked
+        if deep:
+            pending += listing.folders
+    return found
+
+
+def _listing(folder: str) -> _Listing:
+    status = os.lstat(folder)
+    if not stat.S_ISDIR(status.st_mode):
+        raise NotADirectoryError(folder)
+    # No process can set a change time. But a second change may get the same one, until the clock has moved on.
+    stamp = (status.st_dev, status.st_ino, status.st_ctime_ns)
+    if time.time_ns() - status.st_ctime_ns < _SETTLED_NANOSECONDS:
+        return _read.__wrapped__(folder, stamp)
+    return _read(folder, stamp)
+
+
+@lru_cache(maxsize=100_000)
+def _read(folder: str, _stamp: tuple[int, ...]) -> _Listing:
+    if len(os.fsencode(folder)) > _LONGEST_PATH:
+        raise OSError("too deep")
+    with os.scandir(folder + "/.") as scan:  # the dot asks for the right to enter it too
+        entries = list(scan)
+    names = {entry.name for entry in entries}
+    is_repository = folder.endswith("/.git") or {"HEAD", "objects"} <= names or {"HEAD", "commondir"} <= names
+    folders, secrets, run_unasked = [], [], []
+    for entry in entries:
+        path, is_folder = os.path.join(folder, entry.name), entry.is_dir(follow_symlinks=False)
+        if _is_run_unasked(entry.name, is_folder, is_repository):
+            run_unasked.append(path)
+        is_special = not (is_folder or entry.is_symlink() or entry.is_file())
+        if is_special or is_secret(entry.name) or entry.name.endswith((WORKSPACE_SUFFIX, ".skill-workspaces")):
+            secrets.append(path)
+        elif is_folder:
+            folders.append(path)
+    return _Listing(tuple(folders), tuple(secrets), tuple(run_unasked), is_repository)
+
+
+def _is_run_unasked(name: str, is_folder: bool, in_repository: bool) -> bool:
+    if name == ".git":
+        return not is_folder  # such a file or link says where the hooks are
+    return name == ".envrc" or is_read_only(f".git/{name}" if in_repository else name)

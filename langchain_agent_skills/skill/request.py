@@ -1,0 +1,101 @@
+"""The runner interface: a callable from a `RunRequest` to a `RunResult`."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from langchain_agent_skills.skill.grant import Grant
+
+Stream = Literal["stdout", "stderr", "progress"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunRequest:
+    """One run: either a bundled `script` with its `args`, or a shell `command` that the model wrote.
+
+    The toolkit hands one to its runner, with the rights already worked out.
+
+    Example:
+        ```python
+        def dry_run(request: RunRequest) -> RunResult:
+            return RunResult(stdout=f"Would run {request.command or request.script} in {request.workspace}")
+
+
+        toolkit = SkillToolkit("skills", runner=dry_run)
+        ```
+    """
+
+    workspace: Path
+    """The conversation's folder, or the project. It exists, and the run may write there."""
+    script: Path | None = None
+    args: tuple[str, ...] = ()
+    command: str | None = None
+    stdin: str | None = None
+    cwd: Path | None = None
+    """A folder of the skill or the workspace to start in. The default is the workspace."""
+    skill_name: str | None = None
+    skill_dir: Path | None = None
+    grant: Grant = field(default_factory=Grant)
+    """For a `command` it never holds a real secret or the whole network."""
+    trusts_declared: bool = True
+    """Whether what the skill declares is installed too. If not, only the grant's packages are."""
+    home: Path | None = None
+    """The run's `HOME`, which exists and lasts. With None it gets one that is removed afterwards."""
+    tmp: Path | None = None
+    """The same for `/tmp`."""
+    is_project: bool = False
+    """Whether `workspace` is the user's own folder, in which secrets are hidden and git's hooks are read-only."""
+    shared: tuple[Path, ...] = ()
+    """More folders of skill content that it may read, such as the rest of its plugin."""
+    hidden: tuple[Path, ...] = ()
+    """Folders that it must not see, even inside one that it may read."""
+    variables: Mapping[str, str] = field(default_factory=dict)
+    """Environment variables that hold no secret, such as `CLAUDE_PLUGIN_ROOT`."""
+    max_disk_bytes: int | None = None
+    """The most that `workspace`, `home` and `tmp` may hold together."""
+    masked: tuple[str, ...] = field(default=(), repr=False)
+    """Other skills' credentials, which a file in the workspace may hold. They are masked in output too."""
+    timeout: float | None = None
+    """Replaces the runner's own time limit, as `max_output` does its limit on output."""
+    max_output: int | None = None
+    on_output: Callable[[Stream, str], None] | None = None
+    """Called on the event loop with text as it arrives, secrets already masked."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunResult:
+    """What a run produced, as plain data. The model is shown it, and the tool message's `artifact` holds it.
+
+    Attributes:
+        stdout: Its output, already cut to a length that a model can read.
+        stderr: The same for its errors.
+        timed_out: Whether it was stopped at its time limit.
+        backend: What ran it, such as `"bubblewrap"`.
+    """
+
+    stdout: str = ""
+    stderr: str = ""
+    exit_code: int | None = 0
+    """None when the run was stopped at its time limit."""
+    timed_out: bool = False
+    backend: str = "custom"
+    hint: str | None = None
+    """Why the run probably failed, and the grant or option that would help."""
+    notes: tuple[str, ...] = ()
+    """What the runner did that the output does not show, such as ending a background process."""
+    refused_hosts: tuple[str, ...] = ()
+    """The hosts that the run tried to reach and may not."""
+    from_skill: tuple[str, ...] = ()
+    """The paths that the workspace lacked, and that were taken from the skill."""
+    unseen: tuple[str, ...] = ()
+    """The host's paths that it named and could not see, whether or not they exist."""
+    overflow: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """The longer text of `"stdout"` or `"stderr"`, where that was cut. It is saved for the model to page."""
+
+
+ScriptRunner = Callable[[RunRequest], Awaitable[RunResult] | RunResult]
+"""Any function or object, sync or async. It raises `SkillError` when the run cannot start."""
+
+
+Emit = Callable[[Stream, str], None]

@@ -1,0 +1,6 @@
+"""Skills that a server lists, and whose files are fetched when they are needed."""
+
+from langchain_agent_skills.sources.servers.mcp import MCPSource
+from langchain_agent_skills.sources.servers.well_known import WellKnownSource
+
+__all__ = ["MCPSource", "WellKnownSource"]

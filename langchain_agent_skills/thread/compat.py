@@ -1,0 +1,177 @@
+"""Everything that leans on what LangGraph does not promise. No other file may.
+
+Nothing here is imported from LangGraph's private modules, so the package imports whatever becomes of them. Each
+function says what it does when its part is gone, and `tests/tools/test_compat.py` fails on that day.
+"""
+
+import asyncio
+import re
+import weakref
+from collections.abc import AsyncIterator, Hashable, Mapping
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+from langchain_core.runnables import RunnableConfig, ensure_config
+from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
+from langgraph.errors import GraphInterrupt
+from langgraph.runtime import Runtime
+from langgraph.types import Interrupt
+
+from langchain_agent_skills._util import has_sync_caller
+
+_CHECKPOINTER = "__pregel_checkpointer"
+_TASK_SCHEDULER = "__pregel_call"
+_CHECKPOINTS_BY_GRAPH = "checkpoint_map"
+
+
+def _setting(key: str) -> Any:
+    return ensure_config()["configurable"].get(key)
+
+
+def checkpointer() -> BaseCheckpointSaver[Any] | None:
+    """Return the running graph's checkpointer. Without one, runs that need approval are refused."""
+    saver = _setting(_CHECKPOINTER)
+    return saver if isinstance(saver, BaseCheckpointSaver) else None
+
+
+def outermost_step() -> str | None:
+    """Return an id that all nodes share in this step of the outermost graph, or None."""
+    checkpoint_id: str | None = (_setting(_CHECKPOINTS_BY_GRAPH) or {}).get("")
+    return checkpoint_id
+
+
+def is_inside_tool_call(runtime: Runtime[Any]) -> bool:
+    """Tell whether this agent was started by a tool, and so gets its "user" message from another model."""
+    info = runtime.execution_info
+    return info is not None and re.search(r"(?:^|\|)tools:[^|]*\|", info.checkpoint_ns) is not None
+
+
+def agent_place(runtime: Runtime[Any]) -> str:
+    """Tell apart the agents that share one list of messages, in the same way on every worker and in every turn."""
+    info = runtime.execution_info
+    steps = info.checkpoint_ns.split("|")[:-1] if info else []
+    nodes = [step.partition(":")[0] for step in steps if ":" in step]
+    return "|".join([*nodes, ensure_config()["metadata"].get("lc_agent_name") or ""])
+
+
+def wait_for_resume() -> NoReturn:
+    """Leave this call unfinished, with no question, so that it starts again when the graph is resumed."""
+    raise GraphInterrupt(())
+
+
+@dataclass(frozen=True)
+class SavedPause:
+    """An interrupt that was saved in this step."""
+
+    interrupt: Interrupt
+    is_own: bool | None
+    """Whether the running task raised it. None when `update_state` has since replaced the tasks."""
+
+
+async def saved_pauses(runtime: Runtime[Any]) -> AsyncIterator[SavedPause]:
+    """Yield the interrupts of this step, since a resumed call is not told what it asked."""
+    info, saver = runtime.execution_info, checkpointer()
+    if info is None or saver is None:
+        return
+    namespace = info.checkpoint_ns.rpartition("|")[0]
+    # Checkpoints are saved under the id as text, but the runtime has it as the application gave it.
+    place = {"thread_id": str(info.thread_id), "checkpoint_ns": namespace, "checkpoint_id": info.checkpoint_id}
+    saved = await _read_checkpoint(saver, RunnableConfig(configurable=place))
+    has_same_tasks = True
+    while saved:
+        for task_id, _, written in saved.pending_writes or ():
+            for value in written if isinstance(written, list | tuple) else ():
+                if isinstance(value, Interrupt):
+                    yield SavedPause(value, task_id == info.task_id if has_same_tasks else None)
+        # `update_state` during a pause makes a new checkpoint, and leaves the question in its parent.
+        if saved.metadata.get("source") != "update" or saved.parent_config is None:
+            return
+        saved, has_same_tasks = await _read_checkpoint(saver, saved.parent_config), False
+
+
+async def is_saved(runtime: Runtime[Any], checkpoint_id: str) -> bool:
+    """Tell whether the checkpointer holds that checkpoint of this thread's outermost graph."""
+    info, saver = runtime.execution_info, checkpointer()
+    if info is None or saver is None:
+        return False
+    place = {"thread_id": str(info.thread_id), "checkpoint_ns": "", "checkpoint_id": checkpoint_id}
+    return await _read_checkpoint(saver, RunnableConfig(configurable=place)) is not None
+
+
+async def checkpoints_back_from(runtime: Runtime[Any], checkpoint_id: str | None) -> AsyncIterator[CheckpointTuple]:
+    """Yield a saved checkpoint of this thread's outermost graph, or with None its latest, and then each ancestor."""
+    info, saver = runtime.execution_info, checkpointer()
+    if info is None or saver is None:
+        return
+    place = {"thread_id": str(info.thread_id), "checkpoint_ns": "", "checkpoint_id": checkpoint_id}
+    config: RunnableConfig | None = RunnableConfig(configurable=place)
+    while config and (saved := await _read_checkpoint(saver, config)):
+        yield saved
+        config = saved.parent_config
+
+
+async def _read_checkpoint(saver: BaseCheckpointSaver[Any], config: RunnableConfig) -> CheckpointTuple | None:
+    if has_sync_caller():  # a sync application's checkpointer may have no async methods
+        return await asyncio.to_thread(saver.get_tuple, config)
+    return await saver.aget_tuple(config)
+
+
+@dataclass(frozen=True)
+class Step:
+    """The tasks that LangGraph is running side by side. It is the only witness of a call that middleware holds."""
+
+    attempt: Hashable
+    """Differs each time that the step is resumed."""
+    _own: Any
+    _tasks: list[Any]
+    _futures: Mapping[Any, Any]
+
+    @property
+    def has_task_for_each_call(self) -> bool:
+        """False in a plain `ToolNode`, where one task runs the whole batch."""
+        return bool(_call_ids(self._own))
+
+    def ending_of(self, call_id: str | None) -> Future[bool] | None:
+        """Return a future that says whether that call finished, or None if it was not started before this one."""
+        position = [task is self._own for task in self._tasks].index(True)
+        task = next((task for task in self._tasks[:position] if call_id in _call_ids(task)), None)
+        if task is None:
+            return None
+        ending: Future[bool] = Future()
+        ending.set_running_or_notify_cancel()
+
+        def settle(_: object = None) -> None:
+            # A task that paused or failed has written to LangGraph's own channels at most.
+            ending.set_result(any(not channel.startswith("__") for channel, _ in list(task.writes)))
+
+        running = next((future for future, other in dict(self._futures).items() if other is task), None)
+        if running is None:
+            settle()
+        elif isinstance(running, asyncio.Future):
+            running.get_loop().call_soon_threadsafe(running.add_done_callback, settle)
+        else:
+            running.add_done_callback(settle)
+        return ending
+
+
+def current_step() -> Step | None:
+    """Return the running step. Without it, calls are put in order by what our own tools see of each other."""
+    scheduler = _setting(_TASK_SCHEDULER)
+    with suppress(AttributeError, IndexError, KeyError, TypeError):
+        loop = scheduler.keywords["schedule_task"].__self__
+        own, tasks = scheduler.args[0](), list(loop.tasks.values())
+        if any(task is own for task in tasks):
+            return Step(weakref.ref(loop), own, tasks, scheduler.keywords["futures"]())
+    return None
+
+
+def _call_ids(task: Any) -> list[str]:
+    """Return the tool calls that were sent to a task, in either form that `ToolNode` takes."""
+    sent = task.input
+    if isinstance(sent, dict):
+        sent = [sent.get("tool_call")]
+    if not isinstance(sent, list):
+        return []
+    return [call["id"] for call in sent if isinstance(call, dict) and "args" in call and "id" in call]

@@ -1,0 +1,102 @@
+"""What the application chose when it made the toolkit."""
+
+import asyncio
+import os
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from langchain_core.tools import BaseTool
+from langchain_core.tools import tool as make_tool
+from langgraph.runtime import Runtime
+
+from langchain_agent_skills._util import call_maybe_async
+from langchain_agent_skills.errors import ConfigurationError
+from langchain_agent_skills.prompts import Catalog
+from langchain_agent_skills.skill import PendingRun, ScriptRunner, Skill
+from langchain_agent_skills.sources import SkillSource, callback_error
+from langchain_agent_skills.thread.permission_request import Permissions
+from langchain_agent_skills.workspace import Workspace
+
+Approval = bool | Callable[[PendingRun], bool | Awaitable[bool]]
+Tenant = str | Callable[[Runtime[Any]], Any] | None
+Project = Path | Callable[[Runtime[Any]], Any] | None
+
+
+@dataclass(frozen=True)
+class ToolkitConfig:
+    """The toolkit's options, which are the same for every caller. `SkillToolkit` describes each."""
+
+    source: SkillSource
+    catalog: Catalog
+    runner: ScriptRunner
+    approval: Approval
+    permissions: Permissions
+    tenant: Tenant
+    workspace_root: Path | str
+    max_workspace_bytes: int
+    project: Project
+    workspace_tools: bool
+    preload: Sequence[str]
+    restore_budget: int
+    tools: Mapping[str, BaseTool]
+
+    def tools_of(self, skill: Skill) -> dict[str, BaseTool]:
+        """Return the tools that a skill names or carries. Front matter only picks among the application's."""
+        named = [] if skill.needs_approval else skill.included_tools + skill.allowed_tools
+        chosen = [self.tools[name] for name in named if name in self.tools]
+        return {tool.name: tool for tool in (*chosen, *map(as_tool, skill.tools))}
+
+    async def tenant_of(self, runtime: Runtime[Any]) -> str | None:
+        """Return the caller's tenant, or None if the application has none."""
+        if not callable(self.tenant):
+            return self.tenant
+        try:
+            tenant = await call_maybe_async(self.tenant, runtime)
+        except Exception as error:
+            raise callback_error("`tenant`", error, runtime) from error
+        if tenant in (None, ""):  # a missing tenant must not become a shared one
+            raise ConfigurationError(f"`tenant` must name the caller's tenant, but returned {tenant!r}.")
+        return str(tenant)
+
+    async def project_of(self, runtime: Runtime[Any]) -> Path | None:
+        """Return the real path of the caller's own folder, or None if the caller works in a workspace."""
+        if not callable(self.project):
+            return self.project
+        try:
+            project = await call_maybe_async(self.project, runtime)
+        except Exception as error:
+            raise callback_error("`project`", error, runtime) from error
+        return None if project is None else await asyncio.to_thread(project_folder, project)
+
+    def workspace(self, thread_id: str, tenant: str | None, anonymous: bool = False) -> Workspace:
+        """Return a thread's workspace. A project that depends on the caller is not filled in."""
+        project = None if callable(self.project) else self.project
+        return Workspace(self.workspace_root, thread_id, anonymous, tenant, project, self.max_workspace_bytes)
+
+
+def project_folder(given: object) -> Path:
+    """Return the real path of a project, or raise `ConfigurationError` if `given` names no folder."""
+    if not isinstance(given, str | os.PathLike) or given == "" or not Path(given).expanduser().is_dir():
+        raise ConfigurationError(f"`project` must be a folder that exists, not {given!r}.")
+    return Path(given).expanduser().resolve()
+
+
+def root_at(given: str | os.PathLike[str]) -> Path | str:
+    """Return a `workspace_root` as an absolute folder, or as a URL for fsspec."""
+    text = os.fspath(given)
+    if "://" in text and not text.startswith("file://"):
+        return text.rstrip("/")
+    return Path(text.removeprefix("file://")).expanduser().absolute()
+
+
+def as_tool(given: BaseTool | Callable[..., Any]) -> BaseTool:
+    """Return `given` as a LangChain tool, and the same one each time."""
+    return given if isinstance(given, BaseTool) else _function_tool(given)
+
+
+@lru_cache(maxsize=1024)
+def _function_tool(function: Callable[..., Any]) -> BaseTool:
+    return make_tool(function)

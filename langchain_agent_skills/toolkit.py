@@ -1,0 +1,390 @@
+"""`SkillToolkit`: sources in, tools and middleware out."""
+
+import asyncio
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any
+
+from langchain_core.embeddings import Embeddings
+from langchain_core.language_models import BaseChatModel
+from langchain_core.tools import BaseTool, BaseToolkit
+from langgraph.store.base import BaseStore
+from pydantic import PrivateAttr
+
+from langchain_agent_skills._util import run_sync
+from langchain_agent_skills.agent import DiagnosticList, SkillList, SkillToolkitMiddleware, subagent_tool
+from langchain_agent_skills.errors import ConfigurationError
+from langchain_agent_skills.prompts import DEFAULT_BUDGET, DEFAULT_TEMPLATE, Catalog
+from langchain_agent_skills.runners import SandboxRunner
+from langchain_agent_skills.search import Search
+from langchain_agent_skills.skill import Diagnostic, ScriptRunner, Skill
+from langchain_agent_skills.sources import (
+    Combined,
+    InMemorySource,
+    SkillFilter,
+    SkillSource,
+    StoreSource,
+    current_runtime,
+    forget_tenant,
+    origins_in,
+    source_at,
+)
+from langchain_agent_skills.thread import (
+    Approval,
+    CallContext,
+    Permissions,
+    Tenant,
+    ToolkitConfig,
+    as_tool,
+    call_context,
+    project_folder,
+    root_at,
+)
+from langchain_agent_skills.tools import all_actions, offered_actions, system_text
+from langchain_agent_skills.workspace import DEFAULT_MAX_BYTES, Place, Workspace, roots
+
+if TYPE_CHECKING:
+    from deepagents.backends.protocol import SandboxBackendProtocol
+
+SourceLike = str | os.PathLike[str] | Skill | SkillSource
+
+
+class SkillToolkit(BaseToolkit):
+    """Gives an agent skills: a catalog for its prompt, and tools to load, read and run them.
+
+    Make one for each process, not for each request. It holds the scan of the sources and the search index.
+
+    Args:
+        *sources: Folders, URLs, `Skill` objects, `SkillSource`s, or lists of these. The first wins a name.
+        runner: Runs the skills' scripts and the model's commands. The default is a `SandboxRunner`.
+        approval: True to pause for a person before each script or command, or a function of a `PendingRun` that
+            says when. It needs a checkpointer.
+        permissions: What happens when a run needs a package or a host that no grant gives. `"known"` installs
+            well-known packages and refuses the rest, `"ask"` installs those and asks a person about the rest, and
+            `"none"` refuses all. A function of a `PermissionRequest` returns True, False or `"ask"`.
+        tenant: The caller's tenant, or a function of LangGraph's `Runtime` that returns it. Tenants share no
+            workspace, home, remembered permission, cached skill, or `StoreSource` without a namespace of its own.
+        workspace_tools: Also let the model read, write and edit files, and run commands, in its workspace.
+        workspace_root: Where every conversation's files are kept: a folder, or an fsspec URL such as
+            `s3://bucket/agents` for workers that share no disk.
+        max_workspace_bytes: The most that one conversation's files may hold, with HOME, `/tmp` and earlier versions.
+            The oldest versions make way first.
+        project: A folder of the user's own to work in, in place of a workspace, or a function of the `Runtime` that
+            returns one. Its secret files are hidden, and nothing in it is ever rolled back or removed by the toolkit.
+        catalog_budget: The most characters that the catalog and its suggestions add to a model call.
+        catalog_template: The catalog's wording, with `{skills}` where the list goes.
+        preload: Names of skills that are always loaded.
+        restore_budget: The most characters of instructions that are brought back after compaction.
+        tools: Tools that stay hidden until a skill that names them is loaded.
+        embeddings: Adds ranking by meaning to search.
+
+    Raises:
+        ConfigurationError: If an option has a value that it does not take.
+
+    Example:
+        ```python
+        toolkit = SkillToolkit("skills", workspace_tools=True)
+        agent = create_agent("openai:gpt-6.1-terra", middleware=[toolkit.middleware()])
+        ```
+    """
+
+    _config: ToolkitConfig = PrivateAttr()
+
+    def __init__(
+        self,
+        *sources: SourceLike | Sequence[SourceLike],
+        runner: ScriptRunner | None = None,
+        approval: Approval = False,
+        permissions: Permissions = "known",
+        tenant: Tenant = None,
+        workspace_tools: bool = False,
+        workspace_root: str | os.PathLike[str] = ".skill-workspaces",
+        max_workspace_bytes: int = DEFAULT_MAX_BYTES,
+        project: str | os.PathLike[str] | Callable[[Any], Any] | None = None,
+        catalog_budget: int = DEFAULT_BUDGET,
+        catalog_template: str = DEFAULT_TEMPLATE,
+        preload: Sequence[str] = (),
+        restore_budget: int = 64_000,
+        tools: Sequence[BaseTool | Callable[..., Any]] = (),
+        embeddings: Embeddings | None = None,
+    ) -> None:
+        super().__init__()
+        if not isinstance(approval, bool) and not callable(approval):
+            raise ConfigurationError("`approval` must be True, False, or a function of a PendingRun.")
+        if permissions not in ("known", "ask", "none") and not callable(permissions):
+            choices = '"known", "ask", "none", or a function of a PermissionRequest'
+            raise ConfigurationError(f"`permissions` must be {choices}, not {permissions!r}.")
+        if not isinstance(max_workspace_bytes, int) or max_workspace_bytes <= 0:
+            raise ConfigurationError(f"`max_workspace_bytes` must be a number above 0, not {max_workspace_bytes!r}.")
+        self._config = ToolkitConfig(
+            source=_as_source(sources).deduplicated(),
+            catalog=Catalog(catalog_budget, catalog_template, Search(embeddings)),
+            runner=runner or SandboxRunner(),
+            approval=approval,
+            permissions=permissions,
+            tenant=tenant if tenant is None or callable(tenant) else _tenant_name(tenant),
+            workspace_root=root_at(workspace_root),
+            max_workspace_bytes=max_workspace_bytes,
+            project=project if project is None or callable(project) else project_folder(project),
+            workspace_tools=workspace_tools,
+            preload=(preload,) if isinstance(preload, str) else tuple(preload),
+            restore_budget=restore_budget,
+            tools={tool.name: tool for tool in map(as_tool, tools)},
+        )
+        if tenant is not None:
+            for stored in self._stores():
+                stored.use_tenants(self._config.tenant_of)
+
+    @property
+    def source(self) -> SkillSource:
+        """All of this toolkit's sources as one."""
+        return self._config.source
+
+    def middleware(self) -> SkillToolkitMiddleware:
+        """Return the tools and the catalog as one middleware, for `create_agent(model, middleware=[...])`."""
+        return SkillToolkitMiddleware(
+            self._config, {a.name: a.as_tool(self._config) for a in all_actions(self._config)}
+        )
+
+    def get_tools(self, *, context: Any = None, store: BaseStore | None = None) -> list[BaseTool]:
+        """Return the tools, for a graph of your own. Each checks its caller's access when it is called.
+
+        Args:
+            context: The caller's runtime context, where the skills depend on it. The default is the running graph's.
+            store: The store, for a `StoreSource` that uses the graph's.
+        """
+        try:
+            caller = run_sync(self._caller(context, store))
+        except ConfigurationError:  # the skills depend on a caller who is not known yet
+            caller = None
+        actions = offered_actions(caller) if caller else all_actions(self._config)
+        return [action.as_tool(self._config) for action in actions]
+
+    def system_prompt(self, *, context: Any = None, store: BaseStore | None = None) -> str:
+        """Return the catalog and any preloaded skills, for the system message of a graph of your own.
+
+        Args:
+            context: The caller's runtime context, where the skills depend on it. The default is the running graph's.
+            store: The store, for a `StoreSource` that uses the graph's.
+        """
+        return run_sync(self.asystem_prompt(context=context, store=store))
+
+    async def asystem_prompt(self, *, context: Any = None, store: BaseStore | None = None) -> str:
+        """Like `system_prompt`, for async code."""
+        return await system_text(await self._caller(context, store))
+
+    def list_skills(self, *, context: Any = None, store: BaseStore | None = None) -> list[Skill]:
+        """Return the skills that a caller has.
+
+        Args:
+            context: The caller's runtime context, where the skills depend on it. The default is the running graph's.
+            store: The store, for a `StoreSource` that uses the graph's.
+
+        Raises:
+            SourceError: If a source has no skills to give.
+            ConfigurationError: If the skills depend on a `context` that was not given.
+        """
+        return run_sync(self.alist_skills(context=context, store=store))
+
+    async def alist_skills(self, *, context: Any = None, store: BaseStore | None = None) -> list[Skill]:
+        """Like `list_skills`, for async code."""
+        return SkillList((await self._caller(context, store)).listing)
+
+    def search(self, query: str, k: int = 5, *, context: Any = None, store: BaseStore | None = None) -> list[Skill]:
+        """Return the skills that best match a request, as a model's search would rank them.
+
+        Args:
+            query: The request, in any words.
+            k: The most skills to return.
+            context: The caller's runtime context, where the skills depend on it. The default is the running graph's.
+            store: The store, for a `StoreSource` that uses the graph's.
+        """
+        return run_sync(self.asearch(query, k, context=context, store=store))
+
+    async def asearch(
+        self, query: str, k: int = 5, *, context: Any = None, store: BaseStore | None = None
+    ) -> list[Skill]:
+        """Like `search`, for async code."""
+        listing = (await self._caller(context, store)).listing
+        return SkillList(await self._config.catalog.search.find(listing, query, k))
+
+    def diagnostics(self, *, context: Any = None, store: BaseStore | None = None) -> list[Diagnostic]:
+        """Return what was repaired, shadowed or skipped in the sources, each with its file, line and fix.
+
+        Args:
+            context: The caller's runtime context, where the skills depend on it. The default is the running graph's.
+            store: The store, for a `StoreSource` that uses the graph's.
+        """
+        listing = run_sync(self._caller(context, store)).listing
+        absent = (name for name in self._config.preload if name not in listing.by_name)
+        unloaded = [Diagnostic("warning", f"There is no {name!r} to preload.", "Check the name.") for name in absent]
+        return DiagnosticList([*listing.diagnostics, *unloaded])
+
+    def workspace(self, thread_id: object, *, tenant: object = None) -> Workspace:
+        """Return a conversation's files, to put some in or take some out. Nothing is created.
+
+        Args:
+            thread_id: The one in the run's `config["configurable"]`.
+            tenant: Whose conversation it is. It is needed where the toolkit's `tenant` is a function.
+
+        Raises:
+            ConfigurationError: If the thread id, or a tenant that is needed, is missing.
+        """
+        if thread_id in (None, ""):
+            raise ConfigurationError("A workspace needs a thread id: the one in the run's `configurable`.")
+        setting, plain = self._config.tenant, self._config.workspace(str(thread_id), None)
+        if tenant is None and isinstance(setting, str):
+            tenant = setting
+        if tenant is None:
+            if setting is not None and not plain.exists():  # one from before there were tenants stays reachable
+                raise ConfigurationError("This toolkit has tenants. Say whose: workspace(thread_id, tenant=...).")
+            return plain
+        if setting is None and plain.records.read(roots.OWNER) == _tenant_name(tenant):
+            return plain  # that user of LangGraph Server was the first on the thread
+        return replace(plain, tenant=_tenant_name(tenant))
+
+    def workspaces(self, *, tenant: object = None) -> list[Workspace]:
+        """Return the workspaces under the root, those of runs with no thread id included.
+
+        Args:
+            tenant: Only this tenant's. The default is the toolkit's own if it has a fixed one, or else everyone's.
+        """
+        root = self._config.workspace_root
+        if tenant is None and isinstance(self._config.tenant, str):
+            tenant = self._config.tenant
+        roots.drop_removed_copies(root)
+        if tenant is None:
+            return self._workspaces_at(roots.all_places(root))
+        name = _tenant_name(tenant)
+        return self._workspaces_at([*roots.places_of(root, name), *roots.owned_by(root, name)])
+
+    def erase(self, tenant: object, *, store: BaseStore | None = None) -> None:
+        """Remove all that the toolkit holds for a tenant: workspaces, homes, records, and stored and cached skills.
+
+        Other workers drop their copies when they next use the storage. Messages, and the permissions that a thread
+        remembers, are in your checkpointer: delete the tenant's threads there. It blocks.
+
+        Args:
+            tenant: The tenant, or a user of LangGraph Server.
+            store: The store, for a `StoreSource` that uses the graph's.
+        """
+        name = _tenant_name(tenant)
+        roots.erase(self._config.workspace_root, name)
+        forget_tenant(self.source, name)
+        for stored in self._stores():
+            stored.erase(name, store=store)
+
+    async def aerase(self, tenant: object, *, store: BaseStore | None = None) -> None:
+        """Like `erase`, for async code."""
+        name = _tenant_name(tenant)
+        await asyncio.to_thread(roots.erase, self._config.workspace_root, name)
+        forget_tenant(self.source, name)
+        for stored in self._stores():
+            await stored.aerase(name, store=store)
+
+    def prune(self, *, older_than: timedelta) -> list[Workspace]:
+        """Remove every tenant's idle workspaces, with their versions and records. It blocks.
+
+        Args:
+            older_than: How long since a tool call or a write last used a workspace.
+
+        Returns:
+            The workspaces that were removed.
+        """
+        if not isinstance(older_than, timedelta) or older_than < timedelta(0):
+            raise ConfigurationError(f"`older_than` must be a time such as timedelta(days=30), not {older_than!r}.")
+        return self._workspaces_at(roots.prune(self._config.workspace_root, older_than.total_seconds()))
+
+    def backend(self) -> "SandboxBackendProtocol":
+        """Return the same files and sandbox as a deepagents backend, so that an agent has one file system.
+
+        Each call uses the workspace of the thread and tenant that it runs in. It needs the `deepagents` package.
+
+        Example:
+            ```python
+            create_deep_agent(model, backend=toolkit.backend(), middleware=[toolkit.middleware()])
+            ```
+        """
+        from langchain_agent_skills.agent import WorkspaceBackend
+
+        return WorkspaceBackend(self._config)
+
+    def filtered(self, predicate: SkillFilter) -> "SkillToolkit":
+        """Return a view with fewer skills, for one agent. It shares this toolkit's scan, index, runner and workspaces.
+
+        Args:
+            predicate: Says which skills stay, as in `SkillSource.filtered`.
+        """
+        return self._view(source=self.source.filtered(predicate))
+
+    def only(self, *names: str) -> "SkillToolkit":
+        """Like `filtered`, for a fixed set of names."""
+        return self._view(source=self.source.only(*names))
+
+    def subagent(
+        self,
+        skill_name: str,
+        model: str | BaseChatModel,
+        *,
+        tools: Sequence[BaseTool] = (),
+        name: str | None = None,
+        description: str | None = None,
+    ) -> BaseTool:
+        """Return a tool that hands a task to a fresh agent with one skill loaded, in the caller's workspace.
+
+        Args:
+            skill_name: The skill.
+            model: The sub-agent's model, or a name that `init_chat_model` takes.
+            tools: More tools for the sub-agent.
+            name: The tool's name. The default is `ask_<skill>`.
+            description: What the calling model reads. The default is the skill's, which must then exist already.
+        """
+        view = self._view(source=self.source.only(skill_name), preload=(skill_name,))
+        if description is None:
+            description = run_sync(self._caller(None, None)).skill(skill_name).description
+        return subagent_tool(self._config, view.middleware(), skill_name, model, tools, name, description)
+
+    def _repr_html_(self) -> str:
+        from langchain_agent_skills.notebook import toolkit_html
+
+        config = self._config
+        approval = "by predicate" if callable(config.approval) else "always" if config.approval else "off"
+        runner = getattr(config.runner, "__name__", type(config.runner).__name__)
+        settings = f"{runner} · approval {approval} · workspace tools {'on' if config.workspace_tools else 'off'}"
+        return toolkit_html(self.list_skills, self.diagnostics, settings)
+
+    def _stores(self) -> list[StoreSource]:
+        return [origin for origin in origins_in(self.source) if isinstance(origin, StoreSource)]
+
+    def _workspaces_at(self, places: Sequence[Place]) -> list[Workspace]:
+        return [self._config.workspace(place.thread_id, place.tenant, place.anonymous) for place in places]
+
+    def _view(self, **changes: Any) -> "SkillToolkit":
+        view = self.model_copy()
+        view._config = replace(self._config, **changes)
+        return view
+
+    async def _caller(self, context: Any, store: BaseStore | None) -> CallContext:
+        return await call_context(self._config, current_runtime(context, store))
+
+
+def _tenant_name(given: object) -> str:
+    if given in (None, ""):  # a missing tenant must not become a shared one
+        raise ConfigurationError(f"{given!r} names no tenant.")
+    return str(given)
+
+
+def _as_source(given: SourceLike | Sequence[SourceLike | Sequence[SourceLike]]) -> SkillSource:
+    if isinstance(given, SkillSource):
+        return given
+    if isinstance(given, Skill):
+        return InMemorySource(given)
+    if isinstance(given, str | os.PathLike):
+        return source_at(os.fspath(given))
+    if not isinstance(given, list | tuple):
+        raise ConfigurationError(f"{given!r} is not a path, a Skill or a SkillSource.")
+    if all(isinstance(item, Skill) for item in given):
+        return InMemorySource(*given)
+    return _as_source(given[0]) if len(given) == 1 else Combined(*map(_as_source, given))
