@@ -33,12 +33,12 @@ from langchain_agent_skills.sources import (
 )
 from langchain_agent_skills.thread import (
     Approval,
-    CallContext,
+    Caller,
     Permissions,
     Tenant,
     ToolkitConfig,
     as_tool,
-    call_context,
+    find_caller,
     project_folder,
     root_at,
 )
@@ -366,8 +366,8 @@ class SkillToolkit(BaseToolkit):
         view._config = replace(self._config, **changes)
         return view
 
-    async def _caller(self, context: Any, store: BaseStore | None) -> CallContext:
-        return await call_context(self._config, current_runtime(context, store))
+    async def _caller(self, context: Any, store: BaseStore | None) -> Caller:
+        return await find_caller(self._config, current_runtime(context, store))
 
 
 def _tenant_name(given: object) -> str:

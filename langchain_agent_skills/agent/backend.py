@@ -16,7 +16,7 @@ from langchain_agent_skills.errors import ConfigurationError, SkillError
 from langchain_agent_skills.runs import execute, run_command
 from langchain_agent_skills.skill import PendingRun, Run
 from langchain_agent_skills.sources import current_runtime
-from langchain_agent_skills.thread import KEY, CallContext, ToolkitConfig, call_context, running_call
+from langchain_agent_skills.thread import KEY, Caller, ToolkitConfig, find_caller, running_call
 from langchain_agent_skills.tools import FileAccess, file_access
 
 try:
@@ -124,16 +124,16 @@ class WorkspaceBackend(protocol.SandboxBackendProtocol):
     def _files(self) -> "_Files":
         return _Files(run_sync(file_access(run_sync(self._caller()))))
 
-    async def _caller(self) -> CallContext:
+    async def _caller(self) -> Caller:
         runtime, call = current_runtime(), running_call()
         if call:
-            return await call_context(self._config, runtime, call.tool_runtime.state, call.tool_runtime)
+            return await find_caller(self._config, runtime, call.tool_runtime.state, call.tool_runtime)
         # In a graph the backend serves many runs, so they must not share the workspace of its own id.
         state = {} if runtime.execution_info else {KEY: {"workspace": self._id}}
         tool_runtime: Any = ToolRuntime(
             state, runtime.context, ensure_config(), runtime.stream_writer, None, runtime.store
         )
-        return await call_context(self._config, runtime, state, tool_runtime)
+        return await find_caller(self._config, runtime, state, tool_runtime)
 
 
 class _Files(BaseSandbox):

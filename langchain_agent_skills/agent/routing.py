@@ -8,7 +8,7 @@ from langchain_agent_skills.conversation import DISPATCHER
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.runs import RUN_SCRIPT
 from langchain_agent_skills.sources import current_runtime
-from langchain_agent_skills.thread import CallContext, ToolkitConfig, call_context
+from langchain_agent_skills.thread import Caller, ToolkitConfig, find_caller
 from langchain_agent_skills.tools import READ, loaded_earlier_in_batch, loads_before
 
 
@@ -22,7 +22,7 @@ def needs_routing(request: ToolCallRequest) -> bool:
 
 async def route(config: ToolkitConfig, request: ToolCallRequest) -> ToolCallRequest | ToolMessage:
     """Return the request to run, or the answer to give instead."""
-    caller = await call_context(config, current_runtime(), request.state)
+    caller = await find_caller(config, current_runtime(), request.state)
     call, name = request.tool_call, request.tool_call["name"]
     if request.tool is not None:
         skill_name = await _guessed_skill(caller, call)
@@ -38,7 +38,7 @@ async def route(config: ToolkitConfig, request: ToolCallRequest) -> ToolCallRequ
     return request  # another middleware may know it
 
 
-async def _guessed_skill(caller: CallContext, call: ToolCall) -> str | None:
+async def _guessed_skill(caller: Caller, call: ToolCall) -> str | None:
     """Return the skill's name if this call was written in the reply that first loads it."""
     try:
         skill = caller.skill(str(call["args"].get("skill_name")))

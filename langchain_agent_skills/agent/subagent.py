@@ -13,7 +13,7 @@ from pydantic import Field
 from langchain_agent_skills._util import has_sync_caller
 from langchain_agent_skills.agent.middleware import SkillToolkitMiddleware
 from langchain_agent_skills.thread import (
-    CallContext,
+    Caller,
     Parameters,
     Reply,
     ToolkitConfig,
@@ -47,7 +47,7 @@ def subagent_tool(
     name = name or re.sub(r"[^A-Za-z0-9_]+", "_", f"ask_{skill_name}")[:64]
     agent: Any = create_agent(model, tools, system_prompt=_PROMPT, middleware=[middleware], name=name)
 
-    async def delegate(caller: CallContext, parameters: TaskParameters) -> Reply:
+    async def delegate(caller: Caller, parameters: TaskParameters) -> Reply:
         skill = caller.skill(skill_name)
         task = {"messages": [{"role": "user", "content": parameters.task}]}
         await take_turn(caller, "shared")

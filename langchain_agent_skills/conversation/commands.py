@@ -5,7 +5,7 @@ import unicodedata
 from dataclasses import dataclass
 
 from langchain_agent_skills.skill import Skill
-from langchain_agent_skills.thread import CallContext, is_inside_tool_call
+from langchain_agent_skills.thread import Caller, is_inside_tool_call
 
 _SLASH = re.compile(r"[\s\ufeff\u200b]*[/\uff0f]")
 _LONGEST_NAME = 200
@@ -22,7 +22,7 @@ class SlashCommand:
     arguments: str
 
 
-def command_in(caller: CallContext, text: str) -> SlashCommand | None:
+def command_in(caller: Caller, text: str) -> SlashCommand | None:
     """Return the command that a message starts with, if it names a skill that this user may invoke."""
     slash = _SLASH.match(text)
     if slash is None:
@@ -63,7 +63,7 @@ def _spellings(skill: Skill) -> list[str]:
     return [_fold(skill.name), _fold(f"{skill.plugin}:{own_name}")]
 
 
-def _may_invoke(caller: CallContext, skill: Skill) -> bool:
+def _may_invoke(caller: Caller, skill: Skill) -> bool:
     # An agent that runs inside a tool call gets its "user" message from another model.
     if is_inside_tool_call(caller.runtime):
         return not skill.user_only

@@ -6,10 +6,10 @@ from langchain_agent_skills import prompts
 from langchain_agent_skills.conversation.ledger import Note, Opening
 from langchain_agent_skills.prompts import Detail, suggest
 from langchain_agent_skills.skill import Skill
-from langchain_agent_skills.thread import CallContext, digest
+from langchain_agent_skills.thread import Caller, digest
 
 
-def listed_in_catalog(caller: CallContext) -> dict[str, str]:
+def listed_in_catalog(caller: Caller) -> dict[str, str]:
     """Return the skills that today's catalog shows, as `Opening.listed` records them."""
     detail = caller.config.catalog.describe(caller.listing).detail
     if detail is Detail.COUNT:
@@ -27,7 +27,7 @@ def _fingerprint(skill: Skill) -> str:
     return digest(skill.summary)[:6]
 
 
-async def suggestions_for(caller: CallContext, request: str, after: str, notes: Sequence[Note]) -> list[Note]:
+async def suggestions_for(caller: Caller, request: str, after: str, notes: Sequence[Note]) -> list[Note]:
     """Return the note that follows a user's request, if it needs one. `notes` are those that the model has."""
     earlier = [note for note in notes if note.kind == "suggestions"]
     described = {name for note in earlier for name in note.listed}
@@ -39,7 +39,7 @@ async def suggestions_for(caller: CallContext, request: str, after: str, notes: 
 
 
 def library_news(
-    caller: CallContext, opening: Opening, notes: Sequence[Note], loaded: Collection[str], after: str
+    caller: Caller, opening: Opening, notes: Sequence[Note], loaded: Collection[str], after: str
 ) -> list[Note]:
     """Return a note of how the library differs from what the model has been told, if it does.
 

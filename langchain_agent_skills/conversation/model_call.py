@@ -34,11 +34,11 @@ from langchain_agent_skills.thread import (
     KEY,
     RECEIPT,
     VERSION,
-    CallContext,
+    Caller,
     Load,
     LoadedSkillsState,
-    announce,
     anonymous_id,
+    audit,
     current_thread_id,
     memory_of,
     messages_of,
@@ -54,7 +54,7 @@ _RECOGNISED_BY = 80
 class ModelCall:
     """A call that `prepare` has worked out. From here on nothing is awaited, so `override` can repeat any of it."""
 
-    caller: CallContext
+    caller: Caller
     ledger: Ledger
     opening: Opening
     instructions: Instructions
@@ -182,7 +182,7 @@ class ModelCall:
     async def announce_loads(self) -> None:
         """Audit the commands and preloads. It follows the reply, so that a call that is tried again counts once."""
         for name, by in self.to_announce.items():
-            await announce(self.caller, "loaded", self.caller.active.get(name), "succeeded", by=by)
+            await audit(self.caller, "loaded", self.caller.active.get(name), "succeeded", by=by)
 
 
 def _is_sent_back(written: ToolCall, real: ToolCall, reply: AIMessage) -> bool:

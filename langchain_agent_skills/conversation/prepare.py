@@ -21,14 +21,14 @@ from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.prompts import Detail, command_again, render_skill
 from langchain_agent_skills.skill import Skill
 from langchain_agent_skills.thread import (
-    CallContext,
+    Caller,
     Load,
     ToolkitConfig,
     agent_place,
-    call_context,
     current_thread_id,
     digest,
     files_news,
+    find_caller,
     held_facts,
     messages_of,
 )
@@ -42,7 +42,7 @@ async def prepare(
     config: ToolkitConfig, own_tools: Mapping[str, BaseTool], request: ModelRequest[Any]
 ) -> tuple[ModelCall, ModelRequest[Any]]:
     """Return the call, and the request to pass on."""
-    caller = await call_context(config, request.runtime, request.state)
+    caller = await find_caller(config, request.runtime, request.state)
     stored = messages_of(caller.state)
     # What one tenant or agent was told is never repeated to another that shares its messages.
     agent = digest(repr((caller.tenant, agent_place(caller.runtime))))
@@ -83,7 +83,7 @@ async def prepare(
     return call, call.request(request.override(messages=messages))
 
 
-def _may_start_afresh(ledger: Ledger, caller: CallContext, request: ModelRequest[Any]) -> bool:
+def _may_start_afresh(ledger: Ledger, caller: Caller, request: ModelRequest[Any]) -> bool:
     """Tell whether a conversation that began with no skills must, and safely can, be given our tools after all.
 
     With no block and no tool of ours to call through, a model could not use its first skill. A changed request is
@@ -104,9 +104,7 @@ def _has_signed_reasoning(reply: AIMessage) -> bool:
     return is_in_content or "thinking_blocks" in reply.additional_kwargs
 
 
-async def _new_loads(
-    caller: CallContext, requests: Sequence[AnyMessage]
-) -> tuple[Commands, list[Load], dict[str, str]]:
+async def _new_loads(caller: Caller, requests: Sequence[AnyMessage]) -> tuple[Commands, list[Load], dict[str, str]]:
     """Return the commands in `requests`, the loads that they and the preloads make, and who made those to audit."""
     commands: Commands = {}
     loads: list[Load] = []
@@ -143,7 +141,7 @@ async def _new_loads(
     return commands, loads, loaded_by
 
 
-async def _preload(caller: CallContext, listed: Skill) -> Load | None:
+async def _preload(caller: Caller, listed: Skill) -> Load | None:
     try:
         skill = await listed.confirmed()
         if skill is None:
@@ -164,7 +162,7 @@ def _unanswered(stored: Sequence[AnyMessage]) -> set[str]:
     return ids
 
 
-def _finished_commands(caller: CallContext) -> list[Load]:
+def _finished_commands(caller: Caller) -> list[Load]:
     """Return the commands that another request has now followed, marked so."""
     latest_request = next(filter(is_request, reversed(messages_of(caller.state))), None)
     if latest_request is None:
@@ -173,7 +171,7 @@ def _finished_commands(caller: CallContext) -> list[Load]:
     return [load | {"is_finished": True} for load in running if load["id"] != id_of(latest_request)]
 
 
-async def _open(caller: CallContext, instructions: Instructions, tools: ToolList) -> Opening:
+async def _open(caller: Caller, instructions: Instructions, tools: ToolList) -> Opening:
     preloaded = [skill for skill in caller.preloaded if instructions.may_send(skill.name)]
     return Opening(
         text=await system_text(caller, preloaded),

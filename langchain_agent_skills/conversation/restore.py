@@ -12,7 +12,7 @@ from langchain_agent_skills.conversation.messages import by_message, is_cleared
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.prompts import render_skill
 from langchain_agent_skills.skill import Skill
-from langchain_agent_skills.thread import CallContext, Load, digest, edition_of, loads_in, messages_of
+from langchain_agent_skills.thread import Caller, Load, digest, edition_of, loads_in, messages_of
 
 # Later middleware may compact at any call, so the text must be at hand, and rendering it reads files.
 _rendered: weakref.WeakKeyDictionary[Skill, tuple[str, str]] = weakref.WeakKeyDictionary()
@@ -31,7 +31,7 @@ class Copy:
 class Instructions:
     """The active skills of one model call. Call `refresh` first."""
 
-    def __init__(self, caller: CallContext) -> None:
+    def __init__(self, caller: Caller) -> None:
         self._caller = caller
         self._editions: dict[str, str] = {}
         self._texts: dict[str, str] = {}

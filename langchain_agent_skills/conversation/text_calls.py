@@ -10,7 +10,7 @@ from uuid import uuid4
 from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
 
 from langchain_agent_skills.prompts import WRITTEN_AS_TEXT
-from langchain_agent_skills.thread import CallContext, messages_of
+from langchain_agent_skills.thread import Caller, messages_of
 from langchain_agent_skills.tools import LOAD, READ
 
 _CALL = re.compile(r"""(\{\s*(["'])name\2\s*:\s*\2([^"'\n]{1,200})\2\s*,\s*\2arguments\2\s*:)""")
@@ -21,7 +21,7 @@ _MOST_IN_A_TURN = 3
 _ID_PREFIX = "text_"
 
 
-def with_text_call(result: list[BaseMessage], caller: CallContext, offered: Collection[str]) -> list[BaseMessage]:
+def with_text_call(result: list[BaseMessage], caller: Caller, offered: Collection[str]) -> list[BaseMessage]:
     """Take a reply that begins or ends with such a call as that call, so that the user does not get it for an answer.
 
     Only a load or a read is made. Text could be a quotation, so for anything else the model is asked to call it.
@@ -67,7 +67,7 @@ def _arguments(written: str) -> dict[str, Any]:
     return {}
 
 
-def _taken_in_this_turn(caller: CallContext) -> int:
+def _taken_in_this_turn(caller: Caller) -> int:
     count = 0
     for message in reversed(messages_of(caller.state)):
         if message.type == "human":

@@ -20,7 +20,7 @@ from langchain_agent_skills.conversation.ledger import Note, Opening
 from langchain_agent_skills.conversation.providers import Provider
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.skill import Listing
-from langchain_agent_skills.thread import CallContext
+from langchain_agent_skills.thread import Caller
 from langchain_agent_skills.tools import LOAD, SKILL_TOOLS, offered_actions
 
 AnyTool = BaseTool | dict[str, Any]
@@ -41,7 +41,7 @@ _carries_tools: weakref.WeakKeyDictionary[Listing, bool] = weakref.WeakKeyDictio
 class ToolList:
     """The tools of one model call."""
 
-    def __init__(self, caller: CallContext, own: Mapping[str, BaseTool], given: Sequence[AnyTool]) -> None:
+    def __init__(self, caller: Caller, own: Mapping[str, BaseTool], given: Sequence[AnyTool]) -> None:
         self._caller, self._own = caller, own
         self._given_names = {_name_of(tool) for tool in given}
         self.offered = [action.name for action in offered_actions(caller)]

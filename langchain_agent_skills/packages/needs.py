@@ -54,7 +54,7 @@ def needs_of(request: RunRequest) -> Needs:
     reader = _Reader(request)
     if request.script:
         reader.add_file(request.script)
-        if not request.grant.exceeds_commands:
+        if not request.grant.is_privileged:
             reader.add_wrapped(request.args, reader.cwd)
     else:
         reader.add_code("bash", request.command or "", reader.cwd)
@@ -80,7 +80,7 @@ class _Reader:
         self.request, self.needs = request, Needs()
         self.cwd = request.cwd or request.workspace
         # What a model wrote has no say in the packages of a run that has more rights than its commands.
-        self.files = Files.of_skill(request) if request.grant.exceeds_commands else Files.of_run(request)
+        self.files = Files.of_skill(request) if request.grant.is_privileged else Files.of_run(request)
         self._pending: deque[tuple[str, str, Path]] = deque()
         self._seen: set[str] = set()
         self._changes_its_path = False

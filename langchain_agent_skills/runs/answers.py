@@ -12,7 +12,7 @@ from langchain_agent_skills.packages import Package, Registry, as_listed, valid_
 from langchain_agent_skills.skill import Skill
 from langchain_agent_skills.sources import callback_error
 from langchain_agent_skills.thread import (
-    CallContext,
+    Caller,
     PermissionRequest,
     RunningCall,
     ToolkitConfig,
@@ -67,7 +67,7 @@ class Answers:
         return False if "refused" in same else None
 
 
-async def answers_for(caller: CallContext, skill: Skill | None) -> Answers:
+async def answers_for(caller: Caller, skill: Skill | None) -> Answers:
     """Return what has been answered about `skill`, or about commands that name none."""
     if not can_ask(caller.config):
         return Answers({})
@@ -110,7 +110,7 @@ async def version_of(skill: Skill | None) -> str | None:
 
 
 async def keep_answers(
-    caller: CallContext, skill: Skill | None, digest: str | None, given: Mapping[Wish, Answer]
+    caller: Caller, skill: Skill | None, digest: str | None, given: Mapping[Wish, Answer]
 ) -> dict[str, Any]:
     """Return the facts for the thread to remember. The rest of this batch cannot see those, so it gets a record."""
     facts = {}
@@ -126,7 +126,7 @@ async def keep_answers(
 
 
 async def policy_verdicts(
-    caller: CallContext, skill: Skill | None, wishes: Sequence[Wish], reason: str = ""
+    caller: Caller, skill: Skill | None, wishes: Sequence[Wish], reason: str = ""
 ) -> dict[Wish, Verdict]:
     """Return what the toolkit's `permissions` says of each wish. A function is asked about all of them at once."""
     permissions = caller.config.permissions
@@ -148,7 +148,7 @@ def _is_well_known(wish: Wish) -> bool:
     return isinstance(wish, Package) and as_listed(wish) is not None
 
 
-def _shared_with_parent(caller: CallContext, facts: dict[str, Any]) -> dict[str, Any]:
+def _shared_with_parent(caller: Caller, facts: dict[str, Any]) -> dict[str, Any]:
     """Leave a sub-agent's answers for the agent that called it to remember, and return the answers of both."""
     outer = RunningCall(caller.config, caller.tool_runtime).outermost()
     if outer.tool_runtime.state is caller.state:
@@ -158,7 +158,7 @@ def _shared_with_parent(caller: CallContext, facts: dict[str, Any]) -> dict[str,
     return parents | outer.facts | facts
 
 
-def _answers_in_this_batch(caller: CallContext) -> dict[str, Any]:
+def _answers_in_this_batch(caller: Caller) -> dict[str, Any]:
     facts: dict[str, Any] = {}
     calls, _ = latest_calls(messages_of(caller.state))
     for call in calls:
@@ -169,7 +169,7 @@ def _answers_in_this_batch(caller: CallContext) -> dict[str, Any]:
     return facts
 
 
-def _record_name(caller: CallContext, call_id: str | None) -> str:
+def _record_name(caller: Caller, call_id: str | None) -> str:
     batch = next((message.id for message in reversed(messages_of(caller.state)) if message.type == "ai"), None)
     return f"permission-{_hashed([batch, call_id])}.json"
 

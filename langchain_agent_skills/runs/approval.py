@@ -16,7 +16,7 @@ from langchain_agent_skills._util import call_maybe_async
 from langchain_agent_skills.errors import ConfigurationError, SkillError
 from langchain_agent_skills.prompts import NO_CHECKPOINTER, describe
 from langchain_agent_skills.skill import Run, folder_digest
-from langchain_agent_skills.thread import CallContext, checkpointer, saved_pauses
+from langchain_agent_skills.thread import Caller, checkpointer, saved_pauses
 
 _SHARED_VERSION = "\nShared files version: "
 
@@ -36,7 +36,7 @@ class Review:
     """False if the call or the skill's code has changed since they were shown it."""
 
 
-async def needs_approval(caller: CallContext, run: Run, args: dict[str, Any]) -> bool:
+async def needs_approval(caller: Caller, run: Run, args: dict[str, Any]) -> bool:
     """Tell whether this run must wait for a person. `args` are those of the tool call."""
     approval = caller.config.approval
     if _is_from_a_server(caller, run):
@@ -49,7 +49,7 @@ async def needs_approval(caller: CallContext, run: Run, args: dict[str, Any]) ->
     return bool(await call_maybe_async(approval, run.pending))
 
 
-def _is_from_a_server(caller: CallContext, run: Run) -> bool:
+def _is_from_a_server(caller: Caller, run: Run) -> bool:
     skill = run.pending.skill
     if skill and skill.needs_approval:
         return True
@@ -58,7 +58,7 @@ def _is_from_a_server(caller: CallContext, run: Run) -> bool:
 
 
 async def request_approval(
-    caller: CallContext, run: Run, tool_name: str, args: dict[str, Any], earlier: Decision | None
+    caller: Caller, run: Run, tool_name: str, args: dict[str, Any], earlier: Decision | None
 ) -> Review:
     """Pause the graph, and return the decision once it is resumed.
 
@@ -81,13 +81,13 @@ async def request_approval(
     return await ask_person(caller, tool_name, args, description, earlier)
 
 
-async def was_asked(caller: CallContext, args: dict[str, Any]) -> bool:
+async def was_asked(caller: Caller, args: dict[str, Any]) -> bool:
     """Tell whether this call has already put a question, before it was resumed."""
     return _question_in(await _saved_pause(caller, args)) is not None
 
 
 async def ask_person(
-    caller: CallContext, tool_name: str, args: dict[str, Any], description: str, earlier: Decision | None = None
+    caller: Caller, tool_name: str, args: dict[str, Any], description: str, earlier: Decision | None = None
 ) -> Review:
     """Pause with a question about this call, or return its answer if the graph has been resumed."""
     pause = await _saved_pause(caller, args)
@@ -122,7 +122,7 @@ def _code_version(run: Run) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
 
 
-async def _saved_pause(caller: CallContext, args: dict[str, Any]) -> Interrupt | None:
+async def _saved_pause(caller: Caller, args: dict[str, Any]) -> Interrupt | None:
     """Return the interrupt that this call last raised."""
     for pause in [pause async for pause in saved_pauses(caller.runtime)]:
         question = _question_in(pause.interrupt)

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from langchain_agent_skills.runs.answers import answers_for
 from langchain_agent_skills.skill import Grant, Run
-from langchain_agent_skills.thread import CallContext
+from langchain_agent_skills.thread import Caller
 
 
-async def authorise(caller: CallContext, run: Run) -> Run:
+async def authorise(caller: Caller, run: Run) -> Run:
     """Return `run` with the rights that it has for this caller: the skill's grant, and the hosts allowed since."""
     skill = run.pending.skill
     grant = await skill.grant.for_caller(caller.runtime) if skill else Grant()

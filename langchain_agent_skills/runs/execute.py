@@ -28,10 +28,10 @@ from langchain_agent_skills.skill import (
     SkillFunction,
     Stream,
 )
-from langchain_agent_skills.thread import CallContext, WorkingCopy, current_thread_id, prepare_files, working_copy
+from langchain_agent_skills.thread import Caller, WorkingCopy, current_thread_id, prepare_files, working_copy
 
 
-async def execute(caller: CallContext, run: Run) -> Outcome:
+async def execute(caller: Caller, run: Run) -> Outcome:
     """Do a run that has been authorised and approved.
 
     Raises:
@@ -42,7 +42,7 @@ async def execute(caller: CallContext, run: Run) -> Outcome:
     return await _start_process(caller, run)
 
 
-async def _call_function(caller: CallContext, run: Run, function: SkillFunction) -> Outcome:
+async def _call_function(caller: Caller, run: Run, function: SkillFunction) -> Outcome:
     await prepare_files(caller)
     started = time.monotonic()
     output = await run_function(caller, function, run.function_arguments)
@@ -59,13 +59,13 @@ async def _call_function(caller: CallContext, run: Run, function: SkillFunction)
     return Outcome(result=result, seconds=seconds, saved_output=saved, artifact=copy.artifact)
 
 
-async def _start_process(caller: CallContext, run: Run) -> Outcome:
+async def _start_process(caller: Caller, run: Run) -> Outcome:
     if run.pending.skill:
         await run.pending.skill.fetch()
     async with working_copy(caller, run.pending.skill, run.grant) as copy:
         request, from_skill = await asyncio.to_thread(_request, caller, run, copy)
         started = time.monotonic()
-        if run.grant.exceeds_commands:
+        if run.grant.is_privileged:
             result = await _run_on_a_stage(caller, run, Stage(request, copy.commands_folders))
         else:
             result = await run_with_packages(caller, run, request)
@@ -83,7 +83,7 @@ async def _start_process(caller: CallContext, run: Run) -> Outcome:
     )
 
 
-async def _run_on_a_stage(caller: CallContext, run: Run, stage: Stage) -> RunResult:
+async def _run_on_a_stage(caller: Caller, run: Run, stage: Stage) -> RunResult:
     """Run with more rights than the model has, out of reach of any code or settings that the model wrote."""
     try:
         await asyncio.to_thread(stage.open)
@@ -99,7 +99,7 @@ async def _run_on_a_stage(caller: CallContext, run: Run, stage: Stage) -> RunRes
     )
 
 
-def _request(caller: CallContext, run: Run, copy: WorkingCopy) -> tuple[RunRequest, list[str]]:
+def _request(caller: Caller, run: Run, copy: WorkingCopy) -> tuple[RunRequest, list[str]]:
     """Return the runner's request, and the arguments that were taken from the skill. It blocks."""
     pending, skill = run.pending, run.pending.skill
     request = replace(
@@ -151,7 +151,7 @@ def _data_folder(home: Path, name: str) -> str:
     return str(folder)
 
 
-def _stream_output(caller: CallContext, pending: PendingRun, stream: Stream, text: str) -> None:
+def _stream_output(caller: Caller, pending: PendingRun, stream: Stream, text: str) -> None:
     caller.runtime.stream_writer(
         {
             "type": "skill_output",

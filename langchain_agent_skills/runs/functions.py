@@ -8,12 +8,12 @@ from langgraph.errors import GraphBubbleUp
 
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.skill import SkillFunction
-from langchain_agent_skills.thread import CallContext
+from langchain_agent_skills.thread import Caller
 
 logger = logging.getLogger("langchain_agent_skills")
 
 
-async def run_function(caller: CallContext, function: SkillFunction, arguments: Mapping[str, Any]) -> str | bytes:
+async def run_function(caller: Caller, function: SkillFunction, arguments: Mapping[str, Any]) -> str | bytes:
     """A failure becomes the model's error. An interrupt or a hand-off passes through."""
     try:
         return await function.run(arguments, caller.tool_runtime)

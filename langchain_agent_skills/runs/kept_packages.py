@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.packages import Package, valid_packages
-from langchain_agent_skills.thread import CallContext, workspace_of
+from langchain_agent_skills.thread import Caller, workspace_of
 
 BY_THE_MODEL = ""
 """The owner of what the model installed. Any other owner is a skill, whose scripts turned out to need a package."""
@@ -15,7 +15,7 @@ _RECORD = "packages.json"
 logger = logging.getLogger("langchain_agent_skills")
 
 
-async def kept_packages(caller: CallContext) -> dict[str, list[Package]]:
+async def kept_packages(caller: Caller) -> dict[str, list[Package]]:
     """Return the conversation's packages by their owner."""
     text = await asyncio.to_thread(workspace_of(caller).records.read, _RECORD)
     try:
@@ -28,7 +28,7 @@ async def kept_packages(caller: CallContext) -> dict[str, list[Package]]:
     }
 
 
-async def keep_packages(caller: CallContext, owner: str, packages: Sequence[Package]) -> None:
+async def keep_packages(caller: Caller, owner: str, packages: Sequence[Package]) -> None:
     """Add packages for the rest of the conversation. A failure to save them does not hide a run's result."""
     if not packages:
         return

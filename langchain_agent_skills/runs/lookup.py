@@ -13,7 +13,7 @@ from langchain_agent_skills.prompts import outside_the_skill
 from langchain_agent_skills.runners import existing_spelling
 from langchain_agent_skills.runs.reach import visible_skill_at
 from langchain_agent_skills.skill import SKILL_DIR_PLACEHOLDER, Skill, installed_elsewhere, is_shared
-from langchain_agent_skills.thread import CallContext
+from langchain_agent_skills.thread import Caller
 
 _PLUGIN_ROOT = re.compile(r"\$\{?(?:CLAUDE_)?PLUGIN_ROOT\b\}?")
 
@@ -31,7 +31,7 @@ class Location:
     """Whether only a `read=` grant opens it."""
 
 
-async def locate(caller: CallContext, skill: Skill, written: str) -> Location:
+async def locate(caller: Caller, skill: Skill, written: str) -> Location:
     """Find the skill that holds a path, which may be a neighbour, or else the shared file that it names.
 
     Raises:
@@ -71,7 +71,7 @@ def _is_nested(skill: Skill, name: str) -> bool:
     return any(f"{name}/".startswith(f"{folder}/") for folder in skill.nested)
 
 
-def _elsewhere(caller: CallContext, skill: Skill, name: str, stays_inside: bool) -> Location | None:
+def _elsewhere(caller: Caller, skill: Skill, name: str, stays_inside: bool) -> Location | None:
     if skill.path and not name.startswith("~/") and (not stays_inside or _is_nested(skill, name)):
         found = _at(caller, skill, Path(os.path.normpath(skill.path / name)))
         if found:
@@ -93,7 +93,7 @@ def _elsewhere(caller: CallContext, skill: Skill, name: str, stays_inside: bool)
     return _at(caller, skill, skill.shared_root / name)  # a plugin's instructions often spell paths from its root
 
 
-def _neighbour_named(caller: CallContext, skill: Skill, name: str) -> Skill | None:
+def _neighbour_named(caller: Caller, skill: Skill, name: str) -> Skill | None:
     known = caller.visible.get(name)
     if known and known.origin == skill.origin:
         return known
@@ -101,7 +101,7 @@ def _neighbour_named(caller: CallContext, skill: Skill, name: str) -> Skill | No
     return next((other for other in neighbours if other.path and other.path.name == name), None)
 
 
-def _at(caller: CallContext, skill: Skill, target: Path) -> Location | None:
+def _at(caller: Caller, skill: Skill, target: Path) -> Location | None:
     """Return the location of an absolute path: in the nearest skill above it, or in a folder that `skill` shares."""
     for folder in (target, *target.parents):
         owner = visible_skill_at(caller, folder)

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from langchain_agent_skills.errors import SkillError
-from langchain_agent_skills.thread import CallContext, workspace_of
+from langchain_agent_skills.thread import Caller, workspace_of
 
 _SAVED_NAME = re.compile(r"/tmp/output-[0-9a-f]{8}-std(?:out|err)\.log")
 
@@ -32,7 +32,7 @@ def is_saved_output(name: str) -> bool:
     return _SAVED_NAME.fullmatch(name) is not None
 
 
-async def read_saved_output(caller: CallContext, name: str) -> str:
+async def read_saved_output(caller: Caller, name: str) -> str:
     """Return the text that was saved under `name` in the caller's conversation."""
     try:
         data = await asyncio.to_thread(workspace_of(caller).read, name)

@@ -26,12 +26,12 @@ from langchain_agent_skills.packages import (
 from langchain_agent_skills.runs.answers import Answers, answers_for, as_lists, can_ask, policy_verdicts
 from langchain_agent_skills.runs.kept_packages import BY_THE_MODEL, keep_packages, kept_packages, not_replaced
 from langchain_agent_skills.skill import Run, RunRequest, RunResult, Skill
-from langchain_agent_skills.thread import CallContext, Verdict, announce
+from langchain_agent_skills.thread import Caller, Verdict, audit
 
 _CAREFUL_TRIES = 2
 
 
-async def run_with_packages(caller: CallContext, run: Run, request: RunRequest) -> RunResult:
+async def run_with_packages(caller: Caller, run: Run, request: RunRequest) -> RunResult:
     """Hand `request` to the runner with all its packages in its grant, and add advice to the result.
 
     Raises:
@@ -49,7 +49,7 @@ async def run_with_packages(caller: CallContext, run: Run, request: RunRequest) 
 
 @dataclass
 class _RunPackages:
-    caller: CallContext
+    caller: Caller
     skill: Skill | None
     request: RunRequest
     answers: Answers
@@ -74,7 +74,7 @@ class _RunPackages:
 
         kept = await kept_packages(self.caller)
         earlier = kept.get(self.skill.name, []) if self.skill else []
-        if not request.grant.exceeds_commands:  # what the model chose stays away from secrets
+        if not request.grant.is_privileged:  # what the model chose stays away from secrets
             earlier = earlier + not_replaced(kept.get(BY_THE_MODEL, []), needs.typed)
         unknown = {(registry, module.lower().replace("_", "-")) for registry, module in needs.unknown}
         self.optional = self.answers.packages(unknown) + await self._allowed(earlier)
@@ -164,7 +164,7 @@ class _RunPackages:
         self.told.update(refused, undecided)
         texts = []
         if refused:
-            await announce(self.caller, "permission", self.skill, "refused", **as_lists(refused))
+            await audit(self.caller, "permission", self.skill, "refused", **as_lists(refused))
             texts.append(prompts.hints.not_allowed(self.request.skill_name, refused))
         if undecided:
             texts.append(prompts.hints.must_ask(self.request.skill_name, undecided))
@@ -189,7 +189,7 @@ class _RunPackages:
 
     async def _about_packages(self, missing: Missing) -> list[str]:
         typed, found = missing.typed, missing.known
-        if self.request.grant.exceeds_commands:  # the model may have steered the output, so it picks no name or version
+        if self.request.grant.is_privileged:  # the model may have steered the output, so it picks no name or version
             typed, found = [], [*found, *filter(None, map(known.as_listed, typed))]
         typed = [package for package in typed if package not in (*self.required, *self.optional)]
         typed = [package for package in typed if package.key not in self.failed]
@@ -206,7 +206,7 @@ class _RunPackages:
     async def _keep(self, owner: str, packages: list[Package]) -> None:
         if packages:
             await keep_packages(self.caller, owner, packages)
-            await announce(self.caller, "permission", self.skill, "allowed", **as_lists(packages))
+            await audit(self.caller, "permission", self.skill, "allowed", **as_lists(packages))
 
     async def _about_module(self, registry: Registry, module: str) -> str:
         top = module.partition(".")[0]

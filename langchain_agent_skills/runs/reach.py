@@ -9,7 +9,7 @@ from pathlib import Path
 
 from langchain_agent_skills._util import LRU
 from langchain_agent_skills.skill import PendingRun, Skill, bundled_files, is_environment, is_script, is_searched
-from langchain_agent_skills.thread import CallContext
+from langchain_agent_skills.thread import Caller
 
 _WORD = re.compile(r"[\w-]+(?:\.[\w-]+)*")
 _MOST_SIBLINGS = 32
@@ -25,13 +25,13 @@ class Reach:
     hidden: tuple[Path, ...]
 
 
-def visible_skill_at(caller: CallContext, folder: Path) -> Skill | None:
+def visible_skill_at(caller: Caller, folder: Path) -> Skill | None:
     """Return the skill in `folder`, if this caller may see it."""
     skill = caller.listing.at(folder)
     return skill if skill and skill.name in caller.visible else None
 
 
-def reach_of(caller: CallContext, skill: Skill, pending: PendingRun) -> Reach:
+def reach_of(caller: Caller, skill: Skill, pending: PendingRun) -> Reach:
     """Work out what a run of `skill` shares. It blocks."""
     if skill.path is None:
         return Reach((), ())
@@ -50,7 +50,7 @@ def reach_of(caller: CallContext, skill: Skill, pending: PendingRun) -> Reach:
     return Reach(tuple(dict.fromkeys(folder for folder in shared if folder not in hidden)), tuple(sorted(hidden)))
 
 
-def _named_siblings(caller: CallContext, skill: Skill, pending: PendingRun) -> list[Path]:
+def _named_siblings(caller: Caller, skill: Skill, pending: PendingRun) -> list[Path]:
     """Return the visible siblings that the skill or the call names, since a run cannot be given thousands."""
     by_folder_name = {
         other.path.name: other.path for other in caller.listing.siblings_of(skill) if other.path is not None

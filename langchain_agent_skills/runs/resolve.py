@@ -23,7 +23,7 @@ from langchain_agent_skills.skill import (
     spell_out,
     usage_of,
 )
-from langchain_agent_skills.thread import CallContext, Parameters
+from langchain_agent_skills.thread import Caller, Parameters
 
 _SKILLS_PATH = re.compile(r"\bskills/[\w./-]{1,300}")
 
@@ -62,7 +62,7 @@ class _FoundScript:
     """What the model wrote after the script's name, as if on a command line."""
 
 
-async def resolve(caller: CallContext, parameters: ScriptParameters | CommandParameters) -> Run:
+async def resolve(caller: Caller, parameters: ScriptParameters | CommandParameters) -> Run:
     """Return the run that a call asks for.
 
     Raises:
@@ -73,14 +73,14 @@ async def resolve(caller: CallContext, parameters: ScriptParameters | CommandPar
     return await _resolve_script(caller, parameters)
 
 
-async def _resolve_command(caller: CallContext, parameters: CommandParameters) -> Run:
+async def _resolve_command(caller: Caller, parameters: CommandParameters) -> Run:
     _refuse_nul([parameters.command])
     skill_name = parameters.skill_name or _skill_installed_in(caller, parameters.command)
     skill = await caller.confirmed_skill(skill_name) if skill_name else None
     return Run(PendingRun(skill, None, (), parameters.command, caller.tool_runtime))
 
 
-async def _resolve_script(caller: CallContext, parameters: ScriptParameters) -> Run:
+async def _resolve_script(caller: Caller, parameters: ScriptParameters) -> Run:
     found = await _find_script(caller, await caller.confirmed_skill(parameters.skill_name), parameters.script_name)
     function = found.skill.scripts.get(found.name)
     usage = None if function else await _usage(found)
@@ -99,7 +99,7 @@ async def _resolve_script(caller: CallContext, parameters: ScriptParameters) -> 
     return Run(pending, function, bound)
 
 
-async def _find_script(caller: CallContext, skill: Skill, written: str) -> _FoundScript:
+async def _find_script(caller: Caller, skill: Skill, written: str) -> _FoundScript:
     """Take `written` as a script's name, or else as a whole command line."""
     try:
         return _FoundScript(*await _script_named(caller, skill, written), [])
@@ -110,14 +110,14 @@ async def _find_script(caller: CallContext, skill: Skill, written: str) -> _Foun
     return _FoundScript(*await _script_named(caller, skill, script), typed_arguments)
 
 
-async def _script_named(caller: CallContext, skill: Skill, written: str) -> tuple[Skill, str]:
+async def _script_named(caller: Caller, skill: Skill, written: str) -> tuple[Skill, str]:
     location = await locate(caller, skill, written)
     owner, name = location.skill, location.name
     if owner is not skill:
         await caller.confirmed_skill(owner.name)
     if location.shared is not None and await asyncio.to_thread(os.path.isfile, location.shared):
         # The application trusted the skill's own scripts with these rights, not whatever it may read.
-        has_more_rights = owner.grant.exceeds_commands or owner.grant.secret_functions
+        has_more_rights = owner.grant.is_privileged or owner.grant.secret_functions
         if location.is_granted and (has_more_rights or not is_script(name)):
             raise SkillError(f"{written!r} is not a script of {owner.name!r}. It can be read, but not run.")
         return owner, name
@@ -135,7 +135,7 @@ async def _usage(found: _FoundScript) -> Usage | None:
     return await asyncio.to_thread(usage_of, found.skill.path / found.name)
 
 
-def _skill_installed_in(caller: CallContext, command: str) -> str | None:
+def _skill_installed_in(caller: Caller, command: str) -> str | None:
     """Return the one loaded skill that a command names by where another client would keep it."""
     named = {name for path in _SKILLS_PATH.findall(command) for name, _ in installed_elsewhere(path)}
     loaded = named & caller.active.keys()

@@ -15,32 +15,32 @@ from langchain_agent_skills.runs.resolve import CommandParameters, ScriptParamet
 from langchain_agent_skills.runs.run_record import RunRecord
 from langchain_agent_skills.skill import Run
 from langchain_agent_skills.thread import (
-    CallContext,
+    Caller,
     Parameters,
     Reply,
     ToolSpec,
-    announce,
+    audit,
     wait_for_earlier_calls,
     wait_for_resume,
 )
 
 
-async def _run_script(caller: CallContext, parameters: ScriptParameters) -> Reply:
+async def _run_script(caller: Caller, parameters: ScriptParameters) -> Reply:
     return await _run(caller, RUN_SCRIPT, parameters, await resolve(caller, parameters))
 
 
-async def _run_command(caller: CallContext, parameters: CommandParameters) -> Reply:
+async def _run_command(caller: Caller, parameters: CommandParameters) -> Reply:
     return await _run(caller, RUN_COMMAND, parameters, await resolve(caller, parameters))
 
 
-async def run_command(caller: CallContext, command: str, timeout: float | None, max_output: int | None) -> Reply:
+async def run_command(caller: Caller, command: str, timeout: float | None, max_output: int | None) -> Reply:
     """Run a command for another library's tool, by the same path and with limits of its own."""
     parameters = RUN_COMMAND.parse({"command": command})
     run = replace(await resolve(caller, parameters), timeout=timeout, max_output=max_output)
     return await _run(caller, RUN_COMMAND, parameters, run)
 
 
-async def _run(caller: CallContext, tool: ToolSpec[Any], parameters: Parameters, run: Run) -> Reply:
+async def _run(caller: Caller, tool: ToolSpec[Any], parameters: Parameters, run: Run) -> Reply:
     is_its_turn = await wait_for_earlier_calls(caller, "shared" if run.function else "exclusive")
     run = await authorise(caller, run)
     args = parameters.model_dump(exclude_unset=True)
@@ -53,7 +53,7 @@ async def _run(caller: CallContext, tool: ToolSpec[Any], parameters: Parameters,
 
 
 async def _run_if_approved(
-    caller: CallContext, tool: ToolSpec[Any], args: dict[str, Any], run: Run, is_its_turn: bool
+    caller: Caller, tool: ToolSpec[Any], args: dict[str, Any], run: Run, is_its_turn: bool
 ) -> Reply:
     record = RunRecord(caller, run)
     if reply := await record.earlier_reply():
@@ -62,7 +62,7 @@ async def _run_if_approved(
     review = await request_approval(caller, run, tool.name, args, record.decision)
     decision, preface = review.decision, ""
     if decision != record.decision:
-        await announce(caller, "decided", run.pending.skill, decision["type"], script=run.pending.script)
+        await audit(caller, "decided", run.pending.skill, decision["type"], script=run.pending.script)
     if decision["type"] == "respond":
         return decision["message"], {"decision": "respond"}
     if decision["type"] == "reject":
@@ -85,17 +85,17 @@ async def _run_if_approved(
     return reply
 
 
-async def _execute_and_report(caller: CallContext, run: Run) -> Reply:
+async def _execute_and_report(caller: Caller, run: Run) -> Reply:
     skill, script = run.pending.skill, run.pending.script
     try:
         outcome = await execute(caller, run)
     except (SkillError, OSError):
-        await announce(caller, "ran", skill, "error", script=script, exit_code=None)
+        await audit(caller, "ran", skill, "error", script=script, exit_code=None)
         raise
     result = outcome.result
     for host in result.refused_hosts:
-        await announce(caller, "host_refused", skill, "refused", script=script, host=host)
-    await announce(caller, "ran", skill, prompts.report.verdict(result), script=script, exit_code=result.exit_code)
+        await audit(caller, "host_refused", skill, "refused", script=script, host=host)
+    await audit(caller, "ran", skill, prompts.report.verdict(result), script=script, exit_code=result.exit_code)
     return prompts.report.text_of(run, outcome), prompts.report.artifact_of(run.pending, outcome)
 
 

@@ -13,7 +13,7 @@ from langgraph.errors import GraphInterrupt
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.prompts import ALREADY_STARTED, describe
 from langchain_agent_skills.skill import Run
-from langchain_agent_skills.thread import CallContext, Reply, workspace_of
+from langchain_agent_skills.thread import Caller, Reply, workspace_of
 
 logger = logging.getLogger("langchain_agent_skills")
 
@@ -21,7 +21,7 @@ logger = logging.getLogger("langchain_agent_skills")
 class RunRecord:
     """What is known of one tool call: the decision, whether the run started, and its reply."""
 
-    def __init__(self, caller: CallContext, run: Run) -> None:
+    def __init__(self, caller: Caller, run: Run) -> None:
         info = caller.runtime.execution_info
         self._records = workspace_of(caller).records
         self._call = (info and info.checkpoint_ns, caller.tool_runtime.tool_call_id)

@@ -148,7 +148,7 @@ class Grant:
         return any(name in self.secrets or credentials_in(name, value) for name, value in self.real_env.items())
 
     @property
-    def exceeds_commands(self) -> bool:
+    def is_privileged(self) -> bool:
         """Whether a run with this grant has something that the model's commands must not get hold of."""
         return self.network or self.holds_credential
 

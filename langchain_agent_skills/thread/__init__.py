@@ -9,8 +9,8 @@ from langchain_agent_skills.thread.compat import (
     wait_for_resume,
 )
 from langchain_agent_skills.thread.config import Approval, Tenant, ToolkitConfig, as_tool, project_folder, root_at
-from langchain_agent_skills.thread.context import CallContext, call_context
-from langchain_agent_skills.thread.events import announce
+from langchain_agent_skills.thread.context import Caller, find_caller
+from langchain_agent_skills.thread.events import audit
 from langchain_agent_skills.thread.identity import anonymous_id, current_thread_id, share_workspace
 from langchain_agent_skills.thread.masking import credentials_for, masked
 from langchain_agent_skills.thread.order import take_turn, wait_for_earlier_calls
@@ -51,7 +51,7 @@ __all__ = [
     "RECEIPT",
     "VERSION",
     "Approval",
-    "CallContext",
+    "Caller",
     "Load",
     "LoadedSkillsState",
     "Offset",
@@ -69,10 +69,9 @@ __all__ = [
     "Visit",
     "WorkingCopy",
     "agent_place",
-    "announce",
     "anonymous_id",
     "as_tool",
-    "call_context",
+    "audit",
     "checkpointer",
     "clashes",
     "credentials_for",
@@ -80,6 +79,7 @@ __all__ = [
     "digest",
     "edition_of",
     "files_news",
+    "find_caller",
     "for_model",
     "guarded_skills",
     "held_facts",

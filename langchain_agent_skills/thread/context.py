@@ -18,7 +18,7 @@ from langchain_agent_skills.thread.state import Load, latest, recorded_loads
 
 
 @dataclass
-class CallContext:
+class Caller:
     """One model call or tool call: who makes it, and which skills they have."""
 
     config: ToolkitConfig
@@ -87,7 +87,7 @@ class CallContext:
         listing = await _listing(self.config, self.runtime, self.tenant, others)
         return listing.by_name.get(skill.name, skill)
 
-    async def with_loads(self, loads: Sequence[Load]) -> "CallContext":
+    async def with_loads(self, loads: Sequence[Load]) -> "Caller":
         """Return the context as it is once these loads are recorded too."""
         if not loads:
             return self
@@ -108,14 +108,14 @@ class CallContext:
         return {name: tool for skill in loaded for name, tool in self.config.tools_of(skill).items()}
 
 
-async def call_context(
+async def find_caller(
     config: ToolkitConfig, runtime: Runtime[Any], state: Any = None, tool_runtime: Any = None
-) -> CallContext:
+) -> Caller:
     """Find out who is calling, and list their skills."""
     tenant = await config.tenant_of(runtime)
     recorded = recorded_loads(state)
     listing = await _listing(config, runtime, tenant, recorded)
-    return CallContext(config, listing, runtime, state, tool_runtime, tenant, recorded)
+    return Caller(config, listing, runtime, state, tool_runtime, tenant, recorded)
 
 
 async def _listing(config: ToolkitConfig, runtime: Runtime[Any], tenant: str | None, loads: Sequence[Load]) -> Listing:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from langchain_core.callbacks import adispatch_custom_event
 
 from langchain_agent_skills.skill import Skill
-from langchain_agent_skills.thread.context import CallContext
+from langchain_agent_skills.thread.context import Caller
 from langchain_agent_skills.thread.identity import current_thread_id
 
 EVENT_NAME = "skill_event"
@@ -16,7 +16,7 @@ EventType = Literal["loaded", "read", "ran", "decided", "permission", "host_refu
 logger = logging.getLogger("langchain_agent_skills.audit")
 
 
-async def announce(caller: CallContext, kind: EventType, skill: Skill | None, outcome: str, **details: Any) -> None:
+async def audit(caller: Caller, kind: EventType, skill: Skill | None, outcome: str, **details: Any) -> None:
     """Tell the application what happened.
 
     `details` holds names and numbers. Arguments, commands and output stay out, because they can hold a secret.

@@ -8,7 +8,7 @@ from langchain_agent_skills._util import LRU
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.sandbox import MASK, SHORTEST_SECRET
 from langchain_agent_skills.skill import Grant, Listing, Skill
-from langchain_agent_skills.thread.context import CallContext
+from langchain_agent_skills.thread.context import Caller
 from langchain_agent_skills.thread.visit import Visit
 from langchain_agent_skills.workspace import Author
 
@@ -36,7 +36,7 @@ async def note_credentials(opened: Visit, skill: Skill, grant: Grant) -> None:
         await asyncio.to_thread(_record_run, opened, skill)
 
 
-async def credentials_for(caller: CallContext, opened: Visit) -> tuple[str, ...]:
+async def credentials_for(caller: Caller, opened: Visit) -> tuple[str, ...]:
     """Return the values to mask. A function for secrets is asked only if its skill may have left them here."""
     values = set(_given_to_runs.get(opened.history.id) or ())
     for skill in skills_with_more_rights(caller.listing):

@@ -17,7 +17,7 @@ from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.thread import compat
 from langchain_agent_skills.thread.attachments import Attachment, attachments_in
 from langchain_agent_skills.thread.config import ToolkitConfig
-from langchain_agent_skills.thread.context import CallContext
+from langchain_agent_skills.thread.context import Caller
 from langchain_agent_skills.thread.running_call import RunningCall
 from langchain_agent_skills.thread.state import messages_of, remembered
 from langchain_agent_skills.workspace import Author, Workspace
@@ -26,7 +26,7 @@ _FACT = "attached:"
 """Before a message's id. The fact has the names of its files, by their keys."""
 
 
-def newly_attached(caller: CallContext) -> dict[str, dict[str, str]]:
+def newly_attached(caller: Caller) -> dict[str, dict[str, str]]:
     """Return what the thread is to remember of the messages with files that it has not noted yet."""
     if compat.checkpointer() is None:
         return {}
@@ -37,13 +37,13 @@ def newly_attached(caller: CallContext) -> dict[str, dict[str, str]]:
     return facts
 
 
-def has_attachments(caller: CallContext) -> bool:
+def has_attachments(caller: Caller) -> bool:
     """Tell whether any message of the thread has, or had, files."""
     return bool(_noted_names(caller.state) or _files_in(messages_of(caller.state), caller.config))
 
 
 async def save_attachments(
-    caller: CallContext, call: RunningCall, workspace: Workspace, author: Author, received: set[str]
+    caller: Caller, call: RunningCall, workspace: Workspace, author: Author, received: set[str]
 ) -> list[str]:
     """Save the files whose keys are not in `received`, and return the notes on those that could not be."""
     messages = list(messages_of(call.tool_runtime.state))

@@ -18,7 +18,7 @@ from langchain_agent_skills._util import LRU
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.prompts import out_of_order
 from langchain_agent_skills.thread import compat
-from langchain_agent_skills.thread.context import CallContext
+from langchain_agent_skills.thread.context import Caller
 from langchain_agent_skills.thread.state import latest_calls, messages_of
 
 WorkspaceUse = Literal["none", "shared", "exclusive"]
@@ -51,13 +51,13 @@ def in_progress(runtime: Runtime[Any], call_id: str | None) -> Iterator[None]:
             ending.set_result(has_finished)
 
 
-async def take_turn(caller: CallContext, use: WorkspaceUse = "exclusive") -> None:
+async def take_turn(caller: Caller, use: WorkspaceUse = "exclusive") -> None:
     """Return once this call may use the workspace."""
     if not await wait_for_earlier_calls(caller, use):
         compat.wait_for_resume()
 
 
-async def wait_for_earlier_calls(caller: CallContext, use: WorkspaceUse) -> bool:
+async def wait_for_earlier_calls(caller: Caller, use: WorkspaceUse) -> bool:
     """Wait for the earlier calls that share the workspace. Return False if one of them has paused.
 
     Raises:
@@ -69,7 +69,7 @@ async def wait_for_earlier_calls(caller: CallContext, use: WorkspaceUse) -> bool
     return True
 
 
-def _earlier_calls(caller: CallContext, use: WorkspaceUse) -> list[ToolCall]:
+def _earlier_calls(caller: Caller, use: WorkspaceUse) -> list[ToolCall]:
     calls, answered = latest_calls(messages_of(caller.state))
     ids = [call["id"] for call in calls]
     if caller.runtime.execution_info is None or caller.tool_runtime.tool_call_id not in ids:
@@ -79,7 +79,7 @@ def _earlier_calls(caller: CallContext, use: WorkspaceUse) -> list[ToolCall]:
     return [call for call in earlier if call["id"] not in answered and _use_of(caller, call) in clashing]
 
 
-def _use_of(caller: CallContext, call: ToolCall) -> WorkspaceUse:
+def _use_of(caller: Caller, call: ToolCall) -> WorkspaceUse:
     tool = next((tool for tool in caller.tool_runtime.tools if tool.name == call["name"]), None)
     use = cast(WorkspaceUse, getattr(tool, "workspace_use", "none"))
     skill = caller.listing.by_name.get(str(call["args"].get("skill_name")))
@@ -87,7 +87,7 @@ def _use_of(caller: CallContext, call: ToolCall) -> WorkspaceUse:
     return "shared" if use == "exclusive" and is_code_script else use
 
 
-async def _has_finished(caller: CallContext, call: ToolCall) -> bool:
+async def _has_finished(caller: Caller, call: ToolCall) -> bool:
     key, step = _key(caller.runtime, call["id"]), compat.current_step()
     ending = step.ending_of(call["id"]) if step and step.has_task_for_each_call else _ending(key)
     if ending is None:

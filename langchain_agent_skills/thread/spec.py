@@ -17,7 +17,7 @@ from langchain_agent_skills.errors import ConfigurationError, SkillError
 from langchain_agent_skills.skill import explain
 from langchain_agent_skills.sources import current_runtime
 from langchain_agent_skills.thread.config import ToolkitConfig
-from langchain_agent_skills.thread.context import CallContext, call_context
+from langchain_agent_skills.thread.context import Caller, find_caller
 from langchain_agent_skills.thread.identity import ANONYMOUS_ID, share_workspace
 from langchain_agent_skills.thread.order import WorkspaceUse, in_progress
 
@@ -44,7 +44,7 @@ class ToolSpec(Generic[P]):
     name: str
     description: str
     parameters: type[P]
-    act: Callable[[CallContext, P], Awaitable[Reply]]
+    act: Callable[[Caller, P], Awaitable[Reply]]
     _: KW_ONLY
     workspace_use: WorkspaceUse = "none"
     """Which later calls of a batch wait for this one. `act` waits for its own turn, with `take_turn`."""
@@ -86,7 +86,7 @@ class ToolSpec(Generic[P]):
         try:
             with in_progress(runtime, tool_runtime.tool_call_id), share_workspace(tool_runtime.state) as anonymous_id:
                 parameters = self.parse(values)
-                caller = await call_context(config, runtime, tool_runtime.state, tool_runtime)
+                caller = await find_caller(config, runtime, tool_runtime.state, tool_runtime)
                 content, artifact = await self.act(caller, parameters)
         except ConfigurationError:
             raise

@@ -11,7 +11,7 @@ from langchain_agent_skills import prompts
 from langchain_agent_skills._util import has_sync_caller
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.thread import branches
-from langchain_agent_skills.thread.context import CallContext
+from langchain_agent_skills.thread.context import Caller
 from langchain_agent_skills.thread.identity import anonymous_id, current_thread_id
 from langchain_agent_skills.thread.message_files import has_attachments, newly_attached, save_attachments
 from langchain_agent_skills.thread.running_call import RunningCall, on_behalf_of
@@ -22,7 +22,7 @@ from langchain_agent_skills.workspace import WORK, Author, History, Mirror, Stat
 _IDLE_SECONDS = 3600
 
 
-def workspace_of(caller: CallContext) -> Workspace:
+def workspace_of(caller: Caller) -> Workspace:
     """Return the workspace that the caller's thread and tenant name. Nothing is read or created."""
     thread_id = current_thread_id()
     if thread_id is None:
@@ -30,7 +30,7 @@ def workspace_of(caller: CallContext) -> Workspace:
     return caller.config.workspace(thread_id, caller.tenant)
 
 
-def server_user(caller: CallContext) -> str | None:
+def server_user(caller: Caller) -> str | None:
     """Return the user whom LangGraph Server has authenticated, where the application names no tenant."""
     info = caller.runtime.server_info
     if caller.tenant is not None or info is None or info.user is None:
@@ -63,7 +63,7 @@ class Visit:
         return {"version": version, "remember": {branches.FILES: mark}}
 
 
-async def visit(caller: CallContext, is_shared: Callable[[], bool] = lambda: False) -> Visit:
+async def visit(caller: Caller, is_shared: Callable[[], bool] = lambda: False) -> Visit:
     """Open the caller's workspace, making it if need be. `is_shared` says whether another agent is at work in it."""
     workspace = replace(workspace_of(caller), project=await caller.config.project_of(caller.runtime))
     call = RunningCall(caller.config, caller.tool_runtime).outermost()
@@ -78,7 +78,7 @@ async def visit(caller: CallContext, is_shared: Callable[[], bool] = lambda: Fal
 
 
 @contextlib.asynccontextmanager
-async def shared_files(caller: CallContext) -> AsyncIterator[dict[str, Any]]:
+async def shared_files(caller: Caller) -> AsyncIterator[dict[str, Any]]:
     """Let the agents inside this block work on the caller's files, on its behalf.
 
     Yields what to add to the call's artifact, which is filled in when the block ends.
@@ -90,13 +90,13 @@ async def shared_files(caller: CallContext) -> AsyncIterator[dict[str, Any]]:
         artifact["remember"] = facts
 
 
-async def prepare_files(caller: CallContext) -> None:
+async def prepare_files(caller: Caller) -> None:
     """Put the caller's files in place for a code script, which may use them, if the conversation has any."""
     if branches.marks_in(caller.state) or has_attachments(caller):
         await visit(caller)
 
 
-async def files_news(caller: CallContext) -> tuple[str, dict[str, Any]]:
+async def files_news(caller: Caller) -> tuple[str, dict[str, Any]]:
     """Return what to tell the model, if anything, of the application's files, and what the thread is to remember.
 
     No remote storage is asked. What another worker put there is told with the next answer of a workspace tool.
@@ -137,7 +137,7 @@ def clashes(mirror: Mirror) -> list[str]:
     return notes
 
 
-def _open(caller: CallContext, workspace: Workspace, call: RunningCall, is_shared: Callable[[], bool]) -> Visit:
+def _open(caller: Caller, workspace: Workspace, call: RunningCall, is_shared: Callable[[], bool]) -> Visit:
     roots.drop_removed_copies(workspace.root)
     if user := server_user(caller):
         # A thread's files are its first user's. Another user who comes by the same thread id gets others.
@@ -171,7 +171,7 @@ def _may_exist(workspace: Workspace) -> bool:
     return workspace.exists()
 
 
-def _history_at_hand(caller: CallContext, workspace: Workspace) -> History | None:
+def _history_at_hand(caller: Caller, workspace: Workspace) -> History | None:
     history, user = access.history_at_hand(workspace.place), server_user(caller)
     if history is None or user is None:
         return history
@@ -180,7 +180,7 @@ def _history_at_hand(caller: CallContext, workspace: Workspace) -> History | Non
     return history
 
 
-def _untold(caller: CallContext, history: History) -> list[str]:
+def _untold(caller: Caller, history: History) -> list[str]:
     told = max((mark["told"] for mark in branches.marks_in(caller.state) if mark["id"] == history.id), default=0)
     put_in = [version for version in history.versions[told:] if version.author.kind == "application"]
     files = {name: history.files.get(name) for version in put_in for name in version.changes}

@@ -15,7 +15,7 @@ from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.skill import Grant, RunRequest, Skill
 from langchain_agent_skills.skill import project as project_rules
 from langchain_agent_skills.thread import masking
-from langchain_agent_skills.thread.context import CallContext
+from langchain_agent_skills.thread.context import Caller
 from langchain_agent_skills.thread.visit import (
     Visit,
     files_news,
@@ -71,7 +71,7 @@ class WorkingCopy:
 
 
 @contextlib.asynccontextmanager
-async def working_copy(caller: CallContext, skill: Skill | None, grant: Grant) -> AsyncIterator[WorkingCopy]:
+async def working_copy(caller: Caller, skill: Skill | None, grant: Grant) -> AsyncIterator[WorkingCopy]:
     """Lend the caller's files to one run of `skill` with the rights `grant`."""
     with access.writing(workspace_of(caller).place) as overlapped:
         opened = await visit(caller, overlapped.is_set)
@@ -89,7 +89,7 @@ async def working_copy(caller: CallContext, skill: Skill | None, grant: Grant) -
             copy.overlapped, copy.notes, copy.artifact = overlapped.is_set(), opened.notes, opened.artifact()
 
 
-def guarded_skills(caller: CallContext, project: Path) -> tuple[Path, ...]:
+def guarded_skills(caller: Caller, project: Path) -> tuple[Path, ...]:
     """Return the skills in a project that the model must not change, since their scripts have more rights than it."""
     folders = (skill.path.resolve() for skill in masking.skills_with_more_rights(caller.listing) if skill.path)
     return tuple(folder for folder in folders if folder.is_relative_to(project))
@@ -98,11 +98,11 @@ def guarded_skills(caller: CallContext, project: Path) -> tuple[Path, ...]:
 class _Loan:
     """The folders of one run. Both methods block."""
 
-    def __init__(self, caller: CallContext, opened: Visit, skill: Skill | None, grant: Grant) -> None:
+    def __init__(self, caller: Caller, opened: Visit, skill: Skill | None, grant: Grant) -> None:
         self._caller, self._opened, self._grant = caller, opened, grant
         self._workspace = workspace = opened.workspace
         # A run with more rights than the model's commands must not start from settings that they wrote.
-        self._suffix = f"-{key_of(skill.name)[-12:]}" if skill and grant.exceeds_commands else ""
+        self._suffix = f"-{key_of(skill.name)[-12:]}" if skill and grant.is_privileged else ""
         self._home = workspace.place
         if skill and grant.home:
             self._home = Place(workspace.root, skill.name, tenant=workspace.tenant or opened.user, is_home=True)

@@ -9,11 +9,11 @@ from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.prompts import render_skill
 from langchain_agent_skills.skill import Skill
 from langchain_agent_skills.thread import (
-    CallContext,
+    Caller,
     Parameters,
     Reply,
     ToolSpec,
-    announce,
+    audit,
     current_thread_id,
     digest,
     held_facts,
@@ -29,18 +29,18 @@ class LoadParameters(Parameters):
     skill_name: str
 
 
-async def _load(caller: CallContext, parameters: LoadParameters) -> Reply:
+async def _load(caller: Caller, parameters: LoadParameters) -> Reply:
     skill = await caller.newest(await caller.confirmed_skill(parameters.skill_name))
     text = await render_skill(skill, thread_id=current_thread_id())
     is_twin = skill.name in loaded_earlier_in_batch(caller, caller.tool_runtime.tool_call_id)
     if is_twin or _model_has(caller, skill, text):
         return prompts.news.already_loaded(skill.name), {"skill": skill.name}
-    await announce(caller, "loaded", skill, "succeeded", by="model")
+    await audit(caller, "loaded", skill, "succeeded", by="model")
     facts = await held_facts(skill, caller.tenant)
     return text, {"skill": skill.name, "loaded": True, "text_digest": digest(text), **facts}
 
 
-def _model_has(caller: CallContext, skill: Skill, text: str) -> bool:
+def _model_has(caller: Caller, skill: Skill, text: str) -> bool:
     messages = messages_of(caller.state)
     reply = next((message for message in reversed(messages) if isinstance(message, AIMessage)), None)
     receipt = receipt_of(reply)
@@ -61,7 +61,7 @@ def loads_before(state: Any, call_id: str | None) -> list[ToolCall]:
     return [call for call in calls[: ids.index(call_id)] if call["name"] == LOAD.name and call["id"] not in answered]
 
 
-def loaded_earlier_in_batch(caller: CallContext, call_id: str | None) -> list[str]:
+def loaded_earlier_in_batch(caller: Caller, call_id: str | None) -> list[str]:
     """Return the names of the skills that `loads_before` will load."""
     names = []
     for call in loads_before(caller.state, call_id):

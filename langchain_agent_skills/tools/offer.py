@@ -7,7 +7,7 @@ from langchain_agent_skills import prompts
 from langchain_agent_skills.prompts import render_skill
 from langchain_agent_skills.runs import RUN_COMMAND, RUN_SCRIPT
 from langchain_agent_skills.skill import Skill
-from langchain_agent_skills.thread import CallContext, ToolkitConfig, ToolSpec, current_thread_id
+from langchain_agent_skills.thread import Caller, ToolkitConfig, ToolSpec, current_thread_id
 from langchain_agent_skills.tools.loading import LOAD
 from langchain_agent_skills.tools.permissions import REQUEST_PERMISSION, can_ask
 from langchain_agent_skills.tools.resources import READ
@@ -26,7 +26,7 @@ def all_actions(config: ToolkitConfig) -> list[ToolSpec[Any]]:
     return actions
 
 
-def offered_actions(caller: CallContext) -> list[ToolSpec[Any]]:
+def offered_actions(caller: Caller) -> list[ToolSpec[Any]]:
     """Return the tools that this caller has a use for."""
     actions: list[ToolSpec[Any]] = []
     if caller.visible:
@@ -41,7 +41,7 @@ def offered_actions(caller: CallContext) -> list[ToolSpec[Any]]:
     return actions
 
 
-async def system_text(caller: CallContext, preloaded: Sequence[Skill] | None = None) -> str:
+async def system_text(caller: Caller, preloaded: Sequence[Skill] | None = None) -> str:
     """Return the catalog, then the `preloaded` skills, which by default are all of the caller's."""
     if preloaded is None:
         preloaded = caller.preloaded

@@ -30,12 +30,12 @@ from langchain_agent_skills.runs import (
 )
 from langchain_agent_skills.skill import Grant, Skill
 from langchain_agent_skills.thread import (
-    CallContext,
+    Caller,
     Parameters,
     Reply,
     ToolSpec,
     Verdict,
-    announce,
+    audit,
     checkpointer,
     take_turn,
 )
@@ -70,7 +70,7 @@ class _Decision:
         return [wish for wish, given in self.verdicts.items() if given == verdict]
 
 
-async def _request_permission(caller: CallContext, parameters: PermissionParameters) -> Reply:
+async def _request_permission(caller: Caller, parameters: PermissionParameters) -> Reply:
     skill = await caller.confirmed_skill(parameters.skill_name) if parameters.skill_name else None
     named = list(_wishes(parameters))
     if parameters.hosts and isinstance(caller.config.runner, SubprocessRunner | RemoteRunner):
@@ -90,7 +90,7 @@ async def _request_permission(caller: CallContext, parameters: PermissionParamet
     allowed, refused = as_lists(decision.having(True)), as_lists(decision.having(False))
     for outcome, lists in (("allowed", allowed), ("refused", refused)):
         if any(lists.values()):
-            await announce(caller, "permission", skill, outcome, **lists)
+            await audit(caller, "permission", skill, outcome, **lists)
     text = prompts.permissions.outcome(skill, allowed, refused, decision.message)
     has_new_hosts = any(host in decision.new for host in allowed["hosts"])
     if skill and has_new_hosts and (await skill.grant.for_caller(caller.runtime)).holds_credential:
@@ -111,9 +111,7 @@ def _wishes(parameters: PermissionParameters) -> Iterator[Wish]:
         raise SkillError(prompts.permissions.not_valid(text, str(error).partition("\n")[0])) from None
 
 
-async def _decide_without_a_person(
-    caller: CallContext, skill: Skill | None, named: list[Wish], reason: str
-) -> _Decision:
+async def _decide_without_a_person(caller: Caller, skill: Skill | None, named: list[Wish], reason: str) -> _Decision:
     """Judge what the model named, and all else that the skill is known to need, so that one question covers both."""
     grant = skill.grant if skill else Grant()
     has, needs = set(granted_packages(grant)), set[Package]()
@@ -149,7 +147,7 @@ async def _decide_without_a_person(
 
 
 async def _ask_if_needed(
-    caller: CallContext, skill: Skill | None, digest: str | None, parameters: PermissionParameters, decision: _Decision
+    caller: Caller, skill: Skill | None, digest: str | None, parameters: PermissionParameters, decision: _Decision
 ) -> None:
     asked = decision.having("ask")
     args: dict[str, Any] = {"skill_name": skill and skill.name, "reason": parameters.reason, **as_lists(asked)}
@@ -158,7 +156,7 @@ async def _ask_if_needed(
         return
     if checkpointer() is None:
         raise SkillError(prompts.permissions.NO_CHECKPOINTER)
-    is_privileged = skill is not None and (await skill.grant.for_caller(caller.runtime)).exceeds_commands
+    is_privileged = skill is not None and (await skill.grant.for_caller(caller.runtime)).is_privileged
     question = prompts.permissions.question(skill, digest, as_lists(asked), parameters.reason, is_privileged)
     review = await ask_person(caller, TOOL_NAME, args, question)
     if not review.is_current:

@@ -8,7 +8,7 @@ from langchain_agent_skills._util import Content, find_file, folder_listing, pag
 from langchain_agent_skills.prompts import filled_instructions
 from langchain_agent_skills.runs import Location, is_saved_output, locate, read_saved_output, run_function
 from langchain_agent_skills.skill import Skill, SkillFunction, is_shared
-from langchain_agent_skills.thread import CallContext, Offset, Parameters, Reply, ToolSpec, announce, current_thread_id
+from langchain_agent_skills.thread import Caller, Offset, Parameters, Reply, ToolSpec, audit, current_thread_id
 
 
 class ReadParameters(Parameters):
@@ -19,7 +19,7 @@ class ReadParameters(Parameters):
     offset: Offset = 0
 
 
-async def _read(caller: CallContext, parameters: ReadParameters) -> Reply:
+async def _read(caller: Caller, parameters: ReadParameters) -> Reply:
     skill, name = await caller.confirmed_skill(parameters.skill_name), parameters.resource_name
     content: Content
     if is_saved_output(name):  # a toolkit without the workspace tools has no other way to page it
@@ -34,11 +34,11 @@ async def _read(caller: CallContext, parameters: ReadParameters) -> Reply:
         content = await asyncio.to_thread(_read_shared, location.shared, name, parameters.offset)
     else:
         name, content = await _read_own(caller, location.skill, location.name, parameters.offset)
-    await announce(caller, "read", location.skill, "succeeded", resource=name)
+    await audit(caller, "read", location.skill, "succeeded", resource=name)
     return content, {"skill": location.skill.name, "resource": name}
 
 
-async def _read_own(caller: CallContext, skill: Skill, name: str, offset: int) -> tuple[str, Content]:
+async def _read_own(caller: Caller, skill: Skill, name: str, offset: int) -> tuple[str, Content]:
     """Return the resource's full name, and a page of it."""
     names = list(dict.fromkeys([*skill.resources, *await skill.list_files()]))
     listing = folder_listing(names, name)
@@ -51,7 +51,7 @@ async def _read_own(caller: CallContext, skill: Skill, name: str, offset: int) -
     return name, await asyncio.to_thread(present, await _resource(caller, skill, name), name, offset)
 
 
-async def _resource(caller: CallContext, skill: Skill, name: str) -> str | bytes:
+async def _resource(caller: Caller, skill: Skill, name: str) -> str | bytes:
     resource = skill.resources.get(name)
     if isinstance(resource, SkillFunction):
         return await run_function(caller, resource, {})

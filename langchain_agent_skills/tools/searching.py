@@ -4,7 +4,7 @@ from pydantic import Field
 
 from langchain_agent_skills import prompts
 from langchain_agent_skills.prompts import entries
-from langchain_agent_skills.thread import CallContext, Parameters, Reply, ToolSpec
+from langchain_agent_skills.thread import Caller, Parameters, Reply, ToolSpec
 
 _SEARCH_PAGE = 8
 _DESCRIPTION_WIDTH = 1200
@@ -16,7 +16,7 @@ class SearchParameters(Parameters):
     query: str = Field(description="The task, in a few specific words")
 
 
-async def _search(caller: CallContext, parameters: SearchParameters) -> Reply:
+async def _search(caller: Caller, parameters: SearchParameters) -> Reply:
     catalog = caller.config.catalog
     skills = await catalog.search.find(caller.listing, parameters.query, _SEARCH_PAGE)
     # A name may consist of words too common to index, and no skill may be out of reach.

@@ -15,7 +15,7 @@ from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.sandbox import Project
 from langchain_agent_skills.skill import project as project_rules
 from langchain_agent_skills.thread import (
-    CallContext,
+    Caller,
     Offset,
     P,
     Parameters,
@@ -55,7 +55,7 @@ class EditParameters(PathParameters):
 class FileAccess:
     """The caller's files as a model may use them. Every method blocks."""
 
-    caller: CallContext
+    caller: Caller
     opened: Visit
     credentials: tuple[str, ...]
 
@@ -97,7 +97,7 @@ class FileAccess:
         return any(path.is_relative_to(folder) for folder in guarded)
 
 
-async def file_access(caller: CallContext) -> FileAccess:
+async def file_access(caller: Caller) -> FileAccess:
     """Open the caller's workspace for a tool that reads or writes a file."""
     opened = await visit(caller)
     return FileAccess(caller, opened, await credentials_for(caller, opened))
@@ -157,7 +157,7 @@ def _with_notes(content: Content, notes: list[str]) -> Content:
 
 
 def _file_action(name: str, about: str, parameters: type[P], work: Callable[[FileAccess, P], Content]) -> ToolSpec[P]:
-    async def act(caller: CallContext, values: P) -> Reply:
+    async def act(caller: Caller, values: P) -> Reply:
         await take_turn(caller)
         files = await file_access(caller)
         content = await asyncio.to_thread(work, files, values)

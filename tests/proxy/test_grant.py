@@ -40,14 +40,14 @@ CREDENTIALS += ["SECRET_KEY_BASE", "api-key-prod", "CLIENT_SECRET", "SLACK_WEBHO
 @pytest.mark.parametrize("name", SETTINGS)
 def test_a_plain_setting_is_not_masked_and_is_no_right(name):
     made = grant(env={name: SETTINGS[name]})
-    assert (made.masked_values, made.exceeds_commands, made.real_env) == ((), False, {name: SETTINGS[name]})
+    assert (made.masked_values, made.is_privileged, made.real_env) == ((), False, {name: SETTINGS[name]})
     assert made.for_commands().real_env == {}
 
 
 @pytest.mark.parametrize("name", CREDENTIALS)
 def test_a_credential_is_known_by_its_name(name):
     made = grant(env={name: "0a1b2c3d4e5f6a7b8c9d0e"})
-    assert (made.masked_values, made.exceeds_commands) == (("0a1b2c3d4e5f6a7b8c9d0e",), True)
+    assert (made.masked_values, made.is_privileged) == (("0a1b2c3d4e5f6a7b8c9d0e",), True)
 
 
 @pytest.mark.parametrize(
@@ -62,12 +62,12 @@ def test_a_credential_is_known_by_its_name(name):
 )
 def test_a_password_inside_a_value_is_masked_alone(value, masked):
     made = grant(env={"TARGET": value})
-    assert (set(made.masked_values), made.exceeds_commands) == (masked, True)
+    assert (set(made.masked_values), made.is_privileged) == (masked, True)
 
 
 def test_with_hosts_no_run_holds_the_secret():
     made = grant(network=["a.test"], secrets={"ANY": SecretStr("hunter2")}, env={"ANY": "old", "UNITS": "metric"})
-    assert (made.real_env, made.exceeds_commands, made.uses_proxy) == ({"UNITS": "metric"}, False, True)
+    assert (made.real_env, made.is_privileged, made.uses_proxy) == ({"UNITS": "metric"}, False, True)
     assert made.for_commands().proxied_secrets == {"ANY": "hunter2"}
     assert made.masked_values == ("hunter2",)
     assert "hunter2" not in repr(made)
@@ -76,9 +76,9 @@ def test_with_hosts_no_run_holds_the_secret():
 @pytest.mark.parametrize("network", [True, False])
 def test_with_no_list_of_hosts_only_bundled_scripts_hold_the_secret(network):
     made = grant(network=network, secrets={"ANY": "hunter2"})
-    assert (made.real_env, made.masked_values, made.exceeds_commands) == ({"ANY": "hunter2"}, ("hunter2",), True)
+    assert (made.real_env, made.masked_values, made.is_privileged) == ({"ANY": "hunter2"}, ("hunter2",), True)
     command = made.for_commands().with_allowed_hosts(["b.test"])
-    assert (command.secrets, command.hosts, command.exceeds_commands) == ({}, ("b.test",), False)
+    assert (command.secrets, command.hosts, command.is_privileged) == ({}, ("b.test",), False)
 
 
 @pytest.mark.parametrize(

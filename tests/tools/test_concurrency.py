@@ -13,7 +13,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langchain_agent_skills import RunResult, Skill, SkillState, SkillToolkit
 from langchain_agent_skills._util import bridge, locks
 from langchain_agent_skills.testing import ScriptedModel, tool_call
-from langchain_agent_skills.thread.context import CallContext
+from langchain_agent_skills.thread.context import Caller
 from tests.support import Agent, answers, run, wait_until, write, write_skill
 
 
@@ -54,7 +54,7 @@ def test_a_child_forked_while_every_lock_is_held_works(make_agent):
     forked, holding = threading.Event(), threading.Event()
 
     def hold_a_cached_property():  # on Python 3.11, reading one takes a lock that all instances share
-        with getattr(CallContext.active, "lock", threading.Lock()):
+        with getattr(Caller.active, "lock", threading.Lock()):
             holding.set()
             forked.wait()
 
