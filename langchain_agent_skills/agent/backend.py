@@ -13,11 +13,11 @@ from langgraph.prebuilt import ToolRuntime
 
 from langchain_agent_skills._util import run_sync
 from langchain_agent_skills.errors import ConfigurationError, SkillError
-from langchain_agent_skills.runs import execute, run_command
+from langchain_agent_skills.runs import execute
 from langchain_agent_skills.skill import PendingRun, Run
 from langchain_agent_skills.sources import current_runtime
 from langchain_agent_skills.thread import KEY, Caller, ToolkitConfig, find_caller, running_call
-from langchain_agent_skills.tools import FileAccess, file_access
+from langchain_agent_skills.tools import FileAccess, file_access, run_command
 
 try:
     from deepagents.backends import protocol

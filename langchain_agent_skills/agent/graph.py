@@ -18,7 +18,8 @@ from langgraph.types import Checkpointer, Send
 from langchain_agent_skills.agent.state import SkillState
 from langchain_agent_skills.conversation import ModelResult
 from langchain_agent_skills.sources import current_runtime
-from langchain_agent_skills.thread import SkillTool, latest_calls, messages_of
+from langchain_agent_skills.thread import latest_calls, messages_of
+from langchain_agent_skills.tools import SkillTool
 
 if TYPE_CHECKING:
     from langchain_agent_skills.toolkit import SkillToolkit

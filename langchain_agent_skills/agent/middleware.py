@@ -24,7 +24,6 @@ from langchain_agent_skills.thread import (
     merge,
     on_behalf_of,
     remember_in,
-    share_workspace,
 )
 
 ToolResult = ToolMessage | Command[Any]
@@ -83,7 +82,7 @@ class SkillToolkitMiddleware(AgentMiddleware[MiddlewareState, Any, Any]):
             routed = run_sync(route(self._config, request))
         if isinstance(routed, ToolMessage):
             return routed
-        with share_workspace(request.state), on_behalf_of(self._config, request.runtime) as facts:
+        with on_behalf_of(self._config, request.runtime) as facts:
             result = handler(routed)
         return _remember(result, facts)
 
@@ -96,7 +95,7 @@ class SkillToolkitMiddleware(AgentMiddleware[MiddlewareState, Any, Any]):
             routed = await route(self._config, request)
         if isinstance(routed, ToolMessage):
             return routed
-        with share_workspace(request.state), on_behalf_of(self._config, request.runtime) as facts:
+        with on_behalf_of(self._config, request.runtime) as facts:
             result = await handler(routed)
         return _remember(result, facts)
 

@@ -6,10 +6,9 @@ from langchain_core.messages import ToolCall, ToolMessage
 from langchain_agent_skills import prompts
 from langchain_agent_skills.conversation import DISPATCHER
 from langchain_agent_skills.errors import SkillError
-from langchain_agent_skills.runs import RUN_SCRIPT
 from langchain_agent_skills.sources import current_runtime
 from langchain_agent_skills.thread import Caller, ToolkitConfig, find_caller
-from langchain_agent_skills.tools import READ, loaded_earlier_in_batch, loads_before
+from langchain_agent_skills.tools import READ, RUN_SCRIPT, loaded_earlier_in_batch, loads_before
 
 
 def needs_routing(request: ToolCallRequest) -> bool:

@@ -12,15 +12,8 @@ from pydantic import Field
 
 from langchain_agent_skills._util import has_sync_caller
 from langchain_agent_skills.agent.middleware import SkillToolkitMiddleware
-from langchain_agent_skills.thread import (
-    Caller,
-    Parameters,
-    Reply,
-    ToolkitConfig,
-    ToolSpec,
-    shared_files,
-    take_turn,
-)
+from langchain_agent_skills.thread import Caller, ToolkitConfig, shared_files, take_turn
+from langchain_agent_skills.tools import Parameters, Reply, ToolSpec
 
 _PROMPT = (
     "Another agent has given you a task. Do it with your skill. That agent sees only your last message, "

@@ -37,9 +37,7 @@ from langchain_agent_skills.thread import (
     Caller,
     Load,
     LoadedSkillsState,
-    anonymous_id,
     audit,
-    current_thread_id,
     memory_of,
     messages_of,
 )
@@ -175,8 +173,8 @@ class ModelCall:
             update["skills"] = unsaved
         if self.remember:
             update["remember"] = self.remember
-        if calls_tools and "workspace" not in memory and current_thread_id() is None:
-            update["workspace"] = anonymous_id(self.caller.state)
+        if calls_tools and "workspace" not in memory and self.caller.thread_id is None:
+            update["workspace"] = self.caller.anonymous_id
         return update
 
     async def announce_loads(self) -> None:

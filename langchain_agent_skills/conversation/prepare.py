@@ -25,7 +25,6 @@ from langchain_agent_skills.thread import (
     Load,
     ToolkitConfig,
     agent_place,
-    current_thread_id,
     digest,
     files_news,
     find_caller,
@@ -68,7 +67,7 @@ async def prepare(
     for message in requests:
         if message.id in commands:
             copies = instructions.copies(opening, messages[: messages.index(message)], had + notes)
-            notes.append(await _command_note(commands[message.id], id_of(message), instructions, copies))
+            notes.append(await _command_note(caller, commands[message.id], id_of(message), instructions, copies))
         else:
             notes += await suggestions_for(caller, str(message.text), id_of(message), had + notes)
 
@@ -185,11 +184,11 @@ async def _open(caller: Caller, instructions: Instructions, tools: ToolList) -> 
 
 
 async def _command_note(
-    command: SlashCommand | Exception, after: str, instructions: Instructions, copies: dict[str, Copy]
+    caller: Caller, command: SlashCommand | Exception, after: str, instructions: Instructions, copies: dict[str, Copy]
 ) -> Note:
     if isinstance(command, Exception):
         return Note(after, "command", prompts.news.cannot_fetch(command))
-    skill, thread_id = command.skill, current_thread_id()
+    skill, thread_id = command.skill, caller.thread_id
     name, copy = skill.name, copies.get(skill.name)
     if not instructions.may_send(name):
         return Note(after, "notice", prompts.news.load_again(name), name, instructions.edition(name))

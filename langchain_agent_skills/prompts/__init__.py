@@ -12,6 +12,7 @@ from langchain_agent_skills.prompts import (
     permissions,
     report,
     suggestions,
+    tools,
     usage,
 )
 from langchain_agent_skills.prompts.catalog import DEFAULT_BUDGET, DEFAULT_TEMPLATE, Catalog, Detail, entries
@@ -62,6 +63,7 @@ __all__ = [
     "report",
     "suggest",
     "suggestions",
+    "tools",
     "usage",
     "with_inputs",
 ]

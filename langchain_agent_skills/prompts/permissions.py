@@ -13,6 +13,12 @@ DESCRIPTION = (
     "Ask the user to let a skill's scripts and commands reach hosts, or have packages that are not well known. "
     "Ask once, for all that the job needs. The answer lasts for this conversation."
 )
+SKILL_NAME = "Leave it out only for commands that name no skill"
+REASON = "Why, for the user to read"
+HOSTS = 'As in ["api.example.com"]'
+PACKAGES = "Python packages"
+NPM = "npm packages"
+
 NOTHING_ASKED = "Name at least one of hosts, packages and npm."
 NO_LIST_OF_HOSTS = (
     "Nothing was asked, because this runner cannot allow single hosts. If a run cannot connect, stop and tell the user "

@@ -23,6 +23,9 @@ ALREADY_STARTED = (
 CHANGED_WHILE_WAITING = (
     "The call or the skill's files changed while waiting for approval, so nothing was run. Call it again."
 )
+# A resumed pause is compared with its question, so these two and `describe` cannot be reworded.
+CODE_VERSION = "\nCode version: "
+SHARED_VERSION = "\nShared files version: "
 
 _NAMES_FOR_THE_MODEL = 40
 # An artifact is saved again with every later checkpoint.

@@ -1,9 +1,14 @@
-"""The path of a run: resolve, authorise, approve, execute, report."""
+"""The path of a run: resolve, authorise, approve, execute, report. Start reading at `perform`, in `run.py`.
 
-from langchain_agent_skills.runs.answers import (
-    TOOL_NAME,
+It takes a `Caller` and plain data, and knows nothing of the tool that a model called.
+"""
+
+from langchain_agent_skills.runs.approve import ask_person, was_asked
+from langchain_agent_skills.runs.arguments import Arguments, parse_arguments
+from langchain_agent_skills.runs.authorise import (
+    PERMISSION_TOOL,
     Answer,
-    Wish,
+    HostOrPackage,
     answers_for,
     answers_in,
     as_lists,
@@ -12,23 +17,23 @@ from langchain_agent_skills.runs.answers import (
     policy_verdicts,
     version_of,
 )
-from langchain_agent_skills.runs.approval import ask_person, was_asked
-from langchain_agent_skills.runs.arguments import parse_arguments
-from langchain_agent_skills.runs.execute import execute
-from langchain_agent_skills.runs.functions import run_function
+from langchain_agent_skills.runs.execute import execute, run_function
 from langchain_agent_skills.runs.kept_packages import BY_THE_MODEL, keep_packages
 from langchain_agent_skills.runs.lookup import Location, locate
 from langchain_agent_skills.runs.overflow import is_saved_output, read_saved_output
-from langchain_agent_skills.runs.run import RUN_COMMAND, RUN_SCRIPT, run_command
+from langchain_agent_skills.runs.resolve import CommandCall, ScriptCall
+from langchain_agent_skills.runs.run import ApprovalForm, perform
 
 __all__ = [
     "BY_THE_MODEL",
-    "RUN_COMMAND",
-    "RUN_SCRIPT",
-    "TOOL_NAME",
+    "PERMISSION_TOOL",
     "Answer",
+    "ApprovalForm",
+    "Arguments",
+    "CommandCall",
+    "HostOrPackage",
     "Location",
-    "Wish",
+    "ScriptCall",
     "answers_for",
     "answers_in",
     "as_lists",
@@ -40,9 +45,9 @@ __all__ = [
     "keep_packages",
     "locate",
     "parse_arguments",
+    "perform",
     "policy_verdicts",
     "read_saved_output",
-    "run_command",
     "run_function",
     "version_of",
     "was_asked",

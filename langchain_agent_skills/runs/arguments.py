@@ -7,6 +7,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from langchain_agent_skills import prompts
 from langchain_agent_skills.skill import Usage
 
 Arguments = list[str] | dict[str, Any]
@@ -26,7 +27,7 @@ def parse_arguments(value: Any) -> Arguments:
         try:
             value = json.loads(value) if _JSON.match(value) else split_words(value)
         except (ValueError, RecursionError) as error:
-            raise ValueError(f"it is cut short or wrongly quoted ({error}). Send an array of strings") from None
+            raise ValueError(prompts.tools.unreadable_arguments(error)) from None
     if isinstance(value, Mapping):
         return {str(key): item for key, item in value.items()}
     items = value if isinstance(value, list | tuple) else [value]

@@ -1,20 +1,26 @@
 """The fourth step of a run: calling a code skill's function, or handing a request to the runner."""
 
 import asyncio
+import logging
 import re
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
+from langgraph.errors import GraphBubbleUp
+
+from langchain_agent_skills import prompts
 from langchain_agent_skills._util import PAGE_CHARACTERS
+from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.prompts import about_the_stage
 from langchain_agent_skills.runners import locate_files
-from langchain_agent_skills.runs.functions import run_function
+from langchain_agent_skills.runs.lookup import shared_folders
 from langchain_agent_skills.runs.overflow import save_output
 from langchain_agent_skills.runs.packages import run_with_packages
-from langchain_agent_skills.runs.reach import reach_of
 from langchain_agent_skills.runs.staging import Stage
 from langchain_agent_skills.sandbox import Capture
 from langchain_agent_skills.skill import (
@@ -28,7 +34,9 @@ from langchain_agent_skills.skill import (
     SkillFunction,
     Stream,
 )
-from langchain_agent_skills.thread import Caller, WorkingCopy, current_thread_id, prepare_files, working_copy
+from langchain_agent_skills.thread import Caller, WorkingCopy, prepare_files, working_copy
+
+logger = logging.getLogger("langchain_agent_skills")
 
 
 async def execute(caller: Caller, run: Run) -> Outcome:
@@ -42,13 +50,24 @@ async def execute(caller: Caller, run: Run) -> Outcome:
     return await _start_process(caller, run)
 
 
+async def run_function(caller: Caller, function: SkillFunction, arguments: Mapping[str, Any]) -> str | bytes:
+    """Call a code skill's function. A failure becomes the model's error. An interrupt or a hand-off passes through."""
+    try:
+        return await function.run(arguments, caller.tool_runtime)
+    except (GraphBubbleUp, SkillError):
+        raise
+    except (Exception, SystemExit) as error:
+        logger.warning("The skill function %s raised.", function.name, exc_info=True)
+        raise SkillError(prompts.tools.function_raised(function.name, error)) from error
+
+
 async def _call_function(caller: Caller, run: Run, function: SkillFunction) -> Outcome:
     await prepare_files(caller)
     started = time.monotonic()
     output = await run_function(caller, function, run.function_arguments)
     seconds = time.monotonic() - started
     if isinstance(output, bytes) and b"\0" in output:
-        output = f"(binary, {len(output):,} bytes)"
+        output = prompts.tools.binary_output(len(output))
     capture = Capture(PAGE_CHARACTERS)
     capture.feed(output if isinstance(output, bytes) else output.encode(errors="replace"))
     result = RunResult(stdout=capture.finish(), backend="in-process")
@@ -113,14 +132,14 @@ def _request(caller: Caller, run: Run, copy: WorkingCopy) -> tuple[RunRequest, l
     )
     if skill is None:
         return request, []
-    reach = reach_of(caller, skill, pending)
+    folders = shared_folders(caller, skill, pending)
     request = replace(
         request,
         skill_name=skill.name,
         skill_dir=skill.path,
-        shared=(*request.shared, *reach.shared),
-        hidden=(*request.hidden, *reach.hidden),
-        variables={**request.variables, **_other_clients_variables(skill, request)},
+        shared=(*request.shared, *folders.shared),
+        hidden=(*request.hidden, *folders.hidden),
+        variables={**request.variables, **_other_clients_variables(caller, skill, request)},
     )
     if pending.script is None:
         return request, []
@@ -131,12 +150,12 @@ def _request(caller: Caller, run: Run, copy: WorkingCopy) -> tuple[RunRequest, l
     return locate_files(replace(request, script=script, cwd=cwd, args=tuple(pending.args)))
 
 
-def _other_clients_variables(skill: Skill, request: RunRequest) -> dict[str, str]:
+def _other_clients_variables(caller: Caller, skill: Skill, request: RunRequest) -> dict[str, str]:
     """Return the variables that skills written for Claude Code and for plugins expect."""
     variables = {
         **dict.fromkeys(("CLAUDE_PLUGIN_ROOT", "PLUGIN_ROOT"), str(skill.shared_root or skill.path or "")),
         "CLAUDE_PROJECT_DIR": str(request.workspace),
-        "CLAUDE_SESSION_ID": (current_thread_id() or "").replace("\0", ""),
+        "CLAUDE_SESSION_ID": (caller.thread_id or "").replace("\0", ""),
     }
     if request.home:
         folder_name = re.sub(r"\W+", "-", skill.plugin or skill.name)[:64]

@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Mapping
 from pathlib import Path
 
+from langchain_agent_skills import prompts
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.thread import Caller, workspace_of
 
@@ -37,5 +38,5 @@ async def read_saved_output(caller: Caller, name: str) -> str:
     try:
         data = await asyncio.to_thread(workspace_of(caller).read, name)
     except FileNotFoundError:
-        raise SkillError(f"No output was saved as {name} in this conversation.") from None
+        raise SkillError(prompts.tools.no_saved_output(name)) from None
     return data.decode(errors="replace")

@@ -23,7 +23,7 @@ from langchain_agent_skills.packages import (
     needs_of,
     unmet_python_versions,
 )
-from langchain_agent_skills.runs.answers import Answers, answers_for, as_lists, can_ask, policy_verdicts
+from langchain_agent_skills.runs.authorise import Answers, answers_for, as_lists, can_ask, policy_verdicts
 from langchain_agent_skills.runs.kept_packages import BY_THE_MODEL, keep_packages, kept_packages, not_replaced
 from langchain_agent_skills.skill import Run, RunRequest, RunResult, Skill
 from langchain_agent_skills.thread import Caller, Verdict, audit

@@ -4,14 +4,12 @@ import asyncio
 import os
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Annotated
+from dataclasses import dataclass, field
 
-from pydantic import BeforeValidator, Field, PlainValidator, WithJsonSchema
-
+from langchain_agent_skills import prompts
 from langchain_agent_skills._util import find_file
 from langchain_agent_skills.errors import SkillError
-from langchain_agent_skills.runs.arguments import Arguments, parse_arguments, split_invocation, to_argv
+from langchain_agent_skills.runs.arguments import Arguments, split_invocation, to_argv
 from langchain_agent_skills.runs.lookup import locate
 from langchain_agent_skills.skill import (
     PendingRun,
@@ -23,35 +21,31 @@ from langchain_agent_skills.skill import (
     spell_out,
     usage_of,
 )
-from langchain_agent_skills.thread import Caller, Parameters
+from langchain_agent_skills.thread import Caller
 
 _SKILLS_PATH = re.compile(r"\bskills/[\w./-]{1,300}")
 
 
-class ScriptParameters(Parameters):
-    """The parameters of `run_skill_script`."""
+@dataclass(frozen=True, kw_only=True)
+class ScriptCall:
+    """A script, as its caller spelt it. None of it has been checked against the caller's skills."""
 
     skill_name: str
     script_name: str
-    args: Annotated[
-        Arguments,
-        PlainValidator(parse_arguments),
-        WithJsonSchema({"type": "array", "items": {"type": "string"}}),
-        Field(description='One item per argument, as in ["in.txt", "--size", "2"]'),
-    ] = []  # noqa: RUF012
+    args: Arguments = field(default_factory=list)
     stdin: str | None = None
-    cwd: Annotated[
-        str,
-        BeforeValidator(lambda value: value or "workspace"),
-        Field(description='Where to start: "workspace" (default), a folder in it, "skill" or "script"'),
-    ] = "workspace"
+    cwd: str = "workspace"
 
 
-class CommandParameters(Parameters):
-    """The parameters of `run_workspace_command`."""
+@dataclass(frozen=True, kw_only=True)
+class CommandCall:
+    """A shell command, and the skill whose rights it asks for."""
 
-    command: str = Field(min_length=1)
-    skill_name: str | None = Field(None, description="Gives it that skill's hosts, keys, packages and $SKILL_DIR")
+    command: str
+    skill_name: str | None = None
+    timeout: float | None = None
+    """Replaces the runner's own time limit, as `max_output` does its limit on output."""
+    max_output: int | None = None
 
 
 @dataclass(frozen=True)
@@ -62,40 +56,44 @@ class _FoundScript:
     """What the model wrote after the script's name, as if on a command line."""
 
 
-async def resolve(caller: Caller, parameters: ScriptParameters | CommandParameters) -> Run:
+async def resolve(caller: Caller, call: ScriptCall | CommandCall) -> Run:
     """Return the run that a call asks for.
 
     Raises:
         SkillError: If the caller has no such skill or script, or the arguments do not fit.
     """
-    if isinstance(parameters, CommandParameters):
-        return await _resolve_command(caller, parameters)
-    return await _resolve_script(caller, parameters)
+    if isinstance(call, CommandCall):
+        return await _resolve_command(caller, call)
+    return await _resolve_script(caller, call)
 
 
-async def _resolve_command(caller: Caller, parameters: CommandParameters) -> Run:
-    _refuse_nul([parameters.command])
-    skill_name = parameters.skill_name or _skill_installed_in(caller, parameters.command)
+async def _resolve_command(caller: Caller, call: CommandCall) -> Run:
+    _refuse_nul([call.command])
+    skill_name = call.skill_name or _skill_installed_in(caller, call.command)
     skill = await caller.confirmed_skill(skill_name) if skill_name else None
-    return Run(PendingRun(skill, None, (), parameters.command, caller.tool_runtime))
+    pending = PendingRun(skill, script=None, args=(), command=call.command, runtime=caller.tool_runtime)
+    return Run(pending, timeout=call.timeout, max_output=call.max_output)
 
 
-async def _resolve_script(caller: Caller, parameters: ScriptParameters) -> Run:
-    found = await _find_script(caller, await caller.confirmed_skill(parameters.skill_name), parameters.script_name)
+async def _resolve_script(caller: Caller, call: ScriptCall) -> Run:
+    skill = await caller.confirmed_skill(call.skill_name)
+    found = await _find_script(caller, skill, call.script_name)
     function = found.skill.scripts.get(found.name)
     usage = None if function else await _usage(found)
-    arguments, argv = parameters.args, to_argv(parameters.args, usage)
+    arguments = call.args
+    argv = to_argv(arguments, usage)
+    # Models often give the same arguments twice: after the script's name, and in `args`.
     if argv[: len(found.typed_arguments)] != found.typed_arguments:
         arguments = argv = found.typed_arguments + argv
 
     if function is None:
-        _refuse_nul([*argv, parameters.cwd])
-        pending = PendingRun(found.skill, found.name, argv, None, caller.tool_runtime, parameters.stdin, parameters.cwd)
+        _refuse_nul([*argv, call.cwd])
+        pending = PendingRun(found.skill, found.name, argv, None, caller.tool_runtime, call.stdin, call.cwd)
         return Run(pending, usage=usage)
-    if parameters.stdin:
-        raise SkillError(f"{found.name} reads no stdin. Usage: {function.usage}")
+    if call.stdin:
+        raise SkillError(prompts.tools.reads_no_stdin(found.name, function.usage))
     bound = function.bind(arguments)
-    pending = PendingRun(found.skill, found.name, spell_out(bound), None, caller.tool_runtime, None, parameters.cwd)
+    pending = PendingRun(found.skill, found.name, spell_out(bound), None, caller.tool_runtime, None, call.cwd)
     return Run(pending, function, bound)
 
 
@@ -119,12 +117,12 @@ async def _script_named(caller: Caller, skill: Skill, written: str) -> tuple[Ski
         # The application trusted the skill's own scripts with these rights, not whatever it may read.
         has_more_rights = owner.grant.is_privileged or owner.grant.secret_functions
         if location.is_granted and (has_more_rights or not is_script(name)):
-            raise SkillError(f"{written!r} is not a script of {owner.name!r}. It can be read, but not run.")
+            raise SkillError(prompts.tools.not_a_script(written, owner.name))
         return owner, name
     files = await owner.list_files()
     if name in files:  # any bundled file may be run by its exact name, but only scripts are guessed at
         return owner, name
-    return owner, find_file(name, [*owner.scripts, *filter(is_script, files)], f"script of {owner.name!r}")
+    return owner, find_file(name, [*owner.scripts, *filter(is_script, files)], prompts.tools.script_of(owner.name))
 
 
 async def _usage(found: _FoundScript) -> Usage | None:
@@ -144,4 +142,4 @@ def _skill_installed_in(caller: Caller, command: str) -> str | None:
 
 def _refuse_nul(words: Iterable[str]) -> None:
     if any("\0" in word for word in words):
-        raise SkillError("An argument cannot hold a NUL character. Pass such data in a file.")
+        raise SkillError(prompts.tools.NUL_IN_AN_ARGUMENT)

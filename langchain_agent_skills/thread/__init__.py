@@ -1,22 +1,37 @@
-"""Who is calling, and what their thread remembers."""
+"""Who is calling, and what their thread remembers. Start reading at `Caller`, in `caller.py`.
+
+Here too are the order of the calls in a batch, the audit trail, and in `compat.py` all use of LangGraph's internals.
+"""
 
 from langchain_agent_skills.thread.attachments import for_model
+from langchain_agent_skills.thread.caller import (
+    ANONYMOUS_ID,
+    Caller,
+    RunningCall,
+    find_caller,
+    on_behalf_of,
+    running_call,
+)
 from langchain_agent_skills.thread.compat import (
     agent_place,
-    checkpointer,
     is_inside_tool_call,
     saved_pauses,
     wait_for_resume,
 )
-from langchain_agent_skills.thread.config import Approval, Tenant, ToolkitConfig, as_tool, project_folder, root_at
-from langchain_agent_skills.thread.context import Caller, find_caller
+from langchain_agent_skills.thread.config import (
+    Approval,
+    PermissionRequest,
+    Permissions,
+    Tenant,
+    ToolkitConfig,
+    Verdict,
+    as_tool,
+    project_folder,
+    root_at,
+)
 from langchain_agent_skills.thread.events import audit
-from langchain_agent_skills.thread.identity import anonymous_id, current_thread_id, share_workspace
 from langchain_agent_skills.thread.masking import credentials_for, masked
-from langchain_agent_skills.thread.order import take_turn, wait_for_earlier_calls
-from langchain_agent_skills.thread.permission_request import PermissionRequest, Permissions, Verdict
-from langchain_agent_skills.thread.running_call import RunningCall, on_behalf_of, running_call
-from langchain_agent_skills.thread.spec import Offset, P, Parameters, Reply, SkillTool, ToolSpec
+from langchain_agent_skills.thread.order import WorkspaceUse, in_progress, take_turn, wait_for_earlier_calls
 from langchain_agent_skills.thread.state import (
     KEY,
     RECEIPT,
@@ -47,6 +62,7 @@ from langchain_agent_skills.thread.workspaces import (
 )
 
 __all__ = [
+    "ANONYMOUS_ID",
     "KEY",
     "RECEIPT",
     "VERSION",
@@ -54,28 +70,20 @@ __all__ = [
     "Caller",
     "Load",
     "LoadedSkillsState",
-    "Offset",
-    "P",
-    "Parameters",
     "PermissionRequest",
     "Permissions",
-    "Reply",
     "RunningCall",
-    "SkillTool",
     "Tenant",
-    "ToolSpec",
     "ToolkitConfig",
     "Verdict",
     "Visit",
     "WorkingCopy",
+    "WorkspaceUse",
     "agent_place",
-    "anonymous_id",
     "as_tool",
     "audit",
-    "checkpointer",
     "clashes",
     "credentials_for",
-    "current_thread_id",
     "digest",
     "edition_of",
     "files_news",
@@ -83,6 +91,7 @@ __all__ = [
     "for_model",
     "guarded_skills",
     "held_facts",
+    "in_progress",
     "is_inside_tool_call",
     "latest_calls",
     "loads_in",
@@ -99,7 +108,6 @@ __all__ = [
     "root_at",
     "running_call",
     "saved_pauses",
-    "share_workspace",
     "shared_files",
     "take_turn",
     "visit",

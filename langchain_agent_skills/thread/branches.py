@@ -15,7 +15,7 @@ from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.types import Interrupt
 
 from langchain_agent_skills.thread import compat
-from langchain_agent_skills.thread.running_call import RunningCall
+from langchain_agent_skills.thread.caller import RunningCall
 from langchain_agent_skills.thread.state import KEY, latest_calls, messages_of, remembered
 from langchain_agent_skills.workspace import Author, History, Version, Workspace
 

@@ -30,6 +30,12 @@ def _setting(key: str) -> Any:
     return ensure_config()["configurable"].get(key)
 
 
+def thread_id() -> str | None:
+    """Return the running graph's thread id as text, or None."""
+    given = _setting("thread_id")
+    return None if given in (None, "") else str(given)
+
+
 def checkpointer() -> BaseCheckpointSaver[Any] | None:
     """Return the running graph's checkpointer. Without one, runs that need approval are refused."""
     saver = _setting(_CHECKPOINTER)

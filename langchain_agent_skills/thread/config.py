@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from langchain_core.tools import BaseTool
 from langchain_core.tools import tool as make_tool
@@ -17,9 +17,32 @@ from langchain_agent_skills.errors import ConfigurationError
 from langchain_agent_skills.prompts import Catalog
 from langchain_agent_skills.skill import PendingRun, ScriptRunner, Skill
 from langchain_agent_skills.sources import SkillSource, callback_error
-from langchain_agent_skills.thread.permission_request import Permissions
 from langchain_agent_skills.workspace import Workspace
 
+
+@dataclass(frozen=True, kw_only=True)
+class PermissionRequest:
+    """Packages or hosts that a run wants and that no grant gives.
+
+    Attributes:
+        skill: The skill that wants them. None for a command that names no skill.
+        hosts: Hosts, each with an optional port.
+        packages: Python requirements, such as `pypdf>=5`.
+        npm: npm packages.
+        reason: Why, in the model's words. Empty when the need was found by reading the script.
+        runtime: LangGraph's `ToolRuntime`, with the caller's `context`.
+    """
+
+    skill: Skill | None
+    hosts: tuple[str, ...] = ()
+    packages: tuple[str, ...] = ()
+    npm: tuple[str, ...] = ()
+    reason: str = ""
+    runtime: Any = None
+
+
+Verdict = bool | Literal["ask"]
+Permissions = Literal["known", "ask", "none"] | Callable[[PermissionRequest], Verdict | Awaitable[Verdict]]
 Approval = bool | Callable[[PendingRun], bool | Awaitable[bool]]
 Tenant = str | Callable[[Runtime[Any]], Any] | None
 Project = Path | Callable[[Runtime[Any]], Any] | None

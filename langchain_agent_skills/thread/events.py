@@ -8,8 +8,7 @@ from typing import Any, Literal
 from langchain_core.callbacks import adispatch_custom_event
 
 from langchain_agent_skills.skill import Skill
-from langchain_agent_skills.thread.context import Caller
-from langchain_agent_skills.thread.identity import current_thread_id
+from langchain_agent_skills.thread.caller import Caller
 
 EVENT_NAME = "skill_event"
 EventType = Literal["loaded", "read", "ran", "decided", "permission", "host_refused"]
@@ -24,7 +23,7 @@ async def audit(caller: Caller, kind: EventType, skill: Skill | None, outcome: s
     event = {
         "type": kind,
         "tenant": caller.tenant,
-        "thread_id": current_thread_id(),
+        "thread_id": caller.thread_id,
         "tool_call_id": caller.tool_runtime and caller.tool_runtime.tool_call_id,
         "skill": skill and skill.name,
         "digest": await _digest(skill),

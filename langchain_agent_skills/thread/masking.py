@@ -8,7 +8,7 @@ from langchain_agent_skills._util import LRU
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.sandbox import MASK, SHORTEST_SECRET
 from langchain_agent_skills.skill import Grant, Listing, Skill
-from langchain_agent_skills.thread.context import Caller
+from langchain_agent_skills.thread.caller import Caller
 from langchain_agent_skills.thread.visit import Visit
 from langchain_agent_skills.workspace import Author
 

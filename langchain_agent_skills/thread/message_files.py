@@ -16,9 +16,8 @@ from langchain_agent_skills import prompts
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.thread import compat
 from langchain_agent_skills.thread.attachments import Attachment, attachments_in
+from langchain_agent_skills.thread.caller import Caller, RunningCall
 from langchain_agent_skills.thread.config import ToolkitConfig
-from langchain_agent_skills.thread.context import Caller
-from langchain_agent_skills.thread.running_call import RunningCall
 from langchain_agent_skills.thread.state import messages_of, remembered
 from langchain_agent_skills.workspace import Author, Workspace
 

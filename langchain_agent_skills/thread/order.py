@@ -14,11 +14,11 @@ from langchain_core.messages import ToolCall
 from langgraph.errors import GraphInterrupt
 from langgraph.runtime import Runtime
 
+from langchain_agent_skills import prompts
 from langchain_agent_skills._util import LRU
 from langchain_agent_skills.errors import SkillError
-from langchain_agent_skills.prompts import out_of_order
 from langchain_agent_skills.thread import compat
-from langchain_agent_skills.thread.context import Caller
+from langchain_agent_skills.thread.caller import Caller
 from langchain_agent_skills.thread.state import latest_calls, messages_of
 
 WorkspaceUse = Literal["none", "shared", "exclusive"]
@@ -91,7 +91,7 @@ async def _has_finished(caller: Caller, call: ToolCall) -> bool:
     key, step = _key(caller.runtime, call["id"]), compat.current_step()
     ending = step.ending_of(call["id"]) if step and step.has_task_for_each_call else _ending(key)
     if ending is None:
-        raise SkillError(out_of_order(call["name"]))
+        raise SkillError(prompts.report.out_of_order(call["name"]))
     waiter = asyncio.wrap_future(ending)
     while True:
         # A call that is itself waiting is in our tools, so only the first in a queue can give up.
@@ -100,7 +100,7 @@ async def _has_finished(caller: Caller, call: ToolCall) -> bool:
         if waiter.done():
             return waiter.result()
         if not was_in_our_tools and key not in _in_our_tools:
-            raise SkillError(out_of_order(call["name"]))
+            raise SkillError(prompts.report.out_of_order(call["name"]))
 
 
 def _key(runtime: Runtime[Any], call_id: str | None) -> Hashable:

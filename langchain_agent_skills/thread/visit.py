@@ -11,10 +11,8 @@ from langchain_agent_skills import prompts
 from langchain_agent_skills._util import has_sync_caller
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.thread import branches
-from langchain_agent_skills.thread.context import Caller
-from langchain_agent_skills.thread.identity import anonymous_id, current_thread_id
+from langchain_agent_skills.thread.caller import Caller, RunningCall, on_behalf_of
 from langchain_agent_skills.thread.message_files import has_attachments, newly_attached, save_attachments
-from langchain_agent_skills.thread.running_call import RunningCall, on_behalf_of
 from langchain_agent_skills.workspace import WORK, Author, History, Mirror, Status, Workspace, access, names, roots
 
 # Most calls end by storing a version, which shows `prune` that the workspace is in use. So only one that has lain idle
@@ -24,9 +22,9 @@ _IDLE_SECONDS = 3600
 
 def workspace_of(caller: Caller) -> Workspace:
     """Return the workspace that the caller's thread and tenant name. Nothing is read or created."""
-    thread_id = current_thread_id()
+    thread_id = caller.thread_id
     if thread_id is None:
-        return caller.config.workspace(anonymous_id(caller.state), caller.tenant, anonymous=True)
+        return caller.config.workspace(caller.anonymous_id, caller.tenant, anonymous=True)
     return caller.config.workspace(thread_id, caller.tenant)
 
 
@@ -66,7 +64,7 @@ class Visit:
 async def visit(caller: Caller, is_shared: Callable[[], bool] = lambda: False) -> Visit:
     """Open the caller's workspace, making it if need be. `is_shared` says whether another agent is at work in it."""
     workspace = replace(workspace_of(caller), project=await caller.config.project_of(caller.runtime))
-    call = RunningCall(caller.config, caller.tool_runtime).outermost()
+    call = caller.outermost
     opened = await asyncio.to_thread(_open, caller, workspace, call, is_shared)
     if missing := await branches.go_to_checkpoint(call, opened.workspace, opened.history, opened.author):
         opened.notes.append(prompts.files.not_kept([names.shown(name) for name in missing]))
@@ -101,7 +99,7 @@ async def files_news(caller: Caller) -> tuple[str, dict[str, Any]]:
 
     No remote storage is asked. What another worker put there is told with the next answer of a workspace tool.
     """
-    if current_thread_id() is None:
+    if caller.thread_id is None:
         return "", {}
     workspace, history = workspace_of(caller), None
     facts: dict[str, Any] = newly_attached(caller)

@@ -15,7 +15,7 @@ from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.skill import Grant, RunRequest, Skill
 from langchain_agent_skills.skill import project as project_rules
 from langchain_agent_skills.thread import masking
-from langchain_agent_skills.thread.context import Caller
+from langchain_agent_skills.thread.caller import Caller
 from langchain_agent_skills.thread.visit import (
     Visit,
     files_news,

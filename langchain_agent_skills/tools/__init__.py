@@ -1,19 +1,30 @@
-"""One spec for each tool, and the path of a run."""
+"""What a model can call: one file for each tool.
+
+To add one, write its `ToolSpec` in a new file, put its words in `prompts/tools.py`, and list it in `offer.py`.
+"""
 
 from langchain_agent_skills.tools.loading import LOAD, loaded_earlier_in_batch, loads_before
 from langchain_agent_skills.tools.offer import SKILL_TOOLS, all_actions, offered_actions, system_text
 from langchain_agent_skills.tools.resources import READ
+from langchain_agent_skills.tools.running import RUN_SCRIPT, run_command
+from langchain_agent_skills.tools.spec import Parameters, Reply, SkillTool, ToolSpec
 from langchain_agent_skills.tools.workspace_files import FileAccess, file_access
 
 __all__ = [
     "LOAD",
     "READ",
+    "RUN_SCRIPT",
     "SKILL_TOOLS",
     "FileAccess",
+    "Parameters",
+    "Reply",
+    "SkillTool",
+    "ToolSpec",
     "all_actions",
     "file_access",
     "loaded_earlier_in_batch",
     "loads_before",
     "offered_actions",
+    "run_command",
     "system_text",
 ]

@@ -8,19 +8,8 @@ from langchain_agent_skills import prompts
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.prompts import render_skill
 from langchain_agent_skills.skill import Skill
-from langchain_agent_skills.thread import (
-    Caller,
-    Parameters,
-    Reply,
-    ToolSpec,
-    audit,
-    current_thread_id,
-    digest,
-    held_facts,
-    latest_calls,
-    messages_of,
-    receipt_of,
-)
+from langchain_agent_skills.thread import Caller, audit, digest, held_facts, latest_calls, messages_of, receipt_of
+from langchain_agent_skills.tools.spec import Parameters, Reply, ToolSpec
 
 
 class LoadParameters(Parameters):
@@ -30,10 +19,11 @@ class LoadParameters(Parameters):
 
 
 async def _load(caller: Caller, parameters: LoadParameters) -> Reply:
-    skill = await caller.newest(await caller.confirmed_skill(parameters.skill_name))
-    text = await render_skill(skill, thread_id=current_thread_id())
-    is_twin = skill.name in loaded_earlier_in_batch(caller, caller.tool_runtime.tool_call_id)
-    if is_twin or _model_has(caller, skill, text):
+    listed = await caller.confirmed_skill(parameters.skill_name)
+    skill = await caller.newest(listed)
+    text = await render_skill(skill, thread_id=caller.thread_id)
+    is_repeated = skill.name in loaded_earlier_in_batch(caller, caller.tool_runtime.tool_call_id)
+    if is_repeated or _model_has(caller, skill, text):
         return prompts.news.already_loaded(skill.name), {"skill": skill.name}
     await audit(caller, "loaded", skill, "succeeded", by="model")
     facts = await held_facts(skill, caller.tenant)
@@ -47,8 +37,10 @@ def _model_has(caller: Caller, skill: Skill, text: str) -> bool:
     if not receipt:  # the graph has a model node of its own, so the messages are all there is to go by
         return skill.name in caller.config.preload or any(text in message.text for message in messages)
     load = caller.load_of(skill.name)
-    if load and (load.get("text_digest", digest(text)), load.get("pin")) != (digest(text), skill.pin):
-        return False  # it has changed
+    if load and load.get("pin") != skill.pin:
+        return False  # its source has another version now
+    if load and "text_digest" in load and load["text_digest"] != digest(text):
+        return False  # its text has changed
     return skill.name in receipt.get("in_context", ())
 
 
@@ -72,4 +64,4 @@ def loaded_earlier_in_batch(caller: Caller, call_id: str | None) -> list[str]:
     return names
 
 
-LOAD = ToolSpec("load_skill", "Get a skill's instructions. Call this before you use the skill.", LoadParameters, _load)
+LOAD = ToolSpec("load_skill", prompts.tools.LOAD, LoadParameters, _load)

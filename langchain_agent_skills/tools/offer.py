@@ -5,13 +5,15 @@ from typing import Any
 
 from langchain_agent_skills import prompts
 from langchain_agent_skills.prompts import render_skill
-from langchain_agent_skills.runs import RUN_COMMAND, RUN_SCRIPT
+from langchain_agent_skills.runs import can_ask
 from langchain_agent_skills.skill import Skill
-from langchain_agent_skills.thread import Caller, ToolkitConfig, ToolSpec, current_thread_id
+from langchain_agent_skills.thread import Caller, ToolkitConfig
 from langchain_agent_skills.tools.loading import LOAD
-from langchain_agent_skills.tools.permissions import REQUEST_PERMISSION, can_ask
+from langchain_agent_skills.tools.permissions import REQUEST_PERMISSION
 from langchain_agent_skills.tools.resources import READ
+from langchain_agent_skills.tools.running import RUN_COMMAND, RUN_SCRIPT
 from langchain_agent_skills.tools.searching import SEARCH
+from langchain_agent_skills.tools.spec import ToolSpec
 from langchain_agent_skills.tools.workspace_files import EDIT_FILE, READ_FILE, WRITE_FILE
 
 SKILL_TOOLS: tuple[ToolSpec[Any], ...] = (LOAD, READ, RUN_SCRIPT, SEARCH)
@@ -48,7 +50,7 @@ async def system_text(caller: Caller, preloaded: Sequence[Skill] | None = None) 
     parts = [caller.config.catalog.describe(caller.listing).text]
     if preloaded:
         parts.append(prompts.news.PRELOADED)
-        parts += [await render_skill(skill, thread_id=current_thread_id()) for skill in preloaded]
+        parts += [await render_skill(skill, thread_id=caller.thread_id) for skill in preloaded]
     return "\n\n".join(filter(None, parts))
 
 

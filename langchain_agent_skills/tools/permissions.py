@@ -14,13 +14,12 @@ from langchain_agent_skills.packages import Package, granted_packages, parse_pac
 from langchain_agent_skills.runners import RemoteRunner, SubprocessRunner
 from langchain_agent_skills.runs import (
     BY_THE_MODEL,
-    TOOL_NAME,
+    PERMISSION_TOOL,
     Answer,
-    Wish,
+    HostOrPackage,
     answers_for,
     as_lists,
     ask_person,
-    can_ask,
     keep_answers,
     keep_packages,
     parse_arguments,
@@ -29,18 +28,8 @@ from langchain_agent_skills.runs import (
     was_asked,
 )
 from langchain_agent_skills.skill import Grant, Skill
-from langchain_agent_skills.thread import (
-    Caller,
-    Parameters,
-    Reply,
-    ToolSpec,
-    Verdict,
-    audit,
-    checkpointer,
-    take_turn,
-)
-
-__all__ = ["REQUEST_PERMISSION", "can_ask"]
+from langchain_agent_skills.thread import Caller, Verdict, audit, take_turn
+from langchain_agent_skills.tools.spec import Parameters, Reply, ToolSpec
 
 _Names = Annotated[list[str], BeforeValidator(parse_arguments), Field(max_length=100)]
 
@@ -48,31 +37,35 @@ _Names = Annotated[list[str], BeforeValidator(parse_arguments), Field(max_length
 class PermissionParameters(Parameters):
     """The parameters of `request_permission`."""
 
-    skill_name: str | None = Field(None, description="Leave it out only for commands that name no skill")
-    reason: str = Field(description="Why, for the user to read")
-    hosts: _Names = Field([], description='As in ["api.example.com"]')
-    packages: _Names = Field([], description="Python packages")
-    npm: _Names = Field([], description="npm packages")
+    skill_name: str | None = Field(None, description=prompts.permissions.SKILL_NAME)
+    reason: str = Field(description=prompts.permissions.REASON)
+    hosts: _Names = Field([], description=prompts.permissions.HOSTS)
+    packages: _Names = Field([], description=prompts.permissions.PACKAGES)
+    npm: _Names = Field([], description=prompts.permissions.NPM)
 
 
 @dataclass
 class _Decision:
-    """What is known of each wish of one call."""
+    """What is known of each item of one call."""
 
-    verdicts: dict[Wish, Verdict] = field(default_factory=dict)
-    new: dict[Wish, Answer] = field(default_factory=dict)
+    verdicts: dict[HostOrPackage, Verdict] = field(default_factory=dict)
+    new: dict[HostOrPackage, Answer] = field(default_factory=dict)
     """The answers to remember."""
     unseen: list[Package] = field(default_factory=list)
     """The packages that the toolkit's `permissions` allowed without a person."""
     message: str | None = None
 
-    def having(self, verdict: Verdict) -> list[Wish]:
-        return [wish for wish, given in self.verdicts.items() if given == verdict]
+    def settle(self, item: HostOrPackage, answer: Answer) -> None:
+        self.verdicts[item] = answer != "refused"
+        self.new[item] = answer
+
+    def having(self, verdict: Verdict) -> list[HostOrPackage]:
+        return [item for item, given in self.verdicts.items() if given == verdict]
 
 
 async def _request_permission(caller: Caller, parameters: PermissionParameters) -> Reply:
     skill = await caller.confirmed_skill(parameters.skill_name) if parameters.skill_name else None
-    named = list(_wishes(parameters))
+    named = list(_requested(parameters))
     if parameters.hosts and isinstance(caller.config.runner, SubprocessRunner | RemoteRunner):
         raise SkillError(prompts.permissions.NO_LIST_OF_HOSTS)  # they would refuse every later run of the skill
     await take_turn(caller)
@@ -98,7 +91,7 @@ async def _request_permission(caller: Caller, parameters: PermissionParameters) 
     return text, {"skill": skill and skill.name, "allowed": allowed, "refused": refused, "remember": facts}
 
 
-def _wishes(parameters: PermissionParameters) -> Iterator[Wish]:
+def _requested(parameters: PermissionParameters) -> Iterator[HostOrPackage]:
     text = ""
     try:
         for text in parameters.hosts:
@@ -111,38 +104,42 @@ def _wishes(parameters: PermissionParameters) -> Iterator[Wish]:
         raise SkillError(prompts.permissions.not_valid(text, str(error).partition("\n")[0])) from None
 
 
-async def _decide_without_a_person(caller: Caller, skill: Skill | None, named: list[Wish], reason: str) -> _Decision:
+async def _decide_without_a_person(
+    caller: Caller, skill: Skill | None, named: list[HostOrPackage], reason: str
+) -> _Decision:
     """Judge what the model named, and all else that the skill is known to need, so that one question covers both."""
     grant = skill.grant if skill else Grant()
-    has, needs = set(granted_packages(grant)), set[Package]()
+    granted = set(granted_packages(grant))
+    needs: set[Package] = set()
     if skill and skill.path:
         survey = await asyncio.to_thread(survey_skill, skill.path, skill.nested)
         needs = survey.declared | survey.undeclared
         if not skill.is_foreign:
-            has |= survey.declared
-    keys = {package.key for package in has}
-    answers, decision = await answers_for(caller, skill), _Decision()
+            granted |= survey.declared
+    keys = {package.key for package in granted}
+    answers = await answers_for(caller, skill)
+    decision = _Decision()
 
-    def earlier_verdict(wish: Wish) -> bool | None:
-        is_granted = grant.for_commands().allows_host(wish) if isinstance(wish, str) else wish.key in keys
-        return is_granted or answers.verdict(wish)
+    def earlier_verdict(item: HostOrPackage) -> bool | None:
+        is_granted = grant.for_commands().allows_host(item) if isinstance(item, str) else item.key in keys
+        return is_granted or answers.verdict(item)
 
     unsettled = []
-    for wish in dict.fromkeys(named):
-        verdict = earlier_verdict(wish)
+    for item in dict.fromkeys(named):
+        verdict = earlier_verdict(item)
         if verdict is None:
-            unsettled.append(wish)
+            unsettled.append(item)
         else:
-            decision.verdicts[wish] = verdict
+            decision.verdicts[item] = verdict
     decision.verdicts |= await policy_verdicts(caller, skill, unsettled, reason)
-    passed = [wish for wish in unsettled if decision.verdicts[wish] is True]
+    passed = [item for item in unsettled if decision.verdicts[item] is True]
     decision.new = dict.fromkeys(passed, "allowed")
-    decision.unseen = [wish for wish in passed if isinstance(wish, Package)]
+    decision.unseen = [item for item in passed if isinstance(item, Package)]
 
     if decision.having("ask") or not named:
         others = [package for package in sorted(needs) if package not in named and earlier_verdict(package) is None]
         verdicts = await policy_verdicts(caller, skill, others)
-        decision.verdicts |= {wish: verdict for wish, verdict in verdicts.items() if verdict == "ask"}
+        decision.verdicts |= {item: verdict for item, verdict in verdicts.items() if verdict == "ask"}
     return decision
 
 
@@ -154,33 +151,37 @@ async def _ask_if_needed(
     # A resumed call starts from the top, and a function that has changed its mind must not undo a refusal.
     if not asked and not await was_asked(caller, args):
         return
-    if checkpointer() is None:
+    if not caller.has_checkpointer:
         raise SkillError(prompts.permissions.NO_CHECKPOINTER)
     is_privileged = skill is not None and (await skill.grant.for_caller(caller.runtime)).is_privileged
     question = prompts.permissions.question(skill, digest, as_lists(asked), parameters.reason, is_privileged)
-    review = await ask_person(caller, TOOL_NAME, args, question)
+    review = await ask_person(caller, PERMISSION_TOOL, args, question)
     if not review.is_current:
         raise SkillError(prompts.permissions.CHANGED_WHILE_WAITING)
 
-    approved: list[Wish] = []
+    approved: list[HostOrPackage] = []
     if review.decision["type"] == "approve":
         approved = asked
     elif review.decision["type"] == "edit":
         edited = {"reason": "", **review.decision["edited_action"]["args"]}
-        approved = list(_wishes(REQUEST_PERMISSION.parse(edited)))
+        approved = list(_requested(REQUEST_PERMISSION.parse(edited)))
         # What the person wrote in cannot override the application's own refusal.
-        verdicts = await policy_verdicts(caller, skill, [wish for wish in approved if wish not in asked])
-        approved = [wish for wish in approved if verdicts.get(wish) is not False]
+        verdicts = await policy_verdicts(caller, skill, [item for item in approved if item not in asked])
+        approved = [item for item in approved if verdicts.get(item) is not False]
     else:
         decision.message = review.decision.get("message")
-    named = set(_wishes(parameters))
-    for wish in asked:
-        decision.verdicts[wish], decision.new[wish] = False, "refused"
-    for wish in approved:
-        is_only_a_need = wish in asked and wish not in named
-        decision.verdicts[wish], decision.new[wish] = True, "allowed" if is_only_a_need else "granted"
+    named = set(_requested(parameters))
+    for item in asked:
+        decision.settle(item, "refused")
+    for item in approved:
+        is_only_a_need = item in asked and item not in named
+        decision.settle(item, "allowed" if is_only_a_need else "granted")
 
 
 REQUEST_PERMISSION = ToolSpec(
-    TOOL_NAME, prompts.permissions.DESCRIPTION, PermissionParameters, _request_permission, workspace_use="exclusive"
+    PERMISSION_TOOL,
+    prompts.permissions.DESCRIPTION,
+    PermissionParameters,
+    _request_permission,
+    workspace_use="exclusive",
 )

@@ -4,11 +4,13 @@ import asyncio
 import os
 from pathlib import Path
 
+from langchain_agent_skills import prompts
 from langchain_agent_skills._util import Content, find_file, folder_listing, page, present, read_bounded
 from langchain_agent_skills.prompts import filled_instructions
 from langchain_agent_skills.runs import Location, is_saved_output, locate, read_saved_output, run_function
 from langchain_agent_skills.skill import Skill, SkillFunction, is_shared
-from langchain_agent_skills.thread import Caller, Offset, Parameters, Reply, ToolSpec, audit, current_thread_id
+from langchain_agent_skills.thread import Caller, audit
+from langchain_agent_skills.tools.spec import Offset, Parameters, Reply, ToolSpec
 
 
 class ReadParameters(Parameters):
@@ -20,7 +22,8 @@ class ReadParameters(Parameters):
 
 
 async def _read(caller: Caller, parameters: ReadParameters) -> Reply:
-    skill, name = await caller.confirmed_skill(parameters.skill_name), parameters.resource_name
+    skill = await caller.confirmed_skill(parameters.skill_name)
+    name = parameters.resource_name
     content: Content
     if is_saved_output(name):  # a toolkit without the workspace tools has no other way to page it
         content = page(await read_saved_output(caller, name), parameters.offset)
@@ -46,8 +49,8 @@ async def _read_own(caller: Caller, skill: Skill, name: str, offset: int) -> tup
         return name, page(listing, offset)
     if name.lower() == "skill.md":
         arguments = next((load.get("arguments") for load in caller.loads if load["name"] == skill.name), None)
-        return name, page(await filled_instructions(skill, arguments, thread_id=current_thread_id()), offset)
-    name = find_file(name, names, f"resource of {skill.name!r}")
+        return name, page(await filled_instructions(skill, arguments, thread_id=caller.thread_id), offset)
+    name = find_file(name, names, prompts.tools.resource_of(skill.name))
     return name, await asyncio.to_thread(present, await _resource(caller, skill, name), name, offset)
 
 
@@ -66,7 +69,7 @@ def _read_shared(path: Path, name: str, offset: int) -> Content:
         return present(_read_file(path, name), name, offset)
     entries = [path / entry for entry in sorted(os.listdir(path)) if is_shared(path / entry, path)]
     lines = [f"{name}/{entry.name}{'/' if entry.is_dir() else ''}" for entry in entries]
-    return page("\n".join(lines), offset) or "(empty folder)"
+    return page("\n".join(lines), offset) or prompts.tools.EMPTY_FOLDER
 
 
 def _read_file(path: Path, name: str) -> bytes:
@@ -74,4 +77,4 @@ def _read_file(path: Path, name: str) -> bytes:
         return read_bounded(file, name)
 
 
-READ = ToolSpec("read_skill_resource", "Read a skill's resource or script source.", ReadParameters, _read)
+READ = ToolSpec("read_skill_resource", prompts.tools.READ, ReadParameters, _read)

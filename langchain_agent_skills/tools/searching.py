@@ -4,7 +4,8 @@ from pydantic import Field
 
 from langchain_agent_skills import prompts
 from langchain_agent_skills.prompts import entries
-from langchain_agent_skills.thread import Caller, Parameters, Reply, ToolSpec
+from langchain_agent_skills.thread import Caller
+from langchain_agent_skills.tools.spec import Parameters, Reply, ToolSpec
 
 _SEARCH_PAGE = 8
 _DESCRIPTION_WIDTH = 1200
@@ -13,7 +14,7 @@ _DESCRIPTION_WIDTH = 1200
 class SearchParameters(Parameters):
     """What `search_skills` takes."""
 
-    query: str = Field(description="The task, in a few specific words")
+    query: str = Field(description=prompts.tools.QUERY)
 
 
 async def _search(caller: Caller, parameters: SearchParameters) -> Reply:
@@ -27,4 +28,4 @@ async def _search(caller: Caller, parameters: SearchParameters) -> Reply:
     return text, {"skills": [skill.name for skill in skills]}
 
 
-SEARCH = ToolSpec("search_skills", "Find the skills that fit a task, best first.", SearchParameters, _search)
+SEARCH = ToolSpec("search_skills", prompts.tools.SEARCH, SearchParameters, _search)

@@ -16,11 +16,6 @@ from langchain_agent_skills.sandbox import Project
 from langchain_agent_skills.skill import project as project_rules
 from langchain_agent_skills.thread import (
     Caller,
-    Offset,
-    P,
-    Parameters,
-    Reply,
-    ToolSpec,
     Visit,
     clashes,
     credentials_for,
@@ -29,6 +24,7 @@ from langchain_agent_skills.thread import (
     take_turn,
     visit,
 )
+from langchain_agent_skills.tools.spec import Offset, P, Parameters, Reply, ToolSpec
 from langchain_agent_skills.workspace import Change, access, names
 
 _LINE_END = r"(?>\r\n?|\n)"

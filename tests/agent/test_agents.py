@@ -24,7 +24,7 @@ from langchain_agent_skills import (
     create_skill_graph,
 )
 from langchain_agent_skills.testing import ScriptedModel, tool_call
-from langchain_agent_skills.thread.running_call import running_call
+from langchain_agent_skills.thread.caller import running_call
 from langchain_agent_skills.thread.state import remembered
 from tests.support import Agent, answers, load, on, run, write_skill
 

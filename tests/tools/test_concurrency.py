@@ -13,7 +13,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langchain_agent_skills import RunResult, Skill, SkillState, SkillToolkit
 from langchain_agent_skills._util import bridge, locks
 from langchain_agent_skills.testing import ScriptedModel, tool_call
-from langchain_agent_skills.thread.context import Caller
+from langchain_agent_skills.thread.caller import Caller
 from tests.support import Agent, answers, run, wait_until, write, write_skill
 
 

@@ -12,18 +12,16 @@ from langchain_core.tools import BaseTool, ToolException
 from langgraph.prebuilt import ToolRuntime
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from langchain_agent_skills import prompts
 from langchain_agent_skills._util import Content, run_sync, sendable
 from langchain_agent_skills.errors import ConfigurationError, SkillError
 from langchain_agent_skills.skill import explain
 from langchain_agent_skills.sources import current_runtime
-from langchain_agent_skills.thread.config import ToolkitConfig
-from langchain_agent_skills.thread.context import Caller, find_caller
-from langchain_agent_skills.thread.identity import ANONYMOUS_ID, share_workspace
-from langchain_agent_skills.thread.order import WorkspaceUse, in_progress
+from langchain_agent_skills.thread import ANONYMOUS_ID, Caller, ToolkitConfig, WorkspaceUse, find_caller, in_progress
 
 Reply = tuple[Content, dict[str, Any]]
 """What the model gets, and the plain-data artifact that the application gets."""
-Offset = Annotated[int, Field(ge=0, description="To read on after a cut")]
+Offset = Annotated[int, Field(ge=0, description=prompts.tools.OFFSET)]
 _SCHEMA_KEYS = ("type", "items", "enum", "description")
 _tool_call_id: ContextVar[str | None] = ContextVar("tool_call_id", default=None)
 
@@ -57,6 +55,7 @@ class ToolSpec(Generic[P]):
         full = self.parameters.model_json_schema()
         properties = {}
         for name, field in full["properties"].items():
+            # An optional parameter is `anyOf` its type and null.
             merged = field.get("anyOf", [{}])[0] | field
             properties[name] = {key: merged[key] for key in _SCHEMA_KEYS if key in merged}
         return {"type": "object", "properties": properties, "required": full.get("required", [])}
@@ -68,7 +67,9 @@ class ToolSpec(Generic[P]):
         try:
             return self.parameters.model_validate(values)
         except ValidationError as error:
-            raise SkillError(f"{explain(error)}. {self.name} takes: {', '.join(self.schema['properties'])}.") from None
+            raise SkillError(
+                prompts.tools.wrong_parameters(self.name, explain(error), self.schema["properties"])
+            ) from None
 
     def as_tool(self, config: ToolkitConfig) -> BaseTool:
         """Return the LangChain tool that does this for the toolkit with `config`."""
@@ -84,17 +85,18 @@ class ToolSpec(Generic[P]):
     async def _answer(self, config: ToolkitConfig, tool_runtime: ToolRuntime, values: dict[str, Any]) -> Reply:
         runtime = current_runtime()
         try:
-            with in_progress(runtime, tool_runtime.tool_call_id), share_workspace(tool_runtime.state) as anonymous_id:
+            with in_progress(runtime, tool_runtime.tool_call_id):
                 parameters = self.parse(values)
                 caller = await find_caller(config, runtime, tool_runtime.state, tool_runtime)
-                content, artifact = await self.act(caller, parameters)
+                with caller.sharing_workspace():
+                    content, artifact = await self.act(caller, parameters)
         except ConfigurationError:
             raise
         # Some providers drop a message's status, so the text itself says that this is an error.
         except (SkillError, OSError, UnicodeError) as error:
-            raise ToolException(sendable(f"Error: {error}")) from error
-        if anonymous_id and self.workspace_use != "none":
-            artifact |= {ANONYMOUS_ID: anonymous_id}
+            raise ToolException(sendable(prompts.tools.error(error))) from error
+        if caller.thread_id is None and self.workspace_use != "none":
+            artifact |= {ANONYMOUS_ID: caller.anonymous_id}
         if isinstance(content, str):
             content = sendable(content)
         return content, artifact

@@ -1,9 +1,15 @@
-"""The third step of a run: pausing for a person's decision, in the format of `HumanInTheLoopMiddleware`."""
+"""The third step of a run: pausing for a person's decision, in the format of `HumanInTheLoopMiddleware`.
+
+An approved run is recorded outside the checkpoint, so that it does not run twice after a crash.
+"""
 
 import asyncio
 import contextlib
 import hashlib
 import inspect
+import json
+import logging
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -12,13 +18,15 @@ from langgraph.errors import GraphInterrupt
 from langgraph.types import Interrupt, interrupt
 from pydantic import BaseModel, Field
 
+from langchain_agent_skills import prompts
 from langchain_agent_skills._util import call_maybe_async
 from langchain_agent_skills.errors import ConfigurationError, SkillError
-from langchain_agent_skills.prompts import NO_CHECKPOINTER, describe
 from langchain_agent_skills.skill import Run, folder_digest
-from langchain_agent_skills.thread import Caller, checkpointer, saved_pauses
+from langchain_agent_skills.thread import Caller, saved_pauses, workspace_of
 
-_SHARED_VERSION = "\nShared files version: "
+Report = tuple[str, dict[str, Any]]
+"""What the model reads about a run, and the plain data that the application gets."""
+logger = logging.getLogger("langchain_agent_skills")
 
 
 class SkillApproval(BaseModel):
@@ -69,15 +77,17 @@ async def request_approval(
         args: The arguments of that call.
         earlier: A decision that the checkpoint has lost. It stands unless a new one has come.
     """
-    if checkpointer() is None:
+    if not caller.has_checkpointer:
         # The model can go on without a server's script. The application's own wish must not be ignored.
-        raise ConfigurationError(NO_CHECKPOINTER) if caller.config.approval else SkillError(NO_CHECKPOINTER)
-    description = describe(run.pending)
+        if caller.config.approval:
+            raise ConfigurationError(prompts.report.NO_CHECKPOINTER)
+        raise SkillError(prompts.report.NO_CHECKPOINTER)
+    description = prompts.report.describe(run.pending)
     if run.pending.skill:
-        description += f"\nCode version: {await asyncio.to_thread(_code_version, run)}"
+        description += prompts.report.CODE_VERSION + await asyncio.to_thread(_code_version, run)
     if run.pending.skill and run.pending.skill.shared_root:
         shared_version = await asyncio.to_thread(folder_digest, run.pending.skill.shared_root)
-        description += f"{_SHARED_VERSION}{shared_version[:32]}"
+        description += prompts.report.SHARED_VERSION + shared_version[:32]
     return await ask_person(caller, tool_name, args, description, earlier)
 
 
@@ -103,7 +113,8 @@ async def ask_person(
         return Review(decision, is_current=pause is not None)
     shown = asked["action_requests"][0]["description"]
     # A question that release 0.1.0 saved has no version of the shared files.
-    return Review(decision, is_current=shown in (description, description.rpartition(_SHARED_VERSION)[0]))
+    older_form = description.rpartition(prompts.report.SHARED_VERSION)[0]
+    return Review(decision, is_current=shown in (description, older_form))
 
 
 def _question(tool_name: str, args: dict[str, Any], description: str) -> dict[str, Any]:
@@ -137,3 +148,66 @@ def _question_in(pause: Interrupt | None) -> Any:
     if pause is None or (pause.response_schema or {}).get("title") != SkillApproval.__name__:
         return None
     return pause.value
+
+
+class RunRecord:
+    """What is known of one tool call: the decision, whether the run started, and its report."""
+
+    def __init__(self, caller: Caller, run: Run) -> None:
+        info = caller.runtime.execution_info
+        self._records = workspace_of(caller).records
+        self._call = (info and info.checkpoint_ns, caller.tool_runtime.tool_call_id)
+        self._description = prompts.report.describe(run.pending)
+        self.decision: Decision | None = None
+        """An approval that was given earlier. `earlier_report` reads it."""
+
+    async def earlier_report(self) -> Report | None:
+        """Return the report of a run that finished, or None if it never started.
+
+        Raises:
+            SkillError: If it started and did not finish.
+        """
+        if answer := await asyncio.to_thread(self._records.read, self._answer_name):
+            self.decision, self._description = json.loads(answer)
+        saved = await asyncio.to_thread(self._records.read, self._run_name)
+        if saved is None:
+            return None
+        if not saved:
+            raise SkillError(prompts.report.ALREADY_STARTED)
+        content, artifact = json.loads(saved)
+        return content, {"decision": "approve"} | artifact
+
+    async def keep_decision(self, decision: Decision, run: Run) -> None:
+        """Save an approval, and what it was for, which an edit changes."""
+        self._description = prompts.report.describe(run.pending)
+        await asyncio.to_thread(self._records.write, self._answer_name, json.dumps([decision, self._description]))
+
+    @contextlib.asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """Mark the run as started, or raise `SkillError` if another worker has."""
+        if not await asyncio.to_thread(self._records.claim, self._run_name):
+            raise SkillError(prompts.report.ALREADY_STARTED)
+        try:
+            yield
+        except GraphInterrupt:  # a code script that pauses by itself expects to be called again
+            await asyncio.to_thread(self._records.remove, self._run_name)
+            raise
+
+    async def keep_report(self, report: Report) -> None:
+        """Save the report if that can be done. The model gets it either way."""
+        try:
+            await asyncio.to_thread(self._records.write, self._run_name, json.dumps(report))
+        except (OSError, SkillError) as error:
+            logger.warning("The result of an approved run could not be recorded: %s", error)
+
+    @property
+    def _answer_name(self) -> str:
+        return f"answer-{_hashed(self._call)}.json"
+
+    @property
+    def _run_name(self) -> str:
+        return f"run-{_hashed((*self._call, self._description))}.json"
+
+
+def _hashed(identity: object) -> str:
+    return hashlib.sha256(repr(identity).encode()).hexdigest()

@@ -1,8 +1,16 @@
-"""Who is calling, and so which skills and which workspace are theirs."""
+"""Who is calling, and so which skills and which workspace are theirs.
 
+A `Caller` is built once for each model call and tool call, by `find_caller`, and is then passed on. It reads the
+running graph when it is built, so that the code below it does not have to.
+"""
+
+import contextlib
+import hashlib
 import html
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,22 +20,96 @@ from langgraph.runtime import Runtime
 from langchain_agent_skills._util import find_name, not_found
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.skill import Listing, Skill
-from langchain_agent_skills.sources import Asker, asking_as, list_source
+from langchain_agent_skills.sources import Asker, asking_as, current_runtime, list_source
+from langchain_agent_skills.thread import compat
 from langchain_agent_skills.thread.config import ToolkitConfig
-from langchain_agent_skills.thread.state import Load, latest, recorded_loads
+from langchain_agent_skills.thread.state import Load, latest, memory_of, messages_of, recorded_loads
+
+ANONYMOUS_ID = "anonymous_workspace"
+"""The artifact key by which agents that share only their messages find each other's files."""
+
+# A tool can start an agent through code that is not ours, so these two cannot be passed as parameters.
+_running: ContextVar["RunningCall | None"] = ContextVar("running_call", default=None)
+_shared_id: ContextVar[str | None] = ContextVar("shared_anonymous_id", default=None)
 
 
-@dataclass
-class Caller:
-    """One model call or tool call: who makes it, and which skills they have."""
+def running_call() -> "RunningCall | None":
+    """Return the innermost tool call on whose behalf this code runs, or None."""
+    return _running.get()
+
+
+@dataclass(kw_only=True)
+class RunningCall:
+    """Where a call stands in the running graph: the part of a `Caller` that is known without asking the application.
+
+    The application's own tools get only this much, so that they never wait for a listing of skills.
+    """
 
     config: ToolkitConfig
-    listing: Listing
     runtime: Runtime[Any]
     state: Any
     tool_runtime: Any
     """LangGraph's `ToolRuntime`. None in a model call."""
+    thread_id: str | None = field(default_factory=compat.thread_id)
+    has_checkpointer: bool = field(default_factory=lambda: compat.checkpointer() is not None)
+    outermost_step: str | None = field(default_factory=compat.outermost_step)
+    parent: "RunningCall | None" = field(default_factory=running_call)
+    """The tool call inside which this one runs, such as the one that started a sub-agent."""
+    inherited_id: str | None = field(default_factory=_shared_id.get)
+    """The `anonymous_id` of a call around this one."""
+    facts: dict[str, Any] = field(default_factory=dict)
+    """What the thread is to remember when the call ends."""
+
+    @property
+    def outermost(self) -> "RunningCall":
+        """The call that has the same workspace, and on whose behalf this one runs. It may be this one."""
+        parent = self.parent
+        if parent is None or parent.thread_id != self.thread_id:
+            return self
+        if parent.config.workspace_root != self.config.workspace_root or parent.config.tenant != self.config.tenant:
+            return self
+        return parent.outermost
+
+    @cached_property
+    def anonymous_id(self) -> str:
+        """The workspace's name where there is no thread id. The agents of one run share it, and no other run does."""
+        known = self.inherited_id or memory_of(self.state).get("workspace") or _id_in_messages(self.state)
+        if known:
+            return known
+        seed = self.outermost_step or uuid.uuid4().hex
+        return hashlib.sha256(seed.encode()).hexdigest()[:32]
+
+    @contextlib.contextmanager
+    def sharing_workspace(self) -> Iterator[None]:
+        """Let the agents and tools inside this block use this call's workspace, even if the run has no thread id."""
+        token = _shared_id.set(self.anonymous_id if self.thread_id is None else None)
+        try:
+            yield
+        finally:
+            _shared_id.reset(token)
+
+
+@contextlib.contextmanager
+def on_behalf_of(config: ToolkitConfig, tool_runtime: Any) -> Iterator[dict[str, Any]]:
+    """Count what this block does to the workspace as the work of one call, so that it follows checkpoints.
+
+    Yields what the thread is to remember, which is complete when the block ends.
+    """
+    call = RunningCall(config=config, runtime=current_runtime(), state=tool_runtime.state, tool_runtime=tool_runtime)
+    token = _running.set(call)
+    try:
+        with call.sharing_workspace():
+            yield call.facts
+    finally:
+        _running.reset(token)
+
+
+@dataclass(kw_only=True)
+class Caller(RunningCall):
+    """One model call or tool call: who makes it, in which thread, and which skills they have."""
+
     tenant: str | None
+    listing: Listing
     recorded: Sequence[Load] = ()
     """Every load in the thread, whoever made it."""
 
@@ -88,10 +170,11 @@ class Caller:
         return listing.by_name.get(skill.name, skill)
 
     async def with_loads(self, loads: Sequence[Load]) -> "Caller":
-        """Return the context as it is once these loads are recorded too."""
+        """Return the caller as it is once these loads are recorded too."""
         if not loads:
             return self
-        recorded, listing = latest([*self.recorded, *loads]), self.listing
+        recorded = latest([*self.recorded, *loads])
+        listing = self.listing
         if any("pin" in load for load in loads):
             listing = await _listing(self.config, self.runtime, self.tenant, recorded)
         return replace(self, recorded=recorded, listing=listing)
@@ -115,7 +198,15 @@ async def find_caller(
     tenant = await config.tenant_of(runtime)
     recorded = recorded_loads(state)
     listing = await _listing(config, runtime, tenant, recorded)
-    return Caller(config, listing, runtime, state, tool_runtime, tenant, recorded)
+    return Caller(
+        config=config,
+        runtime=runtime,
+        state=state,
+        tool_runtime=tool_runtime,
+        tenant=tenant,
+        listing=listing,
+        recorded=recorded,
+    )
 
 
 async def _listing(config: ToolkitConfig, runtime: Runtime[Any], tenant: str | None, loads: Sequence[Load]) -> Listing:
@@ -127,3 +218,11 @@ async def _listing(config: ToolkitConfig, runtime: Runtime[Any], tenant: str | N
 def _of_tenant(loads: Sequence[Load], tenant: str | None) -> list[Load]:
     """Two tenants may be given one thread id. Loads from before the application had tenants are everyone's."""
     return [load for load in loads if load.get("tenant", tenant) == tenant]
+
+
+def _id_in_messages(state: Any) -> str | None:
+    for message in messages_of(state):
+        artifact = getattr(message, "artifact", None)
+        if isinstance(artifact, dict) and ANONYMOUS_ID in artifact:
+            return str(artifact[ANONYMOUS_ID])
+    return None

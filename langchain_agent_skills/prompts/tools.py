@@ -1,0 +1,82 @@
+"""The descriptions of the tools and of their parameters, and the errors for a call that cannot be followed."""
+
+from collections.abc import Iterable
+
+LOAD = "Get a skill's instructions. Call this before you use the skill."
+
+READ = "Read a skill's resource or script source."
+OFFSET = "To read on after a cut"
+EMPTY_FOLDER = "(empty folder)"
+
+SEARCH = "Find the skills that fit a task, best first."
+QUERY = "The task, in a few specific words"
+
+RUN_SCRIPT = (
+    "Run a skill's script, with no shell, in the workspace: this conversation's folder, with the user's files. "
+    "The skill's own folder is read-only."
+)
+ARGS = 'One item per argument, as in ["in.txt", "--size", "2"]'
+CWD = 'Where to start: "workspace" (default), a folder in it, "skill" or "script"'
+
+RUN_COMMAND = (
+    "Run a bash command in the workspace, such as a program you wrote. Each starts afresh there. Files in it, "
+    "in ~ and in /tmp last. pip install and npm install work, but by default there is no other network. "
+    "Batched calls run in order."
+)
+COMMANDS_SKILL = "Gives it that skill's hosts, keys, packages and $SKILL_DIR"
+NUL_IN_AN_ARGUMENT = "An argument cannot hold a NUL character. Pass such data in a file."
+
+
+def error(cause: Exception) -> str:
+    """Return a tool's answer when it fails."""
+    return f"Error: {cause}"
+
+
+def wrong_parameters(tool_name: str, faults: str, parameters: Iterable[str]) -> str:
+    """Return the error for a call that does not fit the tool's schema."""
+    return f"{faults}. {tool_name} takes: {', '.join(parameters)}."
+
+
+def unreadable_arguments(cause: Exception) -> str:
+    """Return the fault of a list that was sent as text and cannot be split. It follows the parameter's name."""
+    return f"it is cut short or wrongly quoted ({cause}). Send an array of strings"
+
+
+def name_too_long(length: int, longest: int) -> str:
+    """Return the error for a name that no file can have."""
+    return f"A file's name has at most {longest:,} characters, and this has {length:,}."
+
+
+def script_of(skill_name: str) -> str:
+    """Return what was looked for, in the error for an unknown script."""
+    return f"script of {skill_name!r}"
+
+
+def resource_of(skill_name: str) -> str:
+    """Return what was looked for, in the error for an unknown resource."""
+    return f"resource of {skill_name!r}"
+
+
+def not_a_script(written: str, skill_name: str) -> str:
+    """Return the error for running a file that the skill may only read."""
+    return f"{written!r} is not a script of {skill_name!r}. It can be read, but not run."
+
+
+def reads_no_stdin(script: str, usage: str) -> str:
+    """Return the error for giving stdin to a code script."""
+    return f"{script} reads no stdin. Usage: {usage}"
+
+
+def function_raised(name: str, cause: BaseException) -> str:
+    """Return the error for a code skill's function that failed."""
+    return f"{name} raised {type(cause).__name__}: {cause}"
+
+
+def binary_output(size: int) -> str:
+    """Return what stands for a code script's result that is not text."""
+    return f"(binary, {size:,} bytes)"
+
+
+def no_saved_output(name: str) -> str:
+    """Return the error for paging through output that is not there."""
+    return f"No output was saved as {name} in this conversation."
