@@ -11,3 +11,7 @@ class SourceError(SkillError):
 
 class ConfigurationError(SkillError):
     """The application is set up wrongly. No model can act on this, so it ends the run."""
+
+
+class NoSandboxError(SkillError):
+    """A script was refused because no sandbox works on this machine."""

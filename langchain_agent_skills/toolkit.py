@@ -14,7 +14,13 @@ from langgraph.store.base import BaseStore
 from pydantic import PrivateAttr
 
 from langchain_agent_skills._util import run_sync
-from langchain_agent_skills.agent import DiagnosticList, SkillList, SkillToolkitMiddleware, subagent_tool
+from langchain_agent_skills.agent import (
+    DiagnosticList,
+    SkillList,
+    SkillToolkitMiddleware,
+    deepagents_backend,
+    subagent_tool,
+)
 from langchain_agent_skills.errors import ConfigurationError
 from langchain_agent_skills.prompts import DEFAULT_BUDGET, DEFAULT_TEMPLATE, Catalog
 from langchain_agent_skills.runners import SandboxRunner
@@ -307,9 +313,7 @@ class SkillToolkit(BaseToolkit):
             create_deep_agent(model, backend=toolkit.backend(), middleware=[toolkit.middleware()])
             ```
         """
-        from langchain_agent_skills.agent import WorkspaceBackend
-
-        return WorkspaceBackend(self._config)
+        return deepagents_backend(self._config)
 
     def filtered(self, predicate: SkillFilter) -> "SkillToolkit":
         """Return a view with fewer skills, for one agent. It shares this toolkit's scan, index, runner and workspaces.

@@ -1,4 +1,7 @@
-"""The `langchain-agent-skills` command."""
+"""The `langchain-agent-skills` command.
+
+`_COMMANDS` says which file holds each command. They share `options`, `models` and `terminal`, which does the printing.
+"""
 
 import importlib
 import io
@@ -67,7 +70,8 @@ def main(args: Sequence[str] | None = None) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # not every terminal can encode Chinese
     logger, handler = logging.getLogger("langchain_agent_skills"), LogHandler(logging.WARNING)
     logger.addHandler(handler)
-    chosen = next((word for word in (sys.argv[1:] if args is None else args) if not word.startswith("-")), None)
+    words = sys.argv[1:] if args is None else args
+    chosen = next((word for word in words if not word.startswith("-")), None)
     try:
         _application(chosen)(args, prog_name="langchain-agent-skills")
     except (SkillError, OSError, UnicodeError) as error:

@@ -69,7 +69,7 @@ def pack(
         raise SkillError(f"There is no SKILL.md in {folder}.")
     skill, problems = read_skill(main)
     if not skill:
-        raise SkillError(f"{main}: {problems[0].message.removeprefix('Skipped: ')} {problems[0].fix}")
+        raise SkillError(f"{main}: {problems[0].message} {problems[0].fix}")
     stem = re.sub(r"[^\w-]+", "-", skill.name)
     output = output or Path(f"{stem}.skill")
     if output.suffix.lower() not in (".skill", ".zip"):

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from langchain_core.messages import BaseMessage, ToolCall
 
 from langchain_agent_skills import BUNDLED_SKILLS, SandboxRunner, Skill, SkillError, SkillToolkit, SubprocessRunner
-from langchain_agent_skills.cli.conversation import Conversation
+from langchain_agent_skills.cli.chat import Conversation
 from langchain_agent_skills.cli.models import open_model
 from langchain_agent_skills.cli.options import Unconfined
 from langchain_agent_skills.cli.terminal import say

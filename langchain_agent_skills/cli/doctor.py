@@ -1,18 +1,32 @@
-"""`doctor`: what this machine can run, which model would be used, and what skills will need."""
+"""`doctor`: what this machine can run, which model would be used, and an estimate of what skills will need."""
 
 import os
-from collections.abc import Mapping
+import re
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from langchain_agent_skills import SandboxRunner
+from langchain_agent_skills import RunRequest, SandboxRunner, Skill
 from langchain_agent_skills.cli.models import endpoint
-from langchain_agent_skills.cli.needs import LABELS, needs_of_skill
 from langchain_agent_skills.cli.options import Json, open_toolkit
 from langchain_agent_skills.cli.terminal import say, say_json
 from langchain_agent_skills.models import default_model, is_configured
+from langchain_agent_skills.packages import (
+    PROGRAMS,
+    Files,
+    Needs,
+    Package,
+    as_listed,
+    for_command,
+    needs_of,
+    survey_skill,
+    unmet_python_versions,
+)
+from langchain_agent_skills.sandbox import LANGUAGES, find_interpreters
 
 _WITHOUT_A_SANDBOX = {
     "under gVisor (runsc, Cloud Run's first generation, GKE Sandbox)": (
@@ -22,6 +36,31 @@ _WITHOUT_A_SANDBOX = {
     "on other Linux": "install bubblewrap, or use a kernel that has Landlock",
     "anywhere": "--unconfined, or SubprocessRunner in code, runs scripts with all your rights",
 }
+_LABELS = {
+    "packages": "Installed when needed",
+    "needs_permission": "Packages that need a grant",
+    "unknown_modules": "Modules whose package must be granted",
+    "variables": "Secrets that it reads",
+    "hosts": "Hosts that its scripts name",
+    "programs": "Programs that it starts",
+    "lacking": "This machine lacks",
+    "problems": "Would not start",
+}
+_BLOCK = re.compile(r"^ *```(bash|sh|shell|python|javascript|js) *\n(.*?)^ *```", re.DOTALL | re.MULTILINE)
+_STARTED = re.compile(
+    r"""(?:subprocess\.\w+\(\s*\[|shutil\.which\(|(?:spawn|execFile)(?:Sync)?\()\s*["']([\w.+-]+)["']"""
+)
+_SECRET = re.compile(
+    r"""(?:environ(?:\.get)?[\[(]|getenv\(|process\.env[.\[]|\$\{?)["']?([A-Z][A-Z0-9_]*(?:KEY|TOKEN|SECRET|PASSWORD))\b"""
+)
+_USES_NETWORK = re.compile(r"\b(requests|httpx|urlopen|aiohttp|axios|curl|wget)\b|\bfetch\(")
+_HOST = re.compile(r"""["']https://((?!example\.|schemas?\.|www\.w3\.)[a-z0-9-]+(?:\.[a-z0-9-]+)+)""")
+_EVERYWHERE = """
+    alias break builtin case cd command continue declare done esac eval exit export fi for function getopts hash in let
+    local mapfile popd pushd read readarray readonly return select set shift shopt source trap type typeset ulimit umask
+    unset wait python awk basename bash cat chmod cp cut date dirname du echo false find grep head ls mkdir mv printf
+    pwd rm sed sh sleep sort tail tee test touch tr true wc
+""".split()  # noqa: SIM905
 
 
 def doctor(
@@ -31,7 +70,7 @@ def doctor(
     """Show the sandbox in use and why, the interpreters, the model settings, and what skills will need."""
     skills = {}
     if sources:
-        skills = {skill.name: needs_of_skill(skill) for skill in open_toolkit(sources).list_skills()}
+        skills = {skill.name: _needs_of_skill(skill) for skill in open_toolkit(sources).list_skills()}
     report = SandboxRunner().report()
     key = "set" if os.getenv("OPENAI_API_KEY") else "not set"
     model = {"name": default_model(), "endpoint": endpoint(), "key": key}
@@ -51,7 +90,7 @@ def doctor(
     _section("Interpreters:", report.interpreters)
     _section("Model:" if is_configured() else "Model: none until OPENAI_API_KEY or OPENAI_BASE_URL is set", model)
     for name, needs in skills.items():
-        rows = {LABELS[kind]: ", ".join(items) for kind, items in needs.items() if items}
+        rows = {_LABELS[kind]: ", ".join(items) for kind, items in needs.items() if items}
         _section(f"Skill {name}:" if rows else f"Skill {name}: needs nothing more", rows)
     raise typer.Exit(0 if report.backend else 1)
 
@@ -60,3 +99,94 @@ def _section(title: str, rows: Mapping[str, object]) -> None:
     say(title, "bold")
     for name, value in rows.items():
         say(f"  {name}: {value}")
+
+
+def _needs_of_skill(skill: Skill) -> dict[str, list[str]]:
+    """Return a sorted list for each of `_LABELS`."""
+    if skill.path is None:
+        return {kind: [] for kind in _LABELS}
+    survey = survey_skill(skill.path, skill.nested)
+    files = Files.of_skill(RunRequest(workspace=skill.path, skill_dir=skill.path))
+    texts = [files.text(script) for script in survey.scripts]
+    examples = list(_needs_of_examples(skill.instructions, skill.path))
+
+    packages = _packages(survey.declared, survey.undeclared, examples)
+    free = {package for package in packages if as_listed(package)}
+    if not skill.is_foreign:
+        declared = {package.key for package in survey.declared}
+        free |= {package for package in packages if package.key in declared}
+    names = " ".join(package.name for package in packages)
+    modules = {module for needs in survey.needs for _, module in needs.unknown}
+
+    programs = _programs([*survey.needs, *examples], texts, skill.instructions)
+    if any(package.registry == "npm" for package in packages):
+        programs.add("npm")
+    lacking = {name for name in programs if not shutil.which(name)} | set(_lacking_interpreters(survey.scripts))
+    for needs in survey.needs:
+        lacking.update(f"Python {wanted}" for wanted in unmet_python_versions(needs).values())
+
+    found: dict[str, Iterable[object]] = {
+        "packages": (_shown(package) for package in free),
+        "needs_permission": (_shown(package) for package in packages - free),
+        # Most packages' names hold their module's.
+        "unknown_modules": (module for module in modules if module.lower().replace("_", "-") not in names),
+        "variables": (name for text in (*texts, skill.instructions) for name in _SECRET.findall(text)),
+        "hosts": (host for text in texts if _USES_NETWORK.search(text) for host in _HOST.findall(text)),
+        "programs": programs,
+        "lacking": lacking,
+        "problems": survey.problems,
+    }
+    return {kind: sorted(set(map(str, items))) for kind, items in found.items()}
+
+
+def _packages(declared: Iterable[Package], undeclared: Iterable[Package], examples: list[Needs]) -> set[Package]:
+    """Return each package once. What is declared wins over what a script imports, and that over an example."""
+    mentioned: list[Package] = []
+    for needs in examples:
+        mentioned += needs.typed
+        mentioned += dict(needs.imported).values()
+    mentioned += sorted(undeclared)
+    mentioned += sorted(declared)
+    by_key = {package.key: package for package in mentioned}
+    return set(by_key.values())
+
+
+def _programs(all_needs: list[Needs], scripts: list[str], instructions: str) -> set[str]:
+    """Return the programs that a skill starts, but for those that we would provide."""
+    words: set[str] = set()
+    for needs in all_needs:
+        words.update(needs.programs)
+    programs = _real_programs(words, "\n".join([*scripts, instructions]))
+    for script in scripts:
+        programs.update(_STARTED.findall(script))
+    programs -= {*PROGRAMS, "python", "python3"}
+    return {name for name in programs if not for_command(name)}
+
+
+def _shown(package: Package) -> str:
+    return f"npm:{package}" if package.registry == "npm" else str(package)
+
+
+def _needs_of_examples(instructions: str, folder: Path) -> Iterator[Needs]:
+    """Read the code that the instructions tell a model to run."""
+    installs = [("bash", code) for code in re.findall(r"`((?:uv pip|pip3?|npm) install [^`\n]+)`", instructions)]
+    for language, code in [*installs, *_BLOCK.findall(instructions)][:100]:
+        command = code
+        if language in ("python", "javascript", "js"):
+            command = f"{'python' if language == 'python' else 'node'} <<END_OF_EXAMPLE\n{code}"
+        yield needs_of(RunRequest(workspace=folder, skill_dir=folder, command=command))
+
+
+def _real_programs(words: set[str], code: str) -> set[str]:
+    """Leave out what every machine has, and functions, variables and `case` patterns."""
+    others = set(re.findall(r"function +([\w-]+)|(?<![\w-])([\w-]++)(?= *\(?\)|\|\S|[<>=+])|=\(\s*([\w-]+)", code))
+    not_programs = {*_EVERYWHERE, *map("".join, others)}
+    return {word for word in words if re.fullmatch(r"[a-z][a-z0-9-]+", word) and word not in not_programs}
+
+
+def _lacking_interpreters(scripts: list[Path]) -> Iterator[str]:
+    for language in {LANGUAGES.get(script.suffix.lower()) for script in scripts}:
+        if language == "typescript" and "node" in find_interpreters():
+            continue  # tsx is installed when needed
+        if language and language not in find_interpreters():
+            yield language

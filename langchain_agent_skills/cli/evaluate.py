@@ -1,6 +1,6 @@
 """`eval`: whether a skill helps, or how often search or a model picks the expected skill."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,11 +9,28 @@ from rich.progress import track
 
 from langchain_agent_skills import Skill, SkillToolkit, SubprocessRunner
 from langchain_agent_skills._util import find_name
-from langchain_agent_skills.cli.eval_report import print_report, print_trial
 from langchain_agent_skills.cli.models import BaseUrl, ModelName, failures_of, open_model
 from langchain_agent_skills.cli.options import Grants, Json, Output, Sources, Unconfined, name_and_sources, open_toolkit
 from langchain_agent_skills.cli.terminal import console, say, say_json
-from langchain_agent_skills.evals import DEFAULT_MAX_CALLS, evaluate_skill, model_pick, read_requests
+from langchain_agent_skills.evals import (
+    DEFAULT_MAX_CALLS,
+    EvalReport,
+    Grade,
+    Measure,
+    Spread,
+    Trial,
+    evaluate_skill,
+    model_pick,
+    read_requests,
+)
+
+_ROWS: dict[Measure, tuple[str, str]] = {
+    "pass_rate": ("Pass rate", ".0%"),
+    "calls": ("Model calls", ".1f"),
+    "tool_calls": ("Tool calls", ".1f"),
+    "tokens": ("Tokens", ",.0f"),
+    "time_seconds": ("Seconds", ".1f"),
+}
 
 
 def evaluate(
@@ -62,14 +79,16 @@ def evaluate(
         "runner": SubprocessRunner() if unconfined else None,
     }
     with failures_of(label if judge is None else f"{label} or its judge {judge_label}"):
-        report = evaluate_skill(skill, agent_model, progress=print_trial, **options)
+        report = evaluate_skill(skill, agent_model, progress=_print_trial, **options)
     if as_json:
         say_json({"model": label, "judge": None if plain_only else judge_label, **report.to_dict()})
     else:
-        print_report(report, label, judge_label)
+        _print_report(report, label, judge_label)
     rate = report.spread("pass_rate")
-    is_incomplete = rate is None or any(trial.error for trial in report.trials)
-    raise typer.Exit(int(is_incomplete or (rate is not None and round(100 * rate.mean, 6) < fail_under)))
+    if rate is None or any(trial.error for trial in report.trials):
+        raise typer.Exit(1)
+    percent = round(100 * rate.mean, 6)
+    raise typer.Exit(int(percent < fail_under))
 
 
 def _open_skill(target: str, sources: Sources, grants: Grants) -> Skill:
@@ -103,3 +122,58 @@ def _score_picks(file: Path, toolkit: SkillToolkit, model: ModelName, base_url: 
             if (miss["expected"], miss["picked"]) == pair:
                 say(f"  {miss['request']}")
     return percent
+
+
+def _print_trial(trial: Trial, done: int, total: int) -> None:
+    """Show progress, as one line on stderr for each trial."""
+    side = "with" if trial.with_skill else "without"
+    result = f"failed with {trial.error}" if trial.error else f"{_score(trial.assertion_results)} passed"
+    say(f"[{done}/{total}] case {trial.case}, {side} the skill: {result}", "dim", stderr=True)
+
+
+def _print_report(report: EvalReport, model: str, judge: str) -> None:
+    """Print each assertion's score on both sides, then the summary."""
+    say(f"{report.skill}, on {model}", "bold")
+    _print_assertions(report)
+    say(f"\n{'':<13}{'With the skill':<19}{'Without':<19}Difference", "bold")
+    for measure, (title, style) in _ROWS.items():
+        with_skill = _spread(report.spread(measure), style)
+        without = _spread(report.spread(measure, with_skill=False), style)
+        delta = report.delta(measure)
+        difference = "-" if delta is None else format(delta, "+" + style)
+        say(f"{title:<13}{with_skill:<19}{without:<19}{difference}")
+
+    having = [trial for trial in report.trials if trial.with_skill]
+    grades = [grade for trial in report.trials for grade in trial.assertion_results]
+    used = sum(trial.used_skill for trial in having)
+    say(f"\nMeans ± standard deviation. The model used the skill in {used} of {len(having)} runs.")
+    if any(grade.graded_by == "judge" and grade.passed is not None for grade in grades):
+        say(f"Code graded the plain checks. The judge was {judge}.")
+    for reason in dict.fromkeys(grade.evidence for grade in grades if grade.passed is None):
+        say(f"Not graded, and in no rate: {sum(grade.evidence == reason for grade in grades)}. {reason}", "yellow")
+
+
+def _print_assertions(report: EvalReport) -> None:
+    rows: dict[tuple[str, int], dict[bool, list[Grade]]] = defaultdict(lambda: defaultdict(list))
+    for trial in report.trials:
+        for position, grade in enumerate(trial.assertion_results):
+            rows[trial.case, position][trial.with_skill].append(grade)
+    say(f"\n{'With':<9}{'Without':<9}{'By':<7}Assertion", "bold")
+    for (case, position), sides in rows.items():
+        if position == 0:
+            say(f"Case {case}")
+        first = sides[True][0]
+        say(f"{_score(sides[True]):<9}{_score(sides[False]):<9}{first.graded_by:<7}{' '.join(first.text.split())}")
+        if failed := next((grade for grade in sides[True] if grade.passed is False), None):
+            say(f"{'':<25}With the skill: {failed.evidence}", "red")
+
+
+def _score(grades: list[Grade]) -> str:
+    verdicts = [grade.passed for grade in grades if grade.passed is not None]
+    return f"{sum(verdicts)}/{len(verdicts)}"
+
+
+def _spread(spread: Spread | None, style: str) -> str:
+    if spread is None:
+        return "-"
+    return format(spread.mean, style) + ("" if spread.stddev is None else f" ± {spread.stddev:{style}}")

@@ -1,4 +1,8 @@
-"""Does a skill help? Its cases are run with it and without it, and graded."""
+"""Does a skill help, and is it picked?
+
+`evaluate_skill` runs a skill's cases with it and without it, and grades them. `model_pick` asks which skill a model
+turns to for a request.
+"""
 
 from langchain_agent_skills.evals.picks import model_pick, read_requests
 from langchain_agent_skills.evals.results import EvalReport, Grade, Measure, Spread, Trial

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from langchain_agent_skills import prompts
 from langchain_agent_skills.errors import ConfigurationError
 from langchain_agent_skills.evals.checks import Check, parse_check
 from langchain_agent_skills.skill import bundled_files
@@ -85,11 +86,12 @@ def _case(entry: Any, number: int, folder: Path, bundled: list[str]) -> Case:
     expected = _first(entry, "expected_output", "ground_truth") or ""
     if not isinstance(expected, str):
         expected = json.dumps(expected, ensure_ascii=False)
-    assertions = [item for key in ("assertions", "expectations", "expected_behavior") for item in _list(entry.get(key))]
-    checks = [parse_check(assertion) for assertion in assertions]
-    checks += [Check(f"It does not do this: {text}") for text in _list(entry.get("must_not"))]
+    checks = []
+    for key in ("assertions", "expectations", "expected_behavior"):
+        checks += [parse_check(assertion) for assertion in _list(entry.get(key))]
+    checks += [Check(prompts.judging.must_not(text)) for text in _list(entry.get("must_not"))]
     if not checks and expected:
-        checks = [Check(f"The outcome is as expected: {expected}")]
+        checks = [Check(prompts.judging.as_expected(expected))]
     files: dict[str, Path] = {}
     for name in _list(entry.get("files")):
         files |= _input_files(name, folder, bundled)

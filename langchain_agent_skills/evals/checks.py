@@ -75,16 +75,15 @@ def _from_sentence(text: Any) -> Check:
         return replace(check, test="exists" if found["exists"] else "json")
     if found["matches"]:
         return replace(check, test="matches", value=found["matches"])
-    return replace(
-        check, test="contains", value=found["contains"] or found["single"] or found["ticked"] or found["curly"]
-    )
+    quoted = found["contains"] or found["single"] or found["ticked"] or found["curly"]
+    return replace(check, test="contains", value=quoted)
 
 
 def _from_object(entry: dict[str, Any]) -> Check:
     kind = str(entry.get("type"))
     test = _TYPES.get(kind.removeprefix("not_"))
-    text = _first(entry, "text", "description", "assertion", "check", "name")
-    value, file = _first(entry, "value", "phrase", "pattern"), _first(entry, "path", "file")
+    text = _first_text(entry, "text", "description", "assertion", "check", "name")
+    value, file = _first_text(entry, "value", "phrase", "pattern"), _first_text(entry, "path", "file")
     if test == "exists":
         file = file or value
     if test is None or not (file if test == "exists" else value):
@@ -93,8 +92,11 @@ def _from_object(entry: dict[str, Any]) -> Check:
     return Check(label, test, value, "file" if file else "answer", file, kind.startswith("not_"))
 
 
-def _first(entry: dict[str, Any], *keys: str) -> str:
-    return next((str(entry[key]) for key in keys if type(entry.get(key)) in (str, int, float)), "")
+def _first_text(entry: dict[str, Any], *keys: str) -> str:
+    for key in keys:
+        if type(entry.get(key)) in (str, int, float):
+            return str(entry[key])
+    return ""
 
 
 def grade_plainly(check: Check, outcome: Outcome) -> Grade:

@@ -1,34 +1,31 @@
 """Having a model grade the assertions that code cannot."""
 
 import asyncio
-import json
 import re
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
 
+from langchain_agent_skills import prompts
 from langchain_agent_skills._util import present, sendable
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.evals.cases import Case
 from langchain_agent_skills.evals.checks import Check
 from langchain_agent_skills.evals.results import Grade, Outcome
-from langchain_agent_skills.prompts import JUDGE, grading_request
 
 SHOWN_FILES = 10
-_ANSWER_CHARACTERS = 30_000
-_FILE_CHARACTERS = 10_000
-_STEP_CHARACTERS = 1_000
+_NAMED_FILES = 100
 _VERDICT = re.compile(r"^\W*(\d+)\W+(PASS|FAIL)(?:ED)?\b\W*(.*)", re.IGNORECASE | re.MULTILINE)
 
 
 async def grade_by_model(judge: BaseChatModel, case: Case, checks: list[Check], outcome: Outcome) -> list[Grade]:
     """Grade `checks` in one call. One on which the judge gives no clear verdict is left ungraded."""
     record, images = await asyncio.to_thread(_record, case, outcome)
-    request = sendable(grading_request(record, [check.text for check in checks]))
+    request = sendable(prompts.judging.grading_request(record, [check.text for check in checks]))
     sees_images = images and (judge.profile or {}).get("image_inputs")
     question = HumanMessage([{"type": "text", "text": request}, *images] if sees_images else request)
-    reply = await judge.ainvoke([SystemMessage(JUDGE), question])
+    reply = await judge.ainvoke([SystemMessage(prompts.judging.JUDGE), question])
 
     verdicts: dict[str, dict[bool, str]] = {}
     for number, verdict, evidence in _VERDICT.findall(reply.text):
@@ -46,18 +43,7 @@ async def grade_by_model(judge: BaseChatModel, case: Case, checks: list[Check], 
 
 def _record(case: Case, outcome: Outcome) -> tuple[dict[str, Any], list[Any]]:
     """The run as the judge reads it, and the pictures that it made."""
-    results = {m.tool_call_id: m.text for m in outcome.messages if isinstance(m, ToolMessage)}
-    steps = [
-        {
-            "tool": call["name"],
-            "arguments": _cut(json.dumps(call["args"], ensure_ascii=False), _STEP_CHARACTERS),
-            "result": _cut(results.get(call["id"] or "", ""), _STEP_CHARACTERS),
-        }
-        for message in outcome.messages
-        if isinstance(message, AIMessage)
-        for call in message.tool_calls
-    ]
-    files = dict.fromkeys(outcome.written[: 10 * SHOWN_FILES], "(not shown)")
+    files: dict[str, str | None] = dict.fromkeys(outcome.written[:_NAMED_FILES])
     images: list[Any] = []
     for name in outcome.written[:SHOWN_FILES]:
         try:
@@ -67,16 +53,17 @@ def _record(case: Case, outcome: Outcome) -> tuple[dict[str, Any], list[Any]]:
         if isinstance(content, list):
             images += content
             content = content[0]["text"]
-        files[name] = _cut(content, _FILE_CHARACTERS)
-    record = {
-        "request": case.prompt,
-        "what_a_good_outcome_would_be": case.expected_output,
-        "agent_steps": steps,
-        "agent_files": files,
-        "agent_answer": _cut(outcome.answer, _ANSWER_CHARACTERS),
-    }
+        files[name] = content
+    record = prompts.judging.record(case.prompt, case.expected_output, _steps(outcome), files, outcome.answer)
     return record, images
 
 
-def _cut(text: str, size: int) -> str:
-    return text if len(text) <= size else f"{text[:size]} [cut]"
+def _steps(outcome: Outcome) -> list[dict[str, str]]:
+    """Each tool call, with its result."""
+    results = {message.tool_call_id: message.text for message in outcome.messages if isinstance(message, ToolMessage)}
+    steps = []
+    for message in outcome.messages:
+        if isinstance(message, AIMessage):
+            for call in message.tool_calls:
+                steps.append(prompts.judging.step(call["name"], call["args"], results.get(call["id"] or "", "")))
+    return steps

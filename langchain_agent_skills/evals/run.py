@@ -18,13 +18,13 @@ from langchain.chat_models import init_chat_model
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 
+from langchain_agent_skills import prompts
 from langchain_agent_skills._util import run_sync
 from langchain_agent_skills.errors import ConfigurationError
 from langchain_agent_skills.evals.cases import EVALS_FOLDER, Case, read_cases
 from langchain_agent_skills.evals.checks import grade_plainly
 from langchain_agent_skills.evals.judge import grade_by_model
 from langchain_agent_skills.evals.results import EvalReport, Grade, Outcome, Progress, Trial
-from langchain_agent_skills.prompts import with_inputs
 from langchain_agent_skills.skill import Skill
 from langchain_agent_skills.toolkit import SkillToolkit
 
@@ -103,12 +103,15 @@ async def aevaluate_skill(
             if not trials:
                 raise
             # Only its kind, since a provider's message may quote the key.
-            ungraded = [Grade(c.text, None, "plain" if c.test else "judge", "The run failed.") for c in case.checks]
-            trial = replace(trial, assertion_results=ungraded, error=type(error).__name__)
+            trial = replace(trial, assertion_results=_ungraded(case), error=type(error).__name__)
         trials.append(trial)
         if progress:
             progress(trial, len(trials), len(planned))
     return EvalReport(skill.name, trials)
+
+
+def _ungraded(case: Case) -> list[Grade]:
+    return [Grade(check.text, None, "plain" if check.test else "judge", "The run failed.") for check in case.checks]
 
 
 async def _skill_in(path: Path) -> Skill:
@@ -159,7 +162,7 @@ class _Evaluation:
             options: dict[str, Any] = {**self.toolkit_options, "workspace_root": root.name}
             toolkit = SkillToolkit([self.skill] if trial.with_skill else [], **options)
             before = await asyncio.to_thread(_add_inputs, toolkit, case)
-            request = with_inputs(case.prompt, list(case.files))
+            request = prompts.judging.with_inputs(case.prompt, list(case.files))
             is_command = trial.with_skill and self.skill.user_only
             if is_command and not request.startswith(f"/{self.skill.name}"):
                 request = f"/{self.skill.name} {request}"
@@ -174,12 +177,11 @@ class _Evaluation:
 
         replies = [message for message in messages if isinstance(message, AIMessage)]
         usages = [reply.usage_metadata["total_tokens"] for reply in replies if reply.usage_metadata]
-        artifacts = [getattr(message, "artifact", None) for message in messages]
         return replace(
             trial,
             assertion_results=grades,
             answer=outcome.answer,
-            used_skill=is_command or any(isinstance(a, dict) and a.get("skill") == self.skill.name for a in artifacts),
+            used_skill=is_command or any(_used(message, self.skill) for message in messages),
             calls=len(replies),
             tool_calls=sum(len(reply.tool_calls) for reply in replies),
             tokens=sum(usages) if usages else None,
@@ -205,10 +207,13 @@ class _Evaluation:
         judged = [Grade(check.text, None, "judge", "No judge was asked.") for check in rest]
         if rest and self.judge:
             judged = await grade_by_model(self.judge, case, rest, outcome)
-        return [
-            await asyncio.to_thread(grade_plainly, check, outcome) if check.test else judged.pop(0)
-            for check in case.checks
-        ]
+        grades = []
+        for check in case.checks:
+            if check.test:
+                grades.append(await asyncio.to_thread(grade_plainly, check, outcome))
+            else:
+                grades.append(judged.pop(0))
+        return grades
 
     def _keep_files(self, trial: Trial, outcome: Outcome) -> None:
         if self.output is None:
@@ -218,6 +223,12 @@ class _Evaluation:
         for name in outcome.written:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(outcome.files[name], folder / name)
+
+
+def _used(message: BaseMessage, skill: Skill) -> bool:
+    """Tell whether this is the answer to a call that loaded, read or ran the skill."""
+    artifact = getattr(message, "artifact", None)
+    return isinstance(artifact, dict) and artifact.get("skill") == skill.name
 
 
 def _add_inputs(toolkit: SkillToolkit, case: Case) -> Mapping[str, object]:

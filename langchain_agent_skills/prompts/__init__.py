@@ -16,9 +16,7 @@ from langchain_agent_skills.prompts import (
     usage,
 )
 from langchain_agent_skills.prompts.catalog import DEFAULT_BUDGET, DEFAULT_TEMPLATE, Catalog, Detail, entries
-from langchain_agent_skills.prompts.hints import granted
 from langchain_agent_skills.prompts.instructions import command_again, filled_instructions, render_skill
-from langchain_agent_skills.prompts.judging import JUDGE, grading_request, with_inputs
 from langchain_agent_skills.prompts.news import BROKEN_CALL, REFUSED_CALL, WRITTEN_AS_TEXT
 from langchain_agent_skills.prompts.report import (
     ALREADY_STARTED,
@@ -35,7 +33,6 @@ __all__ = [
     "BROKEN_CALL",
     "DEFAULT_BUDGET",
     "DEFAULT_TEMPLATE",
-    "JUDGE",
     "NO_CHECKPOINTER",
     "REFUSED_CALL",
     "WRITTEN_AS_TEXT",
@@ -49,8 +46,6 @@ __all__ = [
     "entries",
     "files",
     "filled_instructions",
-    "grading_request",
-    "granted",
     "hints",
     "instructions",
     "judging",
@@ -65,5 +60,4 @@ __all__ = [
     "suggestions",
     "tools",
     "usage",
-    "with_inputs",
 ]

@@ -8,10 +8,8 @@ import re
 
 from langchain_agent_skills._util import call_maybe_async, page, sendable
 from langchain_agent_skills.prompts.contents import describe_contents
-from langchain_agent_skills.prompts.usage import one_line, script_call
+from langchain_agent_skills.prompts.usage import one_line
 from langchain_agent_skills.skill import Filled, Skill, fill, has_inline_commands
-
-__all__ = ["command_again", "filled_instructions", "render_skill", "script_call"]
 
 WHOLE_BODY_CHARACTERS = 50_000
 _REPEATED_CHARACTERS = 2_000

@@ -37,6 +37,11 @@ def loaded_by_command(text: str) -> str:
     return f"The user's command loaded this skill:\n{text}"
 
 
+def attached(names: Sequence[str]) -> str:
+    """Follow a chat's first message with the files that were given on the command line."""
+    return f"\n\nFiles in the workspace: {', '.join(names)}"
+
+
 def cannot_fetch(error: Exception) -> str:
     """Say that a skill's origin is down."""
     return f"Error: the skill of this command cannot be fetched now. {error}"

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from langchain_agent_skills.prompts.catalog import LEAST_WIDTH, SEPARATOR, Catalog, Detail, entry
+from langchain_agent_skills.prompts.catalog import LEAST_WIDTH, SEPARATOR, Catalog, entry
 from langchain_agent_skills.prompts.language import is_small_talk, language_of
 from langchain_agent_skills.skill import Listing, Skill
 
@@ -54,16 +54,6 @@ async def suggest(
     with_text = _add_descriptions(lines, room, described)
     text = "\n".join([_FRAME.format("\n".join(lines.values())), hint]).strip()
     return Suggestions(text, list(lines), with_text)
-
-
-async def first_shown(catalog: Catalog, listing: Listing, request: str) -> tuple[set[str], int]:
-    """Return the names that a conversation's first request shows the model, and the characters that it adds."""
-    overview = catalog.describe(listing)
-    found = await suggest(catalog, listing, request)
-    names = {skill.name for skill in found.skills}
-    if overview.detail is not Detail.COUNT:
-        names.update(listing.for_model)
-    return names, len(overview.text) + len(found.text)
 
 
 def _room(budget: int, catalog_length: int, earlier: Sequence[str]) -> int:

@@ -10,7 +10,7 @@ from importlib.machinery import PathFinder
 from typing import Literal, get_args
 
 from langchain_agent_skills._util import Lock
-from langchain_agent_skills.errors import ConfigurationError, SkillError
+from langchain_agent_skills.errors import ConfigurationError, NoSandboxError, SkillError
 from langchain_agent_skills.runners.local import LocalRunner
 from langchain_agent_skills.runners.plan import PYTHON_SETTINGS
 from langchain_agent_skills.sandbox import (
@@ -170,7 +170,7 @@ class SandboxRunner(LocalRunner):
         if self._backend:
             return self._backend
         causes = "; ".join(f"{name}: {why}" for name, why in self._passed_over.items())
-        raise SkillError(_REFUSAL.format(causes=causes or f"there is none for {sys.platform}"))
+        raise NoSandboxError(_REFUSAL.format(causes=causes or f"there is none for {sys.platform}"))
 
     def _wrap(self, launch: Launch, request: RunRequest, surroundings: Surroundings) -> Launch:
         backend = self._backend_name()

@@ -5,7 +5,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 
 from langchain_agent_skills import Skill, SkillToolkit, create_skill_graph
 from langchain_agent_skills.prompts.catalog import DEFAULT_BUDGET, DEFAULT_TEMPLATE, Catalog
-from langchain_agent_skills.prompts.suggestions import first_shown, suggest
+from langchain_agent_skills.prompts.suggestions import suggest
 from langchain_agent_skills.search.engine import Search
 from langchain_agent_skills.skill.listing import Listing
 from langchain_agent_skills.testing import ScriptedModel, tool_call
@@ -136,14 +136,6 @@ def test_what_a_thread_stores_is_bounded_by_the_budget(size):
     agent = Agent(create_skill_graph(model, SkillToolkit(library(size)), checkpointer=saver))
     agent.ask("Handles topic1")
     assert len(saver.serde.dumps_typed(agent.state())[1]) < 2.5 * 16_000
-
-
-@pytest.mark.parametrize("size", [100, 2000])
-async def test_the_benchmarks_measure_is_what_a_model_is_shown(size):
-    skills, request = library(size), "Help with group7"
-    names, characters = await first_shown(Catalog(DEFAULT_BUDGET, DEFAULT_TEMPLATE, Search()), Listing(skills), request)
-    shown = "".join(added_to(SkillToolkit(skills), request))
-    assert (names, characters) == (set(re.findall(r"skill-\d+", shown)), len(shown) - len("\n\n"))
 
 
 async def test_no_language_is_advised_for_a_request_in_either_of_a_librarys_languages():
