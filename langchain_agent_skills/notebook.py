@@ -46,10 +46,12 @@ def skill_html(skill: "Skill") -> str:
     except (SkillError, OSError) as error:
         return _card(skill.name, _note(skill.description), _note(f"Its content cannot be read. {error}"))
     files = [name for name in files if name.lower() != "skill.md"]
+    resources = [name for name in files if not is_script(name)]
+    functions = [script.usage for script in skill.scripts.values()]
     facts = {
         "From": _text(skill.origin or (_place(skill.path) if skill.path else "code")),
-        "Resources": _names([*skill.resources, *(name for name in files if not is_script(name))]),
-        "Scripts": _names([*(script.usage for script in skill.scripts.values()), *filter(is_script, files)]),
+        "Resources": _names([*skill.resources, *resources]),
+        "Scripts": _names([*functions, *filter(is_script, files)]),
         "Granted": _names(_rights(skill.grant)),
     }
     body = f'<pre style="white-space:pre-wrap;margin:.5em 0;color:inherit">{_text(instructions, 20_000)}</pre>'
@@ -67,7 +69,7 @@ def diagnostics_html(diagnostics: Sequence["Diagnostic"]) -> str:
 
 
 def workspace_html(thread_id: str, sizes: Mapping[str, int], read: Callable[[str], bytes]) -> str:
-    """`read` must refuse links that lead out of the workspace."""
+    """Return a workspace's card, with its files and first images. `read` must refuse links that lead out of it."""
     names = sorted(sizes)
     images = [name for name in names if name.lower().endswith(_IMAGE_SUFFIXES) and sizes[name] <= _MAX_IMAGE_BYTES]
     return _card(

@@ -13,16 +13,14 @@ from langchain_core.tools import BaseTool, BaseToolkit
 from langgraph.store.base import BaseStore
 from pydantic import PrivateAttr
 
+from langchain_agent_skills import prompts
 from langchain_agent_skills._util import run_sync
 from langchain_agent_skills.agent import (
-    DiagnosticList,
-    SkillList,
     SkillToolkitMiddleware,
     deepagents_backend,
     subagent_tool,
 )
 from langchain_agent_skills.errors import ConfigurationError
-from langchain_agent_skills.prompts import DEFAULT_BUDGET, DEFAULT_TEMPLATE, Catalog
 from langchain_agent_skills.runners import SandboxRunner
 from langchain_agent_skills.search import Search
 from langchain_agent_skills.skill import Diagnostic, ScriptRunner, Skill
@@ -109,8 +107,8 @@ class SkillToolkit(BaseToolkit):
         workspace_root: str | os.PathLike[str] = ".skill-workspaces",
         max_workspace_bytes: int = DEFAULT_MAX_BYTES,
         project: str | os.PathLike[str] | Callable[[Any], Any] | None = None,
-        catalog_budget: int = DEFAULT_BUDGET,
-        catalog_template: str = DEFAULT_TEMPLATE,
+        catalog_budget: int = prompts.catalog.DEFAULT_BUDGET,
+        catalog_template: str = prompts.catalog.DEFAULT_TEMPLATE,
         preload: Sequence[str] = (),
         restore_budget: int = 64_000,
         tools: Sequence[BaseTool | Callable[..., Any]] = (),
@@ -126,7 +124,7 @@ class SkillToolkit(BaseToolkit):
             raise ConfigurationError(f"`max_workspace_bytes` must be a number above 0, not {max_workspace_bytes!r}.")
         self._config = ToolkitConfig(
             source=_as_source(sources).deduplicated(),
-            catalog=Catalog(catalog_budget, catalog_template, Search(embeddings)),
+            catalog=prompts.catalog.Catalog(catalog_budget, catalog_template, Search(embeddings)),
             runner=runner or SandboxRunner(),
             approval=approval,
             permissions=permissions,
@@ -150,9 +148,8 @@ class SkillToolkit(BaseToolkit):
 
     def middleware(self) -> SkillToolkitMiddleware:
         """Return the tools and the catalog as one middleware, for `create_agent(model, middleware=[...])`."""
-        return SkillToolkitMiddleware(
-            self._config, {a.name: a.as_tool(self._config) for a in all_actions(self._config)}
-        )
+        tools = {spec.name: spec.as_tool(self._config) for spec in all_actions(self._config)}
+        return SkillToolkitMiddleware(self._config, tools)
 
     def get_tools(self, *, context: Any = None, store: BaseStore | None = None) -> list[BaseTool]:
         """Return the tools, for a graph of your own. Each checks its caller's access when it is called.
@@ -224,9 +221,11 @@ class SkillToolkit(BaseToolkit):
             store: The store, for a `StoreSource` that uses the graph's.
         """
         listing = run_sync(self._caller(context, store)).listing
-        absent = (name for name in self._config.preload if name not in listing.by_name)
-        unloaded = [Diagnostic("warning", f"There is no {name!r} to preload.", "Check the name.") for name in absent]
-        return DiagnosticList([*listing.diagnostics, *unloaded])
+        found = DiagnosticList(listing.diagnostics)
+        for name in self._config.preload:
+            if name not in listing.by_name:
+                found.append(Diagnostic("warning", f"There is no {name!r} to preload.", "Check the name."))
+        return found
 
     def workspace(self, thread_id: object, *, tenant: object = None) -> Workspace:
         """Return a conversation's files, to put some in or take some out. Nothing is created.
@@ -240,7 +239,8 @@ class SkillToolkit(BaseToolkit):
         """
         if thread_id in (None, ""):
             raise ConfigurationError("A workspace needs a thread id: the one in the run's `configurable`.")
-        setting, plain = self._config.tenant, self._config.workspace(str(thread_id), None)
+        setting = self._config.tenant
+        plain = self._config.workspace(str(thread_id), None)
         if tenant is None and isinstance(setting, str):
             tenant = setting
         if tenant is None:
@@ -324,7 +324,11 @@ class SkillToolkit(BaseToolkit):
         return self._view(source=self.source.filtered(predicate))
 
     def only(self, *names: str) -> "SkillToolkit":
-        """Like `filtered`, for a fixed set of names."""
+        """Like `filtered`, for a fixed set of skills.
+
+        Args:
+            *names: The skills that stay.
+        """
         return self._view(source=self.source.only(*names))
 
     def subagent(
@@ -354,7 +358,9 @@ class SkillToolkit(BaseToolkit):
         from langchain_agent_skills.notebook import toolkit_html
 
         config = self._config
-        approval = "by predicate" if callable(config.approval) else "always" if config.approval else "off"
+        approval = "always" if config.approval else "off"
+        if callable(config.approval):
+            approval = "by predicate"
         runner = getattr(config.runner, "__name__", type(config.runner).__name__)
         settings = f"{runner} · approval {approval} · workspace tools {'on' if config.workspace_tools else 'off'}"
         return toolkit_html(self.list_skills, self.diagnostics, settings)
@@ -374,6 +380,24 @@ class SkillToolkit(BaseToolkit):
         return await find_caller(self._config, current_runtime(context, store))
 
 
+class SkillList(list[Skill]):
+    """A plain list of skills that a notebook shows as a table."""
+
+    def _repr_html_(self) -> str:
+        from langchain_agent_skills.notebook import skills_html
+
+        return skills_html(self)
+
+
+class DiagnosticList(list[Diagnostic]):
+    """A plain list of diagnostics that a notebook shows as a table."""
+
+    def _repr_html_(self) -> str:
+        from langchain_agent_skills.notebook import diagnostics_html
+
+        return diagnostics_html(self)
+
+
 def _tenant_name(given: object) -> str:
     if given in (None, ""):  # a missing tenant must not become a shared one
         raise ConfigurationError(f"{given!r} names no tenant.")
@@ -391,4 +415,6 @@ def _as_source(given: SourceLike | Sequence[SourceLike | Sequence[SourceLike]]) 
         raise ConfigurationError(f"{given!r} is not a path, a Skill or a SkillSource.")
     if all(isinstance(item, Skill) for item in given):
         return InMemorySource(*given)
-    return _as_source(given[0]) if len(given) == 1 else Combined(*map(_as_source, given))
+    if len(given) == 1:
+        return _as_source(given[0])
+    return Combined(*map(_as_source, given))

@@ -1,11 +1,12 @@
-"""How skills reach an agent: the toolkit, the middleware and the graph."""
+"""The ways in which skills reach an agent: middleware, a graph, a sub-agent and a deepagents backend.
+
+Each is thin. A model call goes through `conversation.ModelStep`, and a tool call through `tool_step.ToolStep`.
+"""
 
 from typing import TYPE_CHECKING
 
-from langchain_agent_skills.agent.graph import SkillNodes, create_skill_graph
-from langchain_agent_skills.agent.lists import DiagnosticList, SkillList
+from langchain_agent_skills.agent.graph import SkillNodes, SkillState, create_skill_graph
 from langchain_agent_skills.agent.middleware import SkillToolkitMiddleware
-from langchain_agent_skills.agent.state import SkillState
 from langchain_agent_skills.agent.subagent import subagent_tool
 from langchain_agent_skills.thread import ToolkitConfig
 
@@ -13,8 +14,6 @@ if TYPE_CHECKING:
     from deepagents.backends.protocol import SandboxBackendProtocol
 
 __all__ = [
-    "DiagnosticList",
-    "SkillList",
     "SkillNodes",
     "SkillState",
     "SkillToolkitMiddleware",

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from langchain_core.runnables import ensure_config
 from langgraph.prebuilt import ToolRuntime
 
+from langchain_agent_skills import prompts
 from langchain_agent_skills._util import run_sync
 from langchain_agent_skills.errors import ConfigurationError, SkillError
 from langchain_agent_skills.runs import execute
@@ -59,7 +60,7 @@ class WorkspaceBackend(protocol.SandboxBackendProtocol):
         except ConfigurationError:
             raise
         except (SkillError, OSError) as error:
-            return protocol.ExecuteResponse(f"Error: {error}", 1)
+            return protocol.ExecuteResponse(prompts.news.error(error), 1)
         if call := running_call():
             call.facts |= artifact.get("remember", {})
         is_plain_success = artifact.get("exit_code") == 0 and artifact.get("decision") != "edit"
@@ -160,7 +161,7 @@ class _Files(BaseSandbox):
         try:
             result = run_sync(execute(caller, Run(pending, max_output=_MAX_OUTPUT))).result
         except (SkillError, OSError) as error:
-            return protocol.ExecuteResponse(f"Error: {error}", 1)
+            return protocol.ExecuteResponse(prompts.news.error(error), 1)
         return protocol.ExecuteResponse(result.stdout + result.stderr, result.exit_code, bool(result.overflow))
 
     def upload_files(self, files: list[tuple[str, bytes]]) -> list[protocol.FileUploadResponse]:
@@ -182,16 +183,15 @@ class _Files(BaseSandbox):
                 with self._workspace.open(self._checked(path)) as file:
                     if not os.fstat(file.fileno()).st_mode & stat.S_IRUSR:
                         raise PermissionError(path)
-                    responses.append(
-                        protocol.FileDownloadResponse(path, self._access.shown(self.real_path(path), file.read()))
-                    )
+                    content = self._access.shown(self.real_path(path), file.read())
+                responses.append(protocol.FileDownloadResponse(path, content))
             except (SkillError, OSError) as error:
                 responses.append(protocol.FileDownloadResponse(path, None, _error_code(error)))
         return responses
 
     def _checked(self, path: str) -> str:
         if not path.startswith("/"):
-            raise SkillError("The path is not absolute.")
+            raise SkillError(path)  # deepagents is given a code, and no words
         return self.real_path(path)
 
 

@@ -1,30 +1,42 @@
-"""The graph: a model node, a tool node and a script-runner node around the same middleware."""
+"""The way in for a `StateGraph`: a model node, a tool node and a script-runner node, on the middleware's steps."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Annotated, Any, NotRequired, TypedDict
 
-from langchain.agents.middleware.types import ExtendedModelResponse, ModelRequest, ModelResponse
+from langchain.agents.middleware.types import ModelRequest, ModelResponse
 from langchain.chat_models import init_chat_model
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, AnyMessage, SystemMessage
 from langchain_core.runnables import Runnable, RunnableLambda
 from langchain_core.tools import BaseTool
 from langgraph.graph import END, START, StateGraph
+from langgraph.graph.message import add_messages
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.prebuilt import ToolNode
 from langgraph.store.base import BaseStore
 from langgraph.types import Checkpointer, Send
 
-from langchain_agent_skills.agent.state import SkillState
-from langchain_agent_skills.conversation import ModelResult
+from langchain_agent_skills.conversation import StepResult
 from langchain_agent_skills.sources import current_runtime
-from langchain_agent_skills.thread import latest_calls, messages_of
+from langchain_agent_skills.thread import LoadedSkillsState, latest_calls, merge, messages_of
 from langchain_agent_skills.tools import SkillTool
 
 if TYPE_CHECKING:
     from langchain_agent_skills.toolkit import SkillToolkit
 
 Tools = Sequence[BaseTool | Callable[..., Any] | dict[str, Any]]
+
+
+class SkillState(TypedDict):
+    """The state of `create_skill_graph`. Subclass it for a graph of your own.
+
+    Attributes:
+        messages: The conversation.
+        loaded_skills: Which skills are loaded, as plain JSON. It outlasts compaction of the messages.
+    """
+
+    messages: Annotated[list[AnyMessage], add_messages]
+    loaded_skills: NotRequired[Annotated[LoadedSkillsState, merge]]
 
 
 class SkillNodes:
@@ -66,12 +78,14 @@ class SkillNodes:
         self._name = name
         self._chat = init_chat_model(model) if isinstance(model, str) else model
         self._system = SystemMessage(system_prompt) if isinstance(system_prompt, str) else system_prompt
-        self._middleware = toolkit.middleware()
+        middleware = toolkit.middleware()
+        self._model_step = middleware.model_step
         providers_tools = [tool for tool in tools if isinstance(tool, dict)]
-        callable_tools = [*self._middleware.tools, *(tool for tool in tools if not isinstance(tool, dict))]
+        own_tools = [tool for tool in tools if not isinstance(tool, dict)]
+        callable_tools = [*middleware.tools, *own_tools]
         wrappers: dict[str, Any] = {
-            "wrap_tool_call": self._middleware.wrap_tool_call,
-            "awrap_tool_call": self._middleware.awrap_tool_call,
+            "wrap_tool_call": middleware.tool_step.invoke,
+            "awrap_tool_call": middleware.tool_step.ainvoke,
         }
         self.model: Runnable[Any, dict[str, Any]] = RunnableLambda(self._call, self._acall, name="call_model")
         self.tools = ToolNode(callable_tools, name="tools", **wrappers)
@@ -121,13 +135,13 @@ class SkillNodes:
         def answer(request: ModelRequest[Any]) -> ModelResponse[Any]:
             return self._signed(_bound(request).invoke(_prompt(request)))
 
-        return _update(self._middleware.wrap_model_call(self._request(state), answer))
+        return _update(self._model_step.invoke(self._request(state), answer))
 
     async def _acall(self, state: Any) -> dict[str, Any]:
         async def answer(request: ModelRequest[Any]) -> ModelResponse[Any]:
             return self._signed(await _bound(request).ainvoke(_prompt(request)))
 
-        return _update(await self._middleware.awrap_model_call(self._request(state), answer))
+        return _update(await self._model_step.ainvoke(self._request(state), answer))
 
     def _signed(self, reply: AIMessage) -> ModelResponse[Any]:
         reply.name = self._name or reply.name
@@ -200,10 +214,5 @@ def _prompt(request: ModelRequest[Any]) -> list[AnyMessage]:
     return [request.system_message, *request.messages]
 
 
-def _update(result: ModelResult) -> dict[str, Any]:
-    if not isinstance(result, ExtendedModelResponse):
-        return {"messages": result.result}
-    update = {"messages": result.model_response.result}
-    if result.command and isinstance(result.command.update, Mapping):
-        update |= result.command.update
-    return update
+def _update(result: StepResult) -> dict[str, Any]:
+    return {"messages": result.messages, **result.update}

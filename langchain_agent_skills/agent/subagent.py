@@ -10,21 +10,17 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.tools import BaseTool
 from pydantic import Field
 
+from langchain_agent_skills import prompts
 from langchain_agent_skills._util import has_sync_caller
 from langchain_agent_skills.agent.middleware import SkillToolkitMiddleware
 from langchain_agent_skills.thread import Caller, ToolkitConfig, shared_files, take_turn
 from langchain_agent_skills.tools import Parameters, Reply, ToolSpec
 
-_PROMPT = (
-    "Another agent has given you a task. Do it with your skill. That agent sees only your last message, "
-    "so put the whole result there, with the names of any files you made."
-)
-
 
 class TaskParameters(Parameters):
     """The parameters of a specialist's tool."""
 
-    task: str = Field(description="The whole task, with file names. The specialist shares only your workspace")
+    task: str = Field(description=prompts.delegation.TASK)
 
 
 def subagent_tool(
@@ -38,7 +34,9 @@ def subagent_tool(
 ) -> BaseTool:
     """Return the tool that `SkillToolkit.subagent` describes. `middleware` has that one skill preloaded."""
     name = name or re.sub(r"[^A-Za-z0-9_]+", "_", f"ask_{skill_name}")[:64]
-    agent: Any = create_agent(model, tools, system_prompt=_PROMPT, middleware=[middleware], name=name)
+    agent: Any = create_agent(
+        model, tools, system_prompt=prompts.delegation.SYSTEM_PROMPT, middleware=[middleware], name=name
+    )
 
     async def delegate(caller: Caller, parameters: TaskParameters) -> Reply:
         skill = caller.skill(skill_name)
@@ -49,7 +47,8 @@ def subagent_tool(
                 result = await asyncio.to_thread(agent.invoke, task)
             else:
                 result = await agent.ainvoke(task)
-        return str(result["messages"][-1].text) or "(no answer)", {"skill": skill.name} | files
+        answer = str(result["messages"][-1].text) or prompts.delegation.NO_ANSWER
+        return answer, {"skill": skill.name} | files
 
-    about = f"Give a task to a specialist. {description}"
+    about = prompts.delegation.tool_description(description)
     return ToolSpec(name, about, TaskParameters, delegate, workspace_use="shared").as_tool(config)

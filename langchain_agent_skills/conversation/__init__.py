@@ -1,9 +1,12 @@
-"""What a model is sent, and the record of it."""
+"""What a model is sent, and the record of it.
 
-from langchain_agent_skills.conversation.broken_calls import broken_reply
-from langchain_agent_skills.conversation.listener import listening
-from langchain_agent_skills.conversation.model_call import ModelResult
-from langchain_agent_skills.conversation.prepare import prepare
+`ModelStep` makes one model call. `prepare` reads the `ledger` of what was sent before and works out the news,
+`model_call` adds both to the request, and `replies` makes the answer fit to run. A conversation only grows: what a
+model was sent once is sent again unchanged.
+"""
+
+from langchain_agent_skills.conversation.model_call import StepResult
+from langchain_agent_skills.conversation.step import ModelStep
 from langchain_agent_skills.conversation.tool_list import DISPATCHER
 
-__all__ = ["DISPATCHER", "ModelResult", "broken_reply", "listening", "prepare"]
+__all__ = ["DISPATCHER", "ModelStep", "StepResult"]

@@ -31,8 +31,11 @@ def command_in(caller: Caller, text: str) -> SlashCommand | None:
     names = _possible_names(typed)
     skills = caller.listing.by_name
     # Names in the specification's form are looked up. Only the others take a look at every skill.
-    likely = [skills.get(form) for name in names for form in (name, _fold(name), _fold(name).partition(":")[2])]
-    for candidates in (filter(None, likely), skills.values()):
+    likely = []
+    for name in names:
+        without_plugin = _fold(name).partition(":")[2]
+        likely += [skills[form] for form in (name, _fold(name), without_plugin) if form in skills]
+    for candidates in (likely, skills.values()):
         command = _longest_match(typed, names, list(candidates))
         if command:
             return command if _may_invoke(caller, command.skill) else None
@@ -48,7 +51,9 @@ def _possible_names(typed: str) -> list[str]:
 
 def _longest_match(typed: str, names: list[str], skills: list[Skill]) -> SlashCommand | None:
     end_of = {_fold(name): len(name) for name in names}
-    matches = [(end_of[form], skill) for skill in skills for form in _spellings(skill) if form in end_of]
+    matches = []
+    for skill in skills:
+        matches += [(end_of[form], skill) for form in _spellings(skill) if form in end_of]
     for end, skill in sorted(matches, key=lambda match: -match[0]):
         is_only_the_prefix = _fold(typed[:end]) == _fold(skill.plugin or "") and re.match(r":\w", typed[end:])
         if not is_only_the_prefix:

@@ -75,20 +75,26 @@ class Ledger:
         known = {note.key for note in self.notes}
         stored = []
         for note in notes:
-            values = {name: value for name, value in vars(note).items() if value} | {"key": note.key}
+            values = _without_empty(vars(note)) | {"key": note.key}
             if note.key in known:  # a sliding window has the same instructions restored at every call
                 del values["text"]
             known.add(note.key)
             stored.append(values)
         if opening is not self.opening:
             facts["opening"] = dict(vars(opening))
-        filled = {name: value for name, value in (facts | {"notes": stored}).items() if value}
-        return {"version": VERSION, "agent": self.agent, **filled}
+        facts["notes"] = stored
+        return {"version": VERSION, "agent": self.agent, **_without_empty(facts)}
+
+
+def _without_empty(values: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value}
 
 
 def read_ledger(agent: str, stored: Sequence[AnyMessage]) -> Ledger:
     """Add up an agent's receipts from its latest opening on."""
-    ledger, texts, last_reply = Ledger(agent), {}, 0
+    ledger = Ledger(agent)
+    texts: dict[str, str] = {}
+    last_reply = 0
     for position, message in enumerate(stored):
         receipt = receipt_of(message)
         if receipt.get("agent") != agent:

@@ -8,12 +8,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from langchain.agents.middleware.types import ExtendedModelResponse, ModelRequest, ModelResponse
+from langchain.agents.middleware.types import ModelRequest, ModelResponse
 from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, SystemMessage, ToolCall
-from langgraph.types import Command
 
-from langchain_agent_skills.conversation.broken_calls import answer_broken_calls
-from langchain_agent_skills.conversation.images import with_images_placed
 from langchain_agent_skills.conversation.ledger import Ledger, Note, Opening
 from langchain_agent_skills.conversation.library import library_news
 from langchain_agent_skills.conversation.listener import ModelListener
@@ -23,12 +20,13 @@ from langchain_agent_skills.conversation.messages import (
     marks_of,
     with_files_named,
     with_ids,
+    with_images_placed,
     with_notes,
 )
 from langchain_agent_skills.conversation.providers import provider_of
+from langchain_agent_skills.conversation.replies import answer_broken_calls, with_text_call
 from langchain_agent_skills.conversation.request import completed
 from langchain_agent_skills.conversation.restore import Instructions
-from langchain_agent_skills.conversation.text_calls import with_text_call
 from langchain_agent_skills.conversation.tool_list import DISPATCHER, ToolList, dispatcher_of
 from langchain_agent_skills.thread import (
     KEY,
@@ -43,9 +41,23 @@ from langchain_agent_skills.thread import (
 )
 from langchain_agent_skills.tools import LOAD
 
-ModelResult = ModelResponse[Any] | ExtendedModelResponse[Any]
 _RECOGNISED_BY = 80
 """How much of our system text must be left to show that later middleware edited it, and did not replace it."""
+
+
+@dataclass(frozen=True)
+class StepResult:
+    """What one model call gives its graph.
+
+    Attributes:
+        messages: The reply, then an error for each of its calls that must not run.
+        structured_response: The parsed answer, if the request asked for one.
+        update: What to save in the state beside the messages. It may be empty.
+    """
+
+    messages: list[BaseMessage]
+    structured_response: Any
+    update: dict[str, Any]
 
 
 @dataclass
@@ -61,10 +73,10 @@ class ModelCall:
     """What the new messages themselves call for: commands, suggestions and files."""
     loads: list[Load]
     """The loads that this call makes, or learns more about."""
-    to_announce: Mapping[str, str]
+    to_audit: Mapping[str, str]
     """Who loaded each skill that this call sends for the first time."""
     remember: dict[str, Any]
-    _catch_ups: list[Note] = field(default_factory=list)
+    _reminders: list[Note] = field(default_factory=list)
     """What some version of the request lacked. Only those that reach the model are recorded."""
     _last_completed: list[AnyMessage] = field(default_factory=list)
 
@@ -73,7 +85,8 @@ class ModelCall:
         return completed(request.override(**self._with_system_text(request)), self._complete)
 
     def _complete(self, request: ModelRequest[Any]) -> dict[str, Any]:
-        provider, start = provider_of(request.model), self.opening.text[:_RECOGNISED_BY]
+        provider = provider_of(request.model)
+        start = self.opening.text[:_RECOGNISED_BY]
         fields: dict[str, Any] = {"messages": request.messages, "system_message": request.system_message}
         system = [request.system_message, *request.messages[:1]]
         if not any(isinstance(message, SystemMessage) and start in message.text for message in system):
@@ -81,7 +94,7 @@ class ModelCall:
 
         messages = with_ids(fields["messages"])
         notes = self._notes_in(messages)
-        notes += self._catch_up(messages, notes)
+        notes += self._remind(messages, notes)
         if self.opening.tools:
             messages = with_files_named(messages, provider, self.caller.config)
         messages = with_images_placed(messages, provider)
@@ -103,16 +116,21 @@ class ModelCall:
     def _notes_in(self, messages: Sequence[BaseMessage]) -> list[Note]:
         """Return the notes whose messages are still there."""
         ids = {message.id for message in messages}
-        return [note for note in (*self.ledger.notes, *self.notes) if note.after in ids] + self._catch_ups_in(messages)
+        present = [note for note in (*self.ledger.notes, *self.notes) if note.after in ids]
+        return present + self._reminders_in(messages)
 
-    def _catch_ups_in(self, messages: Sequence[BaseMessage]) -> list[Note]:
-        if not self._catch_ups:
+    def _reminders_in(self, messages: Sequence[BaseMessage]) -> list[Note]:
+        if not self._reminders:
             return []
-        made = {(note.after, note.key): note for note in self._catch_ups}
-        places = [(str(message.id), mark) for message in messages for mark in marks_of(message)]
-        return [made[place] for place in places if place in made]
+        made = {(note.after, note.key): note for note in self._reminders}
+        found = []
+        for message in messages:
+            for mark in marks_of(message):
+                if note := made.get((str(message.id), mark)):
+                    found.append(note)
+        return found
 
-    def _catch_up(self, messages: list[AnyMessage], notes: list[Note]) -> list[Note]:
+    def _remind(self, messages: list[AnyMessage], notes: list[Note]) -> list[Note]:
         """Return notes for all that the model should know and these messages do not tell it."""
         copies = self.instructions.copies(self.opening, messages, notes)
         after = last_unsent(messages, self.ledger)
@@ -123,10 +141,10 @@ class ModelCall:
         added = library_news(self.caller, self.opening, told, copies, after)
         added += self.instructions.missing(copies, notes, after)
         added += self.tools.missing(self.opening, notes, after)
-        self._catch_ups += added
+        self._reminders += added
         return added
 
-    def finish(self, response: ModelResponse[Any], listener: ModelListener) -> ModelResult:
+    def finish(self, response: ModelResponse[Any], listener: ModelListener) -> StepResult:
         """Return the response with its calls made fit to run and a receipt on it, and the update of the state."""
         result = answer_broken_calls(response.result, listener, messages_of(self.caller.state))
         if response.structured_response is None:
@@ -137,38 +155,39 @@ class ModelCall:
                 sent = listener.prompt_of(message) or self._last_completed
                 result[position] = self._with_receipt(message, sent, answered)
                 break
-        response = ModelResponse(result, response.structured_response)
-        update = self._state_update(calls_tools=any(getattr(message, "tool_calls", None) for message in result))
-        if not update:
-            return response
-        return ExtendedModelResponse(response, Command(update={KEY: {"version": VERSION, **update}}))
+        calls_tools = any(getattr(message, "tool_calls", None) for message in result)
+        unsaved = self._state_update(calls_tools=calls_tools)
+        update = {KEY: {"version": VERSION, **unsaved}} if unsaved else {}
+        return StepResult(result, response.structured_response, update)
 
     def _with_receipt(self, reply: AIMessage, sent: Sequence[Any], answered: set[str | None]) -> AIMessage:
-        calls = [call if call["id"] in answered else self.tools.real_call(call) for call in reply.tool_calls]
+        calls: list[ToolCall] = []
+        as_written: list[ToolCall] = []
+        for written in reply.tool_calls:
+            real = written if written["id"] in answered else self.tools.real_call(written)
+            calls.append(real)
+            if _is_sent_back(written, real, reply):
+                as_written.append(written)
         copies = self.instructions.copies(self.opening, sent, self._notes_in(sent))
         receipt = self.ledger.receipt(
             self.opening,
-            [*self.notes, *self._catch_ups_in(sent)],
-            loads=self._learnt(),
+            [*self.notes, *self._reminders_in(sent)],
+            loads=self._new_loads(),
             remember=self.remember,
             in_context=self.instructions.in_context(copies, sent) if calls else [],
-            calls=[
-                written
-                for written, real in zip(reply.tool_calls, calls, strict=True)
-                if _is_sent_back(written, real, reply)
-            ],
+            calls=as_written,
         )
         metadata = reply.response_metadata | {RECEIPT: receipt}
         return reply.model_copy(update={"tool_calls": calls, "response_metadata": metadata})
 
-    def _learnt(self) -> list[Load]:
+    def _new_loads(self) -> list[Load]:
         altered = [load for load in self.caller.loads if load["name"] in self.instructions.altered]
         return self.loads + [load | {"is_altered": True} for load in altered if not load.get("is_altered")]
 
     def _state_update(self, *, calls_tools: bool) -> LoadedSkillsState:
         memory, update = memory_of(self.caller.state), LoadedSkillsState()
         known = memory.get("skills", [])
-        unsaved = [load for load in (*self.caller.recorded, *self._learnt()) if load not in known]
+        unsaved = [load for load in (*self.caller.recorded, *self._new_loads()) if load not in known]
         if unsaved:
             update["skills"] = unsaved
         if self.remember:
@@ -177,9 +196,9 @@ class ModelCall:
             update["workspace"] = self.caller.anonymous_id
         return update
 
-    async def announce_loads(self) -> None:
+    async def audit_loads(self) -> None:
         """Audit the commands and preloads. It follows the reply, so that a call that is tried again counts once."""
-        for name, by in self.to_announce.items():
+        for name, by in self.to_audit.items():
             await audit(self.caller, "loaded", self.caller.active.get(name), "succeeded", by=by)
 
 

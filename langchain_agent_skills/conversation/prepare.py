@@ -8,17 +8,16 @@ from langchain_core.messages import AIMessage, AnyMessage
 from langchain_core.tools import BaseTool
 
 from langchain_agent_skills import prompts
-from langchain_agent_skills.conversation.broken_calls import without_second_answers
 from langchain_agent_skills.conversation.commands import SlashCommand, command_in
 from langchain_agent_skills.conversation.ledger import Ledger, Note, Opening, id_of, read_ledger
 from langchain_agent_skills.conversation.library import listed_in_catalog, suggestions_for
 from langchain_agent_skills.conversation.messages import as_the_model_wrote_them, is_request, with_ids
 from langchain_agent_skills.conversation.model_call import ModelCall, last_unsent
 from langchain_agent_skills.conversation.providers import provider_of
+from langchain_agent_skills.conversation.replies import without_second_answers
 from langchain_agent_skills.conversation.restore import Copy, Instructions
 from langchain_agent_skills.conversation.tool_list import ToolList
 from langchain_agent_skills.errors import SkillError
-from langchain_agent_skills.prompts import Detail, command_again, render_skill
 from langchain_agent_skills.skill import Skill
 from langchain_agent_skills.thread import (
     Caller,
@@ -48,28 +47,31 @@ async def prepare(
     ledger = read_ledger(agent, stored)
     if _may_start_afresh(ledger, caller, request):
         ledger = Ledger(agent)
-    messages = with_ids(as_the_model_wrote_them(without_second_answers(request.messages)))
+    messages = without_second_answers(request.messages)
+    messages = as_the_model_wrote_them(messages)
+    messages = with_ids(messages)
     unsent = {id_of(message) for message in stored if is_request(message)} - ledger.sent
     requests = [message for message in messages if message.id in unsent]
 
-    commands, loads, to_announce = await _new_loads(caller, requests)
+    commands, loads, to_audit = await _new_loads(caller, requests)
     caller = await caller.with_loads(loads)
     finished = _finished_commands(caller)
     caller = await caller.with_loads(finished)
 
     ids = {message.id for message in messages}
-    had = [note for note in ledger.notes if note.after in ids]
-    instructions, tools = Instructions(caller), ToolList(caller, own_tools, request.tools)
-    await instructions.refresh(instructions.copies(ledger.opening, messages, had))
+    earlier = [note for note in ledger.notes if note.after in ids]
+    instructions = Instructions(caller)
+    tools = ToolList(caller, own_tools, request.tools)
+    await instructions.refresh(instructions.copies(ledger.opening, messages, earlier))
     opening = ledger.opening or await _open(caller, instructions, tools)
 
     notes: list[Note] = []
     for message in requests:
         if message.id in commands:
-            copies = instructions.copies(opening, messages[: messages.index(message)], had + notes)
+            copies = instructions.copies(opening, messages[: messages.index(message)], earlier + notes)
             notes.append(await _command_note(caller, commands[message.id], id_of(message), instructions, copies))
         else:
-            notes += await suggestions_for(caller, str(message.text), id_of(message), had + notes)
+            notes += await suggestions_for(caller, str(message.text), id_of(message), earlier + notes)
 
     remember: dict[str, Any] = {}
     after = last_unsent(messages, ledger)
@@ -78,7 +80,7 @@ async def prepare(
         if text:
             notes.append(Note(after, "files", text))
 
-    call = ModelCall(caller, ledger, opening, instructions, tools, notes, loads + finished, to_announce, remember)
+    call = ModelCall(caller, ledger, opening, instructions, tools, notes, loads + finished, to_audit, remember)
     return call, call.request(request.override(messages=messages))
 
 
@@ -145,9 +147,8 @@ async def _preload(caller: Caller, listed: Skill) -> Load | None:
         skill = await listed.confirmed()
         if skill is None:
             return None
-        return cast(
-            Load, {"name": skill.name, "id": None, "is_preload": True, **await held_facts(skill, caller.tenant)}
-        )
+        facts = await held_facts(skill, caller.tenant)
+        return cast(Load, {"name": skill.name, "id": None, "is_preload": True, **facts})
     except (SkillError, OSError):  # its origin is down, and the next call tries again
         return None
 
@@ -175,7 +176,7 @@ async def _open(caller: Caller, instructions: Instructions, tools: ToolList) -> 
     return Opening(
         text=await system_text(caller, preloaded),
         listed=listed_in_catalog(caller),
-        is_counted=caller.config.catalog.describe(caller.listing).detail is Detail.COUNT,
+        is_counted=caller.config.catalog.describe(caller.listing).detail is prompts.catalog.Detail.COUNT,
         editions={skill.name: instructions.edition(skill.name) for skill in preloaded},
         tools=tools.offered,
         definitions=tools.definitions(),
@@ -193,6 +194,8 @@ async def _command_note(
     if not instructions.may_send(name):
         return Note(after, "notice", prompts.news.load_again(name), name, instructions.edition(name))
     if copy and copy.text and instructions.is_current(name, copy):
-        return Note(after, "command", await command_again(skill, command.arguments, thread_id=thread_id))
-    text = await render_skill(skill, command.arguments, thread_id=thread_id)
+        return Note(
+            after, "command", await prompts.instructions.command_again(skill, command.arguments, thread_id=thread_id)
+        )
+    text = await prompts.instructions.render_skill(skill, command.arguments, thread_id=thread_id)
     return Note(after, "command", prompts.news.loaded_by_command(text), name, instructions.edition(name))

@@ -13,7 +13,7 @@ _FIELDS = [field.name for field in fields(ModelRequest)]
 
 
 @dataclass(frozen=True)
-class _Mender:
+class _Completer:
     """How to complete a request, and the messages before and after that was last done."""
 
     complete: Complete
@@ -22,41 +22,41 @@ class _Mender:
 
 
 @dataclass(init=False)
-class _RequestWithMender(ModelRequest[Any]):
+class _RequestWithCompleter(ModelRequest[Any]):
     # `dataclasses.replace`, and so `override`, hands an `InitVar` to the copy. `dataclasses.fields` does not list it.
-    mender: InitVar[Any] = None
+    completer: InitVar[Any] = None
 
 
-class SelfMendingRequest(_RequestWithMender):
+class _SelfCompletingRequest(_RequestWithCompleter):
     """Adds our part again after each `override`, `dataclasses.replace` or assignment.
 
     That is how later middleware replaces the prompt, picks tools, compacts messages and falls back to another model.
     """
 
-    __slots__ = ("mender",)  # so that `ModelRequest(**vars(request))` works
-    mender: _Mender
+    __slots__ = ("completer",)  # so that `ModelRequest(**vars(request))` works
+    completer: _Completer
 
-    def __init__(self, *, mender: _Mender | None = None, **values: Any) -> None:
+    def __init__(self, *, completer: _Completer | None = None, **values: Any) -> None:
         ModelRequest.__init__(self, **values)
-        self.mender = mender or _Mender(lambda request: {})
-        self._mend()
+        self.completer = completer or _Completer(lambda request: {})
+        self._complete()
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name == "mender":
+        if name == "completer":
             object.__setattr__(self, name, value)
             return
         super().__setattr__(name, value)
-        self._mend()
+        self._complete()
 
-    def _mend(self) -> None:
-        mender, values = self.mender, vars(self)  # LangChain warns of plain assignment
-        if self.messages == mender.completed:  # another model may need them in another form
-            values["messages"] = list(mender.plain)
+    def _complete(self) -> None:
+        completer, values = self.completer, vars(self)  # LangChain warns of plain assignment
+        if self.messages == completer.completed:  # another model may need them in another form
+            values["messages"] = list(completer.plain)
         plain = self.messages
-        values.update(mender.complete(self))
-        self.mender = _Mender(mender.complete, plain, list(self.messages))
+        values.update(completer.complete(self))
+        self.completer = _Completer(completer.complete, plain, list(self.messages))
 
 
 def completed(request: ModelRequest[Any], complete: Complete) -> ModelRequest[Any]:
     """Return `request` with our part added, now and after every change."""
-    return SelfMendingRequest(mender=_Mender(complete), **{name: getattr(request, name) for name in _FIELDS})
+    return _SelfCompletingRequest(completer=_Completer(complete), **{name: getattr(request, name) for name in _FIELDS})

@@ -10,7 +10,6 @@ from langchain_agent_skills import prompts
 from langchain_agent_skills.conversation.ledger import Note, Opening
 from langchain_agent_skills.conversation.messages import by_message, is_cleared
 from langchain_agent_skills.errors import SkillError
-from langchain_agent_skills.prompts import render_skill
 from langchain_agent_skills.skill import Skill
 from langchain_agent_skills.thread import Caller, Load, digest, edition_of, loads_in, messages_of
 
@@ -36,8 +35,10 @@ class Instructions:
         self._editions: dict[str, str] = {}
         self._texts: dict[str, str] = {}
         stored = messages_of(caller.state)
-        in_messages = [load for message in stored for load in loads_in(message)]
-        self._loads = {load["id"]: load for load in (*caller.loads, *in_messages)}
+        self._loads = {load["id"]: load for load in caller.loads}
+        for message in stored:
+            for load in loads_in(message):
+                self._loads[load["id"]] = load
         self.altered = {load["name"] for load in caller.loads if load.get("is_altered")}
         """The skills that other middleware redacts or blocks. Sending them ourselves would go around it."""
         self._answers: dict[tuple[str, str], str] = {}
@@ -57,8 +58,8 @@ class Instructions:
         if not isinstance(message, ToolMessage):
             return None
         if message.name not in (None, "load_skill"):  # the model is sent the name that it called, which was a skill's
-            load = self._loads.get(message.tool_call_id)
-            return load if load and isinstance(message.artifact, dict) and message.artifact.get("loaded") else None
+            is_a_load = isinstance(message.artifact, dict) and message.artifact.get("loaded")
+            return self._loads.get(message.tool_call_id) if is_a_load else None
         if message.artifact is None and message.status != "error":  # middleware that rewrites a message may drop it
             return self._loads.get(message.tool_call_id)
         return next(iter(loads_in(message)), None)
@@ -84,10 +85,10 @@ class Instructions:
         if (skill.needs_approval or load.get("needs_approval")) and not is_as_loaded:
             return  # a server's edit reaches the model only when someone asks for it
         if load.get("arguments") and not load.get("is_finished"):
-            self._texts[skill.name] = await render_skill(skill, load["arguments"])
+            self._texts[skill.name] = await prompts.instructions.render_skill(skill, load["arguments"])
             return
         if skill not in _rendered or _rendered[skill][0] != edition:
-            _rendered[skill] = (edition, await render_skill(skill))
+            _rendered[skill] = (edition, await prompts.instructions.render_skill(skill))
         self._texts[skill.name] = _rendered[skill][1]
 
     def edition(self, name: str) -> str:
@@ -125,8 +126,9 @@ class Instructions:
         if text and text in message.text:
             return {name: Copy(load.get("edition"), text)}
         self.altered.add(name)
-        is_only_redacted = "<skill_instructions" in message.text and "</skill_instructions>" in message.text
-        return {name: Copy(load.get("edition"), None)} if is_only_redacted else {}
+        if prompts.instructions.has_frame(message.text):  # it was only redacted, so the model has most of it
+            return {name: Copy(load.get("edition"), None)}
+        return {}
 
     def is_current(self, name: str, copy: Copy | None) -> bool:
         """Tell whether `copy` stands for the skill as it is now."""
@@ -134,7 +136,8 @@ class Instructions:
 
     def missing(self, copies: dict[str, Copy], notes: Sequence[Note], after: str) -> list[Note]:
         """Return a note for each skill that the model lacks, most recent first, with its text if that fits."""
-        room = self._caller.config.restore_budget - sum(len(note.text) for note in notes if note.kind == "restored")
+        used = sum(len(note.text) for note in notes if note.kind == "restored")
+        room = self._caller.config.restore_budget - used
         added = []
         for name in reversed(self._editions):
             if self.is_current(name, copies.get(name)):
@@ -163,5 +166,8 @@ class Instructions:
         if not copies:
             return []
         texts = [str(message.text) for message in sent if message.type != "ai"]
-        current = {name: copy.text for name, copy in copies.items() if self.is_current(name, copy)}
-        return [name for name, wanted in current.items() if wanted and any(wanted in text for text in texts)]
+        names = []
+        for name, copy in copies.items():
+            if copy.text and self.is_current(name, copy) and any(copy.text in text for text in texts):
+                names.append(name)
+        return names

@@ -30,7 +30,10 @@ _DISPATCHER_DEFINITION = {
     "description": prompts.news.CALL_TOOL_DESCRIPTION,
     "parameters": {
         "type": "object",
-        "properties": {"tool_name": {"type": "string"}, "arguments": {"type": "string", "description": "JSON object"}},
+        "properties": {
+            "tool_name": {"type": "string"},
+            "arguments": {"type": "string", "description": prompts.news.CALL_TOOL_ARGUMENTS},
+        },
         "required": ["tool_name", "arguments"],
     },
 }
@@ -69,9 +72,10 @@ class ToolList:
 
         brought = [self._as_first_sent(definition) for definition in opening.definitions]
         if dispatcher_of(opening, provider) == DISPATCHER:
-            brought.append(_stand_in(_DISPATCHER_DEFINITION))
+            brought.append(_display_only(_DISPATCHER_DEFINITION))
         taken = {*self._own, DISPATCHER, *(tool.name for tool in brought)}
-        return [*ours, *(tool for tool in request.tools if _name_of(tool) not in taken), *brought]
+        others = [tool for tool in request.tools if _name_of(tool) not in taken]
+        return [*ours, *others, *brought]
 
     def _own_tool(self, tool: BaseTool, request: ModelRequest[Any], provider: Provider) -> BaseTool:
         if _NULLABLE in (tool.metadata or {}):
@@ -85,7 +89,7 @@ class ToolList:
         tool = self._unlocked.get(first["name"])
         if tool is not None and _definition(tool) == definition:
             return tool
-        return _stand_in(first)
+        return _display_only(first)
 
     def missing(self, opening: Opening, notes: Sequence[Note], after: str) -> list[Note]:
         """Return a note for each tool that the model should have and has not been given."""
@@ -147,7 +151,7 @@ def _definition(tool: BaseTool) -> str:
     return json.dumps({"name": tool.name, "description": tool.description, "parameters": parameters})
 
 
-def _stand_in(definition: Mapping[str, Any]) -> BaseTool:
+def _display_only(definition: Mapping[str, Any]) -> BaseTool:
     """Return a tool that is only ever shown. It is no dict, since other middleware expects tools to have names."""
     return StructuredTool(
         name=definition["name"], description=definition["description"], args_schema=definition["parameters"]

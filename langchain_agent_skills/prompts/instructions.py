@@ -50,6 +50,11 @@ async def render_skill(skill: Skill, arguments: str | None = None, *, thread_id:
     return sendable("\n".join(parts))
 
 
+def has_frame(text: str) -> bool:
+    """Tell whether both tags that `render_skill` puts around instructions are left in an edited text."""
+    return "<skill_instructions" in text and "</skill_instructions>" in text
+
+
 async def command_again(skill: Skill, arguments: str, *, thread_id: str | None = None) -> str:
     """Return what a later `/name` adds while the model still has the instructions: only what its arguments change."""
     filled = await _filled(skill, arguments, thread_id)

@@ -18,6 +18,7 @@ IMAGES_HEADING = "Tool output, not from the user:"
 CANNOT_SEE = "You cannot view images."
 TOO_MANY_IMAGES = "It is not shown, because this conversation holds as many images as a request can carry."
 CALL_TOOL_DESCRIPTION = "Call a tool that a loaded skill has given you."
+CALL_TOOL_ARGUMENTS = "JSON object"
 
 
 def library_update(changed: Sequence[Skill], gone: Sequence[str], width: int | None, count: int | None) -> str:
@@ -42,9 +43,14 @@ def attached(names: Sequence[str]) -> str:
     return f"\n\nFiles in the workspace: {', '.join(names)}"
 
 
-def cannot_fetch(error: Exception) -> str:
+def error(cause: Exception) -> str:
+    """Answer a call that failed. Some providers drop a message's status, so the text itself says so."""
+    return f"Error: {cause}"
+
+
+def cannot_fetch(cause: Exception) -> str:
     """Say that a skill's origin is down."""
-    return f"Error: the skill of this command cannot be fetched now. {error}"
+    return f"Error: the skill of this command cannot be fetched now. {cause}"
 
 
 def restored(text: str) -> str:

@@ -73,7 +73,7 @@ def memory_of(state: Any) -> LoadedSkillsState:
 
 
 def receipt_of(message: object) -> Mapping[str, Any]:
-    """Return what we recorded on a message. `agent/ledger.py` describes the receipt of a model's reply."""
+    """Return what we recorded on a message. `conversation/ledger.py` describes the receipt of a model's reply."""
     if not isinstance(message, AIMessage | ToolMessage):
         return {}
     receipt: Mapping[str, Any] = message.response_metadata.get(RECEIPT, {})

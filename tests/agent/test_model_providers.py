@@ -21,7 +21,7 @@ from PIL import Image
 from pydantic import BaseModel
 
 from langchain_agent_skills import BUNDLED_SKILLS, Skill, SkillToolkit, create_skill_graph
-from langchain_agent_skills.conversation.images import MAX_IMAGE_CHARACTERS
+from langchain_agent_skills.conversation.messages import MAX_IMAGE_CHARACTERS
 from langchain_agent_skills.models import openai_model
 from langchain_agent_skills.testing import ScriptedModel, tool_call
 from tests.agent.loopback import Reply, assert_each_extends_the_last, calling, loopback, turns_of

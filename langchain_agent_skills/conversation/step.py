@@ -1,0 +1,65 @@
+"""The one way to call a model with skills. Every way in goes through it, and supplies only the sending."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any
+
+from langchain.agents.middleware.types import ModelRequest, ModelResponse
+from langchain.agents.structured_output import StructuredOutputValidationError
+from langchain_core.tools import BaseTool
+
+from langchain_agent_skills._util import run_sync
+from langchain_agent_skills.conversation.listener import listening
+from langchain_agent_skills.conversation.model_call import StepResult
+from langchain_agent_skills.conversation.prepare import prepare
+from langchain_agent_skills.conversation.replies import broken_reply
+from langchain_agent_skills.thread import ToolkitConfig
+
+Send = Callable[[ModelRequest[Any]], ModelResponse[Any]]
+AsyncSend = Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
+
+
+class ModelStep:
+    """Adds the catalog, the tools and any news to a request, and records on the reply what was added.
+
+    It keeps nothing between calls. The request is LangChain's `ModelRequest`, which needs no agent to make, because
+    `send` may be other middleware that changes it.
+
+    Args:
+        config: The toolkit's settings.
+        tools: The toolkit's own tools, by name.
+    """
+
+    def __init__(self, config: ToolkitConfig, tools: Mapping[str, BaseTool]) -> None:
+        self._config = config
+        self._tools = tools
+
+    def invoke(self, request: ModelRequest[Any], send: Send) -> StepResult:
+        """Make one model call.
+
+        Args:
+            request: What the application would send if it had no skills.
+            send: Gives the completed request to the model. It is called once.
+
+        Returns:
+            The messages to add to the conversation, and the update of the state.
+        """
+        call, request = run_sync(prepare(self._config, self._tools, request))
+        with listening() as listener:
+            try:
+                response = send(request)
+            except StructuredOutputValidationError as error:
+                response = broken_reply(error)
+        if call.to_audit:
+            run_sync(call.audit_loads())
+        return call.finish(response, listener)
+
+    async def ainvoke(self, request: ModelRequest[Any], send: AsyncSend) -> StepResult:
+        """Like `invoke`, for async code."""
+        call, request = await prepare(self._config, self._tools, request)
+        with listening() as listener:
+            try:
+                response = await send(request)
+            except StructuredOutputValidationError as error:
+                response = broken_reply(error)
+        await call.audit_loads()
+        return call.finish(response, listener)
