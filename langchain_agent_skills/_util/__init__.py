@@ -13,7 +13,6 @@ from langchain_agent_skills._util.content import (
     sniff,
 )
 from langchain_agent_skills._util.hosts import Host, is_address, is_listed, parse_entry, parse_host
-from langchain_agent_skills._util.locks import Lock
 from langchain_agent_skills._util.lru import LRU
 from langchain_agent_skills._util.names import LONGEST_NAME, find_file, find_name, not_found
 from langchain_agent_skills._util.progress import with_progress
@@ -26,7 +25,6 @@ __all__ = [
     "PAGE_CHARACTERS",
     "Content",
     "Host",
-    "Lock",
     "cache_dir",
     "call_maybe_async",
     "find_file",

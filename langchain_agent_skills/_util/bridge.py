@@ -10,8 +10,6 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from langchain_agent_skills._util.locks import Lock
-
 T = TypeVar("T")
 _CTRL_C_CHECK_SECONDS = 0.1
 _CLEAN_UP_SECONDS = 5
@@ -129,7 +127,7 @@ def _is_unwinding_from_ctrl_c() -> bool:
     return str(caught_in).startswith(("langgraph.", "langchain_core."))
 
 
-_starting = Lock()
+_starting = threading.Lock()
 _bridges: list[_Bridge] = []
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_bridges.clear)  # a fork copies no thread

@@ -1,11 +1,10 @@
 """cachetools' LRU cache, made safe for threads."""
 
+import threading
 from collections.abc import Callable, Hashable
 from typing import Generic, TypeVar
 
 from cachetools import LRUCache
-
-from langchain_agent_skills._util.locks import Lock
 
 T = TypeVar("T")
 
@@ -15,7 +14,7 @@ class LRU(Generic[T]):
 
     def __init__(self, size: int = 64) -> None:
         self._values: LRUCache[Hashable, T] = LRUCache(size)
-        self._lock = Lock()
+        self._lock = threading.Lock()
 
     def get(self, key: Hashable) -> T | None:
         """Return the value for `key`, or None."""

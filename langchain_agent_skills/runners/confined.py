@@ -5,11 +5,11 @@ import logging
 import os
 import shlex
 import sys
+import threading
 from dataclasses import dataclass, replace
 from importlib.machinery import PathFinder
 from typing import Literal, get_args
 
-from langchain_agent_skills._util import Lock
 from langchain_agent_skills.errors import ConfigurationError, NoSandboxError, SkillError
 from langchain_agent_skills.runners.local import LocalRunner
 from langchain_agent_skills.runners.plan import PYTHON_SETTINGS
@@ -112,7 +112,7 @@ class SandboxRunner(LocalRunner):
         self._candidates = (backend,) if backend else _CANDIDATES.get(sys.platform, ())
         self._limits = Limits(int(max_memory_mb), int(max_file_mb) * MEGABYTE, max_processes)
         self._host_packages = host_packages
-        self._lock = Lock()
+        self._lock = threading.Lock()
         self._backend: Backend | None = None
         self._way = "confine"
         self._passed_over: dict[str, str] = {}

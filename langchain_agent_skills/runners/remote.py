@@ -13,7 +13,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
-from langchain_agent_skills._util import Lock
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.packages import INSTALL_TIMEOUT, InstallError, wanted_by
 from langchain_agent_skills.runners import transfer
@@ -40,8 +39,8 @@ _CLEAN_UP = (
     'kill -0 "$(cat running 2>/dev/null)" 2>/dev/null || {{ chmod -R u+rwX {root}; rm -rf {root}; break; }}; '
     "sleep 1; done"
 )
-_turns: "weakref.WeakValueDictionary[object, Lock]" = weakref.WeakValueDictionary()
-_turns_lock = Lock()
+_turns: "weakref.WeakValueDictionary[object, threading.Lock]" = weakref.WeakValueDictionary()
+_turns_lock = threading.Lock()
 
 
 @runtime_checkable
@@ -201,7 +200,7 @@ def _without_a_result(ending: Any) -> str:
 def _turn(backend: SandboxBackend, cancelled: threading.Event) -> Iterator[None]:
     """Wait until no other run of this process has files in the sandbox."""
     with _turns_lock:
-        turn = _turns.setdefault(getattr(backend, "id", id(backend)), Lock())
+        turn = _turns.setdefault(getattr(backend, "id", id(backend)), threading.Lock())
     while not turn.acquire(timeout=TICK):
         if cancelled.is_set():
             raise SkillError("The run was cancelled.")

@@ -1,13 +1,14 @@
 """Search over whichever skills a caller may see."""
 
 import logging
+import threading
 import weakref
 from collections import defaultdict
 from collections.abc import Sequence
 
 from langchain_core.embeddings import Embeddings
 
-from langchain_agent_skills._util import LRU, Lock, call_maybe_async
+from langchain_agent_skills._util import LRU, call_maybe_async
 from langchain_agent_skills.errors import ConfigurationError
 from langchain_agent_skills.search.index import Index
 from langchain_agent_skills.skill import Listing, Skill
@@ -29,7 +30,7 @@ class Search:
         self._by_words: Index | None = None
         self._by_meaning: Index | None = None
         self._results: LRU[list[str]] = LRU(4096)
-        self._lock = Lock()
+        self._lock = threading.Lock()
         if embeddings is not None:
             try:
                 from langchain_agent_skills.search.vectors import VectorIndex

@@ -1,6 +1,7 @@
 """BM25 over names, descriptions and bodies."""
 
 import math
+import threading
 import weakref
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,7 +10,7 @@ from typing import Any
 
 from tantivy import Occur, Query, Searcher
 
-from langchain_agent_skills._util import Lock, call_maybe_async
+from langchain_agent_skills._util import call_maybe_async
 from langchain_agent_skills.search.shards import DiskShard, MemoryShard, Shard
 from langchain_agent_skills.search.words import Term, schema, terms_of
 from langchain_agent_skills.skill import Library, Listing, Skill, StoredSkill
@@ -42,7 +43,7 @@ class KeywordIndex:
         self._application = MemoryShard()
         self._of_tenant: weakref.WeakValueDictionary[str, MemoryShard] = weakref.WeakValueDictionary()
         self._parts: weakref.WeakKeyDictionary[Listing, list[_Part]] = weakref.WeakKeyDictionary()
-        self._lock = Lock()
+        self._lock = threading.Lock()
 
     async def rank(self, listing: Listing, query: str, k: int) -> list[Skill]:
         """Return the `k` best matches. Equal scores go by name, so that every worker gives the same order."""

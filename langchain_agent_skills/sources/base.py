@@ -5,6 +5,7 @@ import itertools
 import logging
 import os
 import pickle
+import threading
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Hashable, Iterable, Iterator, Mapping
@@ -14,7 +15,7 @@ from cachetools import TTLCache
 from langgraph.runtime import Runtime, get_runtime
 from langgraph.store.base import BaseStore
 
-from langchain_agent_skills._util import LRU, Lock, call_maybe_async
+from langchain_agent_skills._util import LRU, call_maybe_async
 from langchain_agent_skills.errors import ConfigurationError, SourceError
 from langchain_agent_skills.skill import Listing, Secrets, Skill, make_grant
 from langchain_agent_skills.sources.asker import Asker, current_asker
@@ -272,7 +273,7 @@ class _Cached(SkillSource):
         self._source, self._key = source, key
         self._answers: TTLCache[tuple[Asker, Hashable], Listing] = TTLCache(MAX_CALLERS, ttl)
         self._erasures = 0
-        self._lock = Lock()
+        self._lock = threading.Lock()
 
     async def get_skills(self, runtime: Runtime[Any]) -> Listing:
         key = current_asker(), self._key(runtime)

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+import threading
 import time
 from collections.abc import Iterable
 from pathlib import Path
@@ -10,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 
 from langgraph.runtime import Runtime
 
-from langchain_agent_skills._util import Lock
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.skill import (
     MAX_DESCRIPTION_CHARACTERS,
@@ -67,7 +67,7 @@ class _Published:
         self._listing: Listing | None = None
         self._stamps: object = None
         self._fresh_until = 0.0
-        self._lock = Lock()
+        self._lock = threading.Lock()
 
     def catalog(self, listing: Listing) -> "SkillCatalog":
         with self._lock:

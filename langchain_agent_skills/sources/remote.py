@@ -18,7 +18,6 @@ from urllib.parse import unquote
 
 from langgraph.runtime import Runtime
 
-from langchain_agent_skills._util import Lock
 from langchain_agent_skills.errors import ConfigurationError, SourceError
 from langchain_agent_skills.skill import Diagnostic, Listing
 from langchain_agent_skills.sources.base import SkillSource, logger
@@ -55,7 +54,7 @@ class RemoteSource(SkillSource):
         self._timeout = timeout
         self._redactor = _Redactor(url, options, origin)
 
-        self._lock = Lock()
+        self._lock = threading.Lock()
         self._good: Listing | None = None  # the last listing that the origin gave
         self._served: Listing | None = None  # the same, with a warning while the origin is down
         self._error = ""

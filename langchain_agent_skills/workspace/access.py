@@ -9,7 +9,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from langchain_agent_skills._util import LRU, Lock, remove_tree
+from langchain_agent_skills._util import LRU, remove_tree
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.workspace.history import History
 from langchain_agent_skills.workspace.index import Index
@@ -28,7 +28,7 @@ class WorkspaceDeletedError(SkillError):
 class _Known:
     """What this process has read of one workspace. All of it can be read again."""
 
-    lock: Lock = field(default_factory=Lock)
+    lock: threading.Lock = field(default_factory=threading.Lock)
     history: History | None = None
     index: Index = field(default_factory=Index)
     marked_at: float = 0
@@ -36,7 +36,7 @@ class _Known:
 
 _known: LRU[_Known] = LRU(256)
 _writers: dict[threading.Event, Place] = {}
-_writers_lock = Lock()
+_writers_lock = threading.Lock()
 
 
 @contextlib.contextmanager

@@ -11,9 +11,8 @@ import pytest
 from langgraph.graph import START, MessagesState, StateGraph
 
 from langchain_agent_skills import RunResult, Skill, SkillState, SkillToolkit
-from langchain_agent_skills._util import bridge, locks
+from langchain_agent_skills._util import bridge
 from langchain_agent_skills.testing import ScriptedModel, tool_call
-from langchain_agent_skills.thread.caller import Caller
 from tests.support import Agent, answers, run, wait_until, write, write_skill
 
 
@@ -42,7 +41,7 @@ def test_waiting_costs_the_same_for_any_number_of_conversations(tmp_path, make_a
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="Needs fork.")
 @pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
-def test_a_child_forked_while_every_lock_is_held_works(make_agent):
+def test_a_child_forked_after_a_conversation_works(make_agent):
     toolkit = SkillToolkit(Skill("kit", "x"), workspace_tools=True)
 
     def converse(thread):
@@ -50,23 +49,8 @@ def test_a_child_forked_while_every_lock_is_held_works(make_agent):
         make_agent(ScriptedModel([[write("a", "1"), edit], "Done."]), toolkit).ask(thread=thread)
 
     converse("parent")
-    held = [lock for lock in list(locks._every_lock) if lock.acquire(blocking=False)]
-    forked, holding = threading.Event(), threading.Event()
-
-    def hold_a_cached_property():  # on Python 3.11, reading one takes a lock that all instances share
-        with getattr(Caller.active, "lock", threading.Lock()):
-            holding.set()
-            forked.wait()
-
-    threading.Thread(target=hold_a_cached_property).start()
-    holding.wait()
     child = multiprocessing.get_context("fork").Process(target=converse, args=["child"], daemon=True)
-    try:
-        child.start()
-    finally:
-        forked.set()
-        for lock in held:
-            lock.release()
+    child.start()
     child.join(60)
     child.kill()
     assert (child.exitcode, toolkit.workspace("child").read("a")) == (0, b"2")

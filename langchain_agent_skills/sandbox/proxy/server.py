@@ -14,7 +14,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from langchain_agent_skills._util import Lock, parse_entry
+from langchain_agent_skills._util import parse_entry
 from langchain_agent_skills.sandbox.proxy.addresses import is_loopback
 from langchain_agent_skills.sandbox.proxy.certificates import Authority, host_trust
 from langchain_agent_skills.sandbox.proxy.channel import Channel, PlainChannel
@@ -184,5 +184,5 @@ def _shared_loop() -> asyncio.AbstractEventLoop:
         return _loops[os.getpid()]
 
 
-_starting = Lock()
+_starting = threading.Lock()
 _loops: dict[int, asyncio.AbstractEventLoop] = {}  # by process, because a fork copies no thread

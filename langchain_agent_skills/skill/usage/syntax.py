@@ -2,13 +2,12 @@
 
 import ast
 import re
+import threading
 from typing import Any
-
-from langchain_agent_skills._util import Lock
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 _KNOWN_ESCAPES = "\\'\"abfnrtvx01234567NuU"
-_parsing = Lock()  # Python 3.11's parser can fail when two threads use it at once
+_parsing = threading.Lock()  # Python 3.11's parser can fail when two threads use it at once
 
 
 def parse(source: str) -> ast.Module | None:

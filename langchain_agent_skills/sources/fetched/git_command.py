@@ -7,10 +7,10 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 from collections.abc import Sequence
 from pathlib import Path
 
-from langchain_agent_skills._util import Lock
 from langchain_agent_skills.errors import SourceError
 from langchain_agent_skills.sources.fetched.transfer import Report
 
@@ -27,7 +27,7 @@ status=$?
 exit $status
 """
 _lifeline: list[int] = []
-_lifeline_lock = Lock()
+_lifeline_lock = threading.Lock()
 
 
 def run_git(staging: Path, report: Report, *arguments: str) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 
 from langgraph.runtime import Runtime
 
-from langchain_agent_skills._util import Lock, call_maybe_async
+from langchain_agent_skills._util import call_maybe_async
 from langchain_agent_skills.errors import SourceError
 from langchain_agent_skills.skill import Diagnostic, Listing
 from langchain_agent_skills.sources.base import SkillSource, logger
@@ -52,7 +52,7 @@ class DirectorySource(SkillSource):
         self._fresh_until = self._sweep_at = 0.0
         self._swept: set[str] = set()
         self._watcher = Watcher()
-        self._lock = Lock()
+        self._lock = threading.Lock()
         self._is_updating = False
 
     async def get_skills(self, runtime: Runtime[Any]) -> Listing:
@@ -75,7 +75,7 @@ class DirectorySource(SkillSource):
         # The folder may have been replaced, or a link to it aimed elsewhere, and no watch tells of that.
         known = stamp(str(self.path))
         identity = os.path.realpath(self.path), known and known[0]
-        # An update that a fork or an error cut short has lost its events.
+        # An update that an error cut short has lost its events.
         scan = self._scan if identity == self._identity and not self._is_updating else None
         self._is_updating = True
         if scan is None:

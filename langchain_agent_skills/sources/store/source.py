@@ -1,6 +1,7 @@
 """`StoreSource`: which namespace a caller reads and writes."""
 
 import asyncio
+import threading
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
@@ -9,7 +10,7 @@ from typing import Any
 from langgraph.runtime import Runtime
 from langgraph.store.base import BaseStore
 
-from langchain_agent_skills._util import LRU, Lock, call_maybe_async, run_sync
+from langchain_agent_skills._util import LRU, call_maybe_async, run_sync
 from langchain_agent_skills.errors import ConfigurationError
 from langchain_agent_skills.skill import Diagnostic, Listing
 from langchain_agent_skills.sources.asker import current_asker
@@ -65,7 +66,7 @@ class StoreSource(SkillSource):
         self._tenant_functions: deque[Callable[[Runtime[Any]], Awaitable[str | None]]] = deque(maxlen=_MAX_TOOLKITS)
         self._last_store: BaseStore | None = None
         self._copies_by_tenant: LRU[LRU[LibraryCopy]] = LRU(_MAX_COPIES)
-        self._erasure_lock = Lock()
+        self._erasure_lock = threading.Lock()
         self._latest_erasure: str | None = None
         self._erasures_seen: set[tuple[str, str]] = set()
 
