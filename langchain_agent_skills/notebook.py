@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from langchain_agent_skills._util import present, run_sync, sendable
+from langchain_agent_skills import prompts
+from langchain_agent_skills._util import run_sync, sendable
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.skill import Grant, is_script
 
@@ -115,7 +116,7 @@ def _rights(grant: Grant) -> list[str]:
 
 def _figure(name: str, read: Callable[[str], bytes]) -> str:
     try:
-        content = present(read(name), name)  # re-encodes at a bounded size
+        content = prompts.pages.present(read(name), name)  # re-encodes at a bounded size
     except (SkillError, OSError):
         content = ""
     if isinstance(content, str):

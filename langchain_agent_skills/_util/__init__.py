@@ -3,13 +3,13 @@
 from langchain_agent_skills._util.bridge import call_maybe_async, has_sync_caller, run_sync
 from langchain_agent_skills._util.cache import cache_dir
 from langchain_agent_skills._util.content import (
+    IMAGE_FORMATS,
     PAGE_CHARACTERS,
     Content,
     folder_listing,
-    page,
-    present,
     read_bounded,
     sendable,
+    shrink_image,
     sniff,
 )
 from langchain_agent_skills._util.hosts import Host, is_address, is_listed, parse_entry, parse_host
@@ -20,6 +20,7 @@ from langchain_agent_skills._util.snapshot import load_snapshot, save_snapshot
 from langchain_agent_skills._util.trees import remove_tree
 
 __all__ = [
+    "IMAGE_FORMATS",
     "LONGEST_NAME",
     "LRU",
     "PAGE_CHARACTERS",
@@ -35,15 +36,14 @@ __all__ = [
     "is_listed",
     "load_snapshot",
     "not_found",
-    "page",
     "parse_entry",
     "parse_host",
-    "present",
     "read_bounded",
     "remove_tree",
     "run_sync",
     "save_snapshot",
     "sendable",
+    "shrink_image",
     "sniff",
     "with_progress",
 ]

@@ -1,12 +1,10 @@
-"""A file's bytes as a model can take them: a page of text, an image, or a note that it is neither."""
+"""Reading a file's bytes: telling text from binary data, and making an image small."""
 
-import base64
 import io
-import re
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
-from langchain_agent_skills.errors import SkillError
+from langchain_agent_skills.errors import FileTooLargeError
 
 if TYPE_CHECKING:
     from PIL.Image import Image as Picture
@@ -17,7 +15,7 @@ _MAX_IMAGE_SIDE = 1568
 _MAX_IMAGE_BYTES = 200_000
 """Every later request sends the image again."""
 _MAX_IMAGE_PIXELS = 80_000_000
-_IMAGE_FORMATS = {
+IMAGE_FORMATS = {
     "image/png": "PNG",
     "image/jpeg": "JPEG",
     "image/gif": "GIF",
@@ -29,10 +27,10 @@ Content = str | list[dict[str, Any]]
 
 
 def read_bounded(file: BinaryIO, name: str) -> bytes:
-    """Return a file's bytes, or raise a `SkillError` if it is too large to show."""
+    """Return a file's bytes, or raise a `FileTooLargeError`."""
     size = file.seek(0, io.SEEK_END)
     if size > MAX_FILE_BYTES:
-        raise SkillError(f"{name} has {size:,} bytes, over the limit of {MAX_FILE_BYTES:,}. Process it with a script.")
+        raise FileTooLargeError(name, size, MAX_FILE_BYTES)
     file.seek(0)
     return file.read(size)
 
@@ -46,35 +44,26 @@ def sniff(data: bytes) -> tuple[str | None, str]:
     return found["encoding"], found["mime_type"] or "application/octet-stream"
 
 
-def present(data: str | bytes, name: str, offset: int = 0) -> Content:
-    """Turn a file into a tool's answer. Binary data is never dumped as text."""
-    if isinstance(data, bytes):
-        encoding, media_type = sniff(data)
-        if media_type in _IMAGE_FORMATS:
-            return _image(data, name, _IMAGE_FORMATS[media_type])
-        if encoding is None:
-            return f"{name} is a binary file ({media_type}, {len(data):,} bytes). Pass its name to a script to use it."
-        data = re.sub(r"\r\n?", "\n", data.decode(encoding, "replace"))
-    return page(data, offset) or "(empty)"
+class SmallImage(NamedTuple):
+    """An image that any provider takes. Its size and its number of frames are the original's."""
+
+    data: bytes
+    media_type: str
+    width: int
+    height: int
+    frames: int
 
 
-def page(text: str, offset: int = 0, size: int = PAGE_CHARACTERS, how: str = "Read on") -> str:
-    """Return the part of `text` that starts at `offset`, with the cut marked."""
-    if offset and offset >= len(text):
-        raise SkillError(f"Offset {offset} is past the end: there are {len(text)} characters.")
-    end = offset + size
-    if end >= len(text):
-        return text[offset:]
-    end = text.rfind("\n", end - size // 10, end) + 1 or end
-    return f"{text[offset:end]}\n[Cut at character {end} of {len(text)}. {how} with offset={end}.]"
+def shrink_image(data: bytes, media_type: str) -> SmallImage:
+    """Re-encode, because a damaged, huge or animated image makes providers refuse the whole conversation.
 
-
-def _image(data: bytes, name: str, image_format: str) -> Content:
-    """Re-encode, because a damaged, huge or animated image makes providers refuse the whole conversation."""
+    Raises:
+        ValueError: The image is damaged, or has too many pixels.
+    """
     from PIL import Image, ImageOps
 
     try:
-        with Image.open(io.BytesIO(data), formats=[image_format]) as opened:
+        with Image.open(io.BytesIO(data), formats=[IMAGE_FORMATS[media_type]]) as opened:
             width, height = opened.size
             if width * height > _MAX_IMAGE_PIXELS:
                 raise ValueError(f"it has over {_MAX_IMAGE_PIXELS:,} pixels")
@@ -84,18 +73,12 @@ def _image(data: bytes, name: str, image_format: str) -> Content:
                 image = image.point(lambda value: value / 257)
             image = image.convert("RGBA")
     except Exception as error:  # Pillow's decoders raise almost anything for a damaged file
-        raise SkillError(f"{name} cannot be shown as an image: {error}") from None
+        raise ValueError(error) from None
     image.thumbnail((_MAX_IMAGE_SIDE, _MAX_IMAGE_SIDE))
     # Providers show transparency as black, on which black ink cannot be seen.
     on_white = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
-    media_type, encoded = _compressed(on_white)
-    caption = f"{name}: an image of {width} x {height} pixels"
-    if frames > 1:
-        caption += f", first of {frames} frames"
-    return [
-        {"type": "text", "text": caption},
-        {"type": "image", "base64": base64.b64encode(encoded).decode(), "mime_type": media_type},
-    ]
+    new_type, encoded = _compressed(on_white)
+    return SmallImage(encoded, new_type, width, height, frames)
 
 
 def _compressed(image: "Picture") -> tuple[str, bytes]:

@@ -5,7 +5,7 @@ import posixpath
 import unicodedata
 from collections.abc import Collection
 
-from langchain_agent_skills.errors import SkillError
+from langchain_agent_skills.errors import AmbiguousNameError, SkillError
 
 LONGEST_NAME = 4096
 
@@ -29,11 +29,12 @@ def find_file(wanted: str, names: Collection[str], kind: str) -> str:
     for spelling in (str, lambda name: posixpath.splitext(name)[0]):
         spelt = {name: _fold(spelling(name)) for name in names}
         matches = [name for name, form in spelt.items() if form == folded]
-        matches = matches or [name for name, form in spelt.items() if form.endswith(f"/{folded}")]
+        if not matches:
+            matches = [name for name, form in spelt.items() if form.endswith(f"/{folded}")]
         if len(matches) == 1:
             return matches[0]
         if matches:
-            raise SkillError(f"{wanted!r} could be any of: {', '.join(matches[:10])}. Give the whole name.")
+            raise AmbiguousNameError(wanted, matches[:10])
     raise SkillError(not_found(wanted, names, kind))
 
 

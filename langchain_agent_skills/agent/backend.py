@@ -60,7 +60,7 @@ class WorkspaceBackend(protocol.SandboxBackendProtocol):
         except ConfigurationError:
             raise
         except (SkillError, OSError) as error:
-            return protocol.ExecuteResponse(prompts.news.error(error), 1)
+            return protocol.ExecuteResponse(prompts.errors.failed(error), 1)
         if call := running_call():
             call.facts |= artifact.get("remember", {})
         is_plain_success = artifact.get("exit_code") == 0 and artifact.get("decision") != "edit"
@@ -161,7 +161,7 @@ class _Files(BaseSandbox):
         try:
             result = run_sync(execute(caller, Run(pending, max_output=_MAX_OUTPUT))).result
         except (SkillError, OSError) as error:
-            return protocol.ExecuteResponse(prompts.news.error(error), 1)
+            return protocol.ExecuteResponse(prompts.errors.failed(error), 1)
         return protocol.ExecuteResponse(result.stdout + result.stderr, result.exit_code, bool(result.overflow))
 
     def upload_files(self, files: list[tuple[str, bytes]]) -> list[protocol.FileUploadResponse]:

@@ -8,7 +8,7 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
 
 from langchain_agent_skills import prompts
-from langchain_agent_skills._util import present, sendable
+from langchain_agent_skills._util import sendable
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.evals.cases import Case
 from langchain_agent_skills.evals.checks import Check
@@ -47,7 +47,7 @@ def _record(case: Case, outcome: Outcome) -> tuple[dict[str, Any], list[Any]]:
     images: list[Any] = []
     for name in outcome.written[:SHOWN_FILES]:
         try:
-            content = present(outcome.read(name), name)
+            content = prompts.pages.present(outcome.read(name), name)
         except SkillError as error:
             content = str(error)
         if isinstance(content, list):

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from langchain_agent_skills._util import cache_dir, remove_tree
 from langchain_agent_skills.errors import ConfigurationError, SkillError
+from langchain_agent_skills.packages.package import Package
 from langchain_agent_skills.sandbox import Capture, Launch, run_process, supervised
 from langchain_agent_skills.skill import Emit
 
@@ -26,7 +27,18 @@ logger = logging.getLogger("langchain_agent_skills.execution.packages")
 
 
 class InstallError(SkillError):
-    """Packages could not be installed, so the run did not start."""
+    """Packages could not be installed, so the run did not start.
+
+    Args:
+        message: What failed, and why.
+        packages: Those that were tried together. A remote runner names none.
+        cause: The reason alone, in the installer's words.
+    """
+
+    def __init__(self, message: str, packages: Sequence[Package] = (), cause: str | None = None) -> None:
+        super().__init__(message)
+        self.packages = packages
+        self.cause = message if cause is None else cause
 
 
 @dataclass(frozen=True)
@@ -36,6 +48,7 @@ class Install:
     names: str
     emit: Emit
     cancelled: threading.Event
+    packages: Sequence[Package] = ()
 
     def folder(self, identity: object, fill: Callable[[Path], None]) -> Path:
         """Return the folder for `identity`. If no thread or process has yet made it whole, `fill` a new one.
@@ -88,7 +101,8 @@ class Install:
 
     def failure(self, cause: str) -> InstallError:
         """Return the error to raise."""
-        return InstallError(f"Could not install {self.names}: {_without_credentials(cause)}")
+        cause = _without_credentials(cause)
+        return InstallError(f"Could not install {self.names}: {cause}", self.packages, cause)
 
     @contextmanager
     def _turn(self, folder: Path) -> Iterator[None]:

@@ -50,7 +50,7 @@ if (registerHooks) {
 
 def node_folder(requirements: Sequence[str], emit: Emit, cancelled: threading.Event) -> Path:
     """Return a folder whose `node_modules` holds these packages."""
-    install = Install(", ".join(requirements), emit, cancelled)
+    install = Install(", ".join(requirements), emit, cancelled, valid_packages("npm", requirements))
     node = find_interpreters().get("node")
     if node is None:
         raise install.failure("Node is not installed on this machine.")

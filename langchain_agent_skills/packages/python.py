@@ -16,6 +16,7 @@ from pathlib import Path
 from langchain_agent_skills._util import cache_dir, remove_tree
 from langchain_agent_skills.packages.cache import INSTALL_TIMEOUT, Install, InstallError
 from langchain_agent_skills.packages.index import constraint_files, index_settings
+from langchain_agent_skills.packages.package import valid_packages
 from langchain_agent_skills.skill import Emit
 
 _READ_PTH_FILES = "import os, site\nsite.addsitedir(os.path.dirname(__file__))\n"
@@ -33,7 +34,8 @@ _DAMAGED_CACHE = re.compile(r"Failed to (install|read)|wheel is invalid|No such 
 
 def python_folder(requirements: Sequence[str], emit: Emit, cancelled: threading.Event) -> Path:
     """Return a folder for `PYTHONPATH` that holds these packages."""
-    install = Install(", ".join(line.split()[0] for line in requirements), emit, cancelled)
+    names = ", ".join(line.split()[0] for line in requirements)
+    install = Install(names, emit, cancelled, valid_packages("python", requirements))
     try:
         constraints = constraint_files()
         pins = [Path(file).read_bytes() for file in constraints if "://" not in file]
@@ -52,7 +54,7 @@ def _fill(install: Install, requirements: Sequence[str], constraints: list[str],
         _run_uv(install, target, options)
         is_whole = _has_every_file(target)
     except InstallError as error:
-        if not _DAMAGED_CACHE.search(str(error)):
+        if not _DAMAGED_CACHE.search(error.cause):
             raise
         is_whole = False
     if not is_whole:  # uv trusts its own cache, from which a cleaner may have taken files

@@ -6,8 +6,9 @@ The text depends on the skill's content alone, so every worker gives the same.
 import html
 import re
 
-from langchain_agent_skills._util import call_maybe_async, page, sendable
+from langchain_agent_skills._util import call_maybe_async, sendable
 from langchain_agent_skills.prompts.contents import describe_contents
+from langchain_agent_skills.prompts.pages import page
 from langchain_agent_skills.prompts.usage import one_line
 from langchain_agent_skills.skill import Filled, Skill, fill, has_inline_commands
 

@@ -43,11 +43,6 @@ def attached(names: Sequence[str]) -> str:
     return f"\n\nFiles in the workspace: {', '.join(names)}"
 
 
-def error(cause: Exception) -> str:
-    """Answer a call that failed. Some providers drop a message's status, so the text itself says so."""
-    return f"Error: {cause}"
-
-
 def cannot_fetch(cause: Exception) -> str:
     """Say that a skill's origin is down."""
     return f"Error: the skill of this command cannot be fetched now. {cause}"

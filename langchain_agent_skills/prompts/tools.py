@@ -27,11 +27,6 @@ COMMANDS_SKILL = "Gives it that skill's hosts, keys, packages and $SKILL_DIR"
 NUL_IN_AN_ARGUMENT = "An argument cannot hold a NUL character. Pass such data in a file."
 
 
-def error(cause: Exception) -> str:
-    """Return a tool's answer when it fails."""
-    return f"Error: {cause}"
-
-
 def wrong_parameters(tool_name: str, faults: str, parameters: Iterable[str]) -> str:
     """Return the error for a call that does not fit the tool's schema."""
     return f"{faults}. {tool_name} takes: {', '.join(parameters)}."

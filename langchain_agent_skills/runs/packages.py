@@ -175,13 +175,13 @@ class _RunPackages:
         return [package for package in packages if provided.isdisjoint(known.keys_like(package))]
 
     def _leave_out_the_cause_of(self, error: InstallError, is_careful: bool) -> None:
-        tried, _, cause = str(error).partition(": ")
         suspects = [package for package in self.optional if package not in self.required]
-        if any(package.name in tried for package in (*self.required, *suspects)):  # a remote runner names none
-            suspects = [package for package in suspects if package.name in tried]
+        if error.packages:
+            tried = {package.key for package in error.packages}
+            suspects = [package for package in suspects if package.key in tried]
         if not suspects:
             raise error
-        named = set(re.findall(r"@[\w.-]+/[\w.-]*\w|\w[\w.-]*\w|\w", cause))
+        named = set(re.findall(r"@[\w.-]+/[\w.-]*\w|\w[\w.-]*\w|\w", error.cause))
         culprits = [package for package in suspects if is_careful and package.name in named] or suspects
         self.optional = [package for package in self.optional if package not in culprits]
         self.failed.update(package.key for package in culprits)

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, TypeAdapte
 from pydantic_core import to_json, to_jsonable_python
 
 from langchain_agent_skills._util import call_maybe_async
-from langchain_agent_skills.errors import ConfigurationError, SkillError
+from langchain_agent_skills.errors import ArgumentsError, ConfigurationError
 
 _OPTION = re.compile(r"--?([A-Za-z_][\w-]*)(?:=(.*))?", re.DOTALL)
 
@@ -91,7 +91,7 @@ class SkillFunction:
                 named = self._name_words(args)
             values = self._model.model_validate({key: self._choice(key, value) for key, value in named.items()})
         except ValueError as error:
-            raise SkillError(f"{explain(error)}. Usage: {self.usage}") from None
+            raise ArgumentsError(explain(error), self.usage) from None
         return {name: getattr(values, f"field_{name}") for name in self.parameters}
 
     def _unwrapped(self, args: Sequence[str] | Mapping[str, Any]) -> Any:

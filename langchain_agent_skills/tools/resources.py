@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from langchain_agent_skills import prompts
-from langchain_agent_skills._util import Content, find_file, folder_listing, page, present, read_bounded
+from langchain_agent_skills._util import Content, find_file, folder_listing, read_bounded
 from langchain_agent_skills.prompts import filled_instructions
 from langchain_agent_skills.runs import Location, is_saved_output, locate, read_saved_output, run_function
 from langchain_agent_skills.skill import Skill, SkillFunction, is_shared
@@ -26,7 +26,7 @@ async def _read(caller: Caller, parameters: ReadParameters) -> Reply:
     name = parameters.resource_name
     content: Content
     if is_saved_output(name):  # a toolkit without the workspace tools has no other way to page it
-        content = page(await read_saved_output(caller, name), parameters.offset)
+        content = prompts.pages.page(await read_saved_output(caller, name), parameters.offset)
         return content, {"skill": skill.name, "resource": name}
 
     location = Location(skill, name) if name in skill.resources else await locate(caller, skill, name)
@@ -46,12 +46,12 @@ async def _read_own(caller: Caller, skill: Skill, name: str, offset: int) -> tup
     names = list(dict.fromkeys([*skill.resources, *await skill.list_files()]))
     listing = folder_listing(names, name)
     if name not in names and listing:
-        return name, page(listing, offset)
+        return name, prompts.pages.page(listing, offset)
     if name.lower() == "skill.md":
         arguments = next((load.get("arguments") for load in caller.loads if load["name"] == skill.name), None)
-        return name, page(await filled_instructions(skill, arguments, thread_id=caller.thread_id), offset)
+        return name, prompts.pages.page(await filled_instructions(skill, arguments, thread_id=caller.thread_id), offset)
     name = find_file(name, names, prompts.tools.resource_of(skill.name))
-    return name, await asyncio.to_thread(present, await _resource(caller, skill, name), name, offset)
+    return name, await asyncio.to_thread(prompts.pages.present, await _resource(caller, skill, name), name, offset)
 
 
 async def _resource(caller: Caller, skill: Skill, name: str) -> str | bytes:
@@ -66,10 +66,10 @@ async def _resource(caller: Caller, skill: Skill, name: str) -> str | bytes:
 
 def _read_shared(path: Path, name: str, offset: int) -> Content:
     if not path.is_dir():
-        return present(_read_file(path, name), name, offset)
+        return prompts.pages.present(_read_file(path, name), name, offset)
     entries = [path / entry for entry in sorted(os.listdir(path)) if is_shared(path / entry, path)]
     lines = [f"{name}/{entry.name}{'/' if entry.is_dir() else ''}" for entry in entries]
-    return page("\n".join(lines), offset) or prompts.tools.EMPTY_FOLDER
+    return prompts.pages.page("\n".join(lines), offset) or prompts.tools.EMPTY_FOLDER
 
 
 def _read_file(path: Path, name: str) -> bytes:

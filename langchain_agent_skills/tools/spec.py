@@ -92,9 +92,8 @@ class ToolSpec(Generic[P]):
                     content, artifact = await self.act(caller, parameters)
         except ConfigurationError:
             raise
-        # Some providers drop a message's status, so the text itself says that this is an error.
         except (SkillError, OSError, UnicodeError) as error:
-            raise ToolException(sendable(prompts.tools.error(error))) from error
+            raise ToolException(prompts.errors.failed(error)) from error
         if caller.thread_id is None and self.workspace_use != "none":
             artifact |= {ANONYMOUS_ID: caller.anonymous_id}
         if isinstance(content, str):

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pydantic import Field
 
 from langchain_agent_skills import prompts
-from langchain_agent_skills._util import Content, not_found, page, present, read_bounded, sniff
+from langchain_agent_skills._util import Content, not_found, read_bounded, sniff
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.sandbox import Project
 from langchain_agent_skills.skill import project as project_rules
@@ -103,8 +103,11 @@ def _read(files: FileAccess, parameters: ReadParameters) -> Content:
     workspace, name = files.opened.workspace, parameters.path
     is_folder = workspace.resolve(name).is_dir() or name.rstrip("/") in ("~", "/tmp")
     if is_folder or (not workspace.resolve(name).exists() and workspace.files(name)):
-        return page(prompts.files.listing(workspace.files(name), name), parameters.offset) or "(empty folder)"
-    return present(files.read(name), name, parameters.offset)
+        return (
+            prompts.pages.page(prompts.files.listing(workspace.files(name), name), parameters.offset)
+            or "(empty folder)"
+        )
+    return prompts.pages.present(files.read(name), name, parameters.offset)
 
 
 def _write(files: FileAccess, parameters: WriteParameters) -> Content:
