@@ -47,7 +47,14 @@ from langchain_agent_skills.thread import (
     root_at,
 )
 from langchain_agent_skills.tools import all_actions, offered_actions, system_text
-from langchain_agent_skills.workspace import DEFAULT_MAX_BYTES, Place, Workspace, roots
+from langchain_agent_skills.workspace import (
+    DEFAULT_MAX_BYTES,
+    Workspace,
+    WorkspaceKey,
+    erase_tenant,
+    list_workspaces,
+    prune_workspaces,
+)
 
 if TYPE_CHECKING:
     from deepagents.backends.protocol import SandboxBackendProtocol
@@ -247,7 +254,7 @@ class SkillToolkit(BaseToolkit):
             if setting is not None and not plain.exists():  # one from before there were tenants stays reachable
                 raise ConfigurationError("This toolkit has tenants. Say whose: workspace(thread_id, tenant=...).")
             return plain
-        if setting is None and plain.records.read(roots.OWNER) == _tenant_name(tenant):
+        if setting is None and plain.owner() == _tenant_name(tenant):
             return plain  # that user of LangGraph Server was the first on the thread
         return replace(plain, tenant=_tenant_name(tenant))
 
@@ -260,11 +267,8 @@ class SkillToolkit(BaseToolkit):
         root = self._config.workspace_root
         if tenant is None and isinstance(self._config.tenant, str):
             tenant = self._config.tenant
-        roots.drop_removed_copies(root)
-        if tenant is None:
-            return self._workspaces_at(roots.all_places(root))
-        name = _tenant_name(tenant)
-        return self._workspaces_at([*roots.places_of(root, name), *roots.owned_by(root, name)])
+        name = None if tenant is None else _tenant_name(tenant)
+        return self._workspaces_at(list_workspaces(root, name))
 
     def erase(self, tenant: object, *, store: BaseStore | None = None) -> None:
         """Remove all that the toolkit holds for a tenant: workspaces, homes, records, and stored and cached skills.
@@ -277,7 +281,7 @@ class SkillToolkit(BaseToolkit):
             store: The store, for a `StoreSource` that uses the graph's.
         """
         name = _tenant_name(tenant)
-        roots.erase(self._config.workspace_root, name)
+        erase_tenant(self._config.workspace_root, name)
         forget_tenant(self.source, name)
         for stored in self._stores():
             stored.erase(name, store=store)
@@ -285,7 +289,7 @@ class SkillToolkit(BaseToolkit):
     async def aerase(self, tenant: object, *, store: BaseStore | None = None) -> None:
         """Like `erase`, for async code."""
         name = _tenant_name(tenant)
-        await asyncio.to_thread(roots.erase, self._config.workspace_root, name)
+        await asyncio.to_thread(erase_tenant, self._config.workspace_root, name)
         forget_tenant(self.source, name)
         for stored in self._stores():
             await stored.aerase(name, store=store)
@@ -301,7 +305,7 @@ class SkillToolkit(BaseToolkit):
         """
         if not isinstance(older_than, timedelta) or older_than < timedelta(0):
             raise ConfigurationError(f"`older_than` must be a time such as timedelta(days=30), not {older_than!r}.")
-        return self._workspaces_at(roots.prune(self._config.workspace_root, older_than.total_seconds()))
+        return self._workspaces_at(prune_workspaces(self._config.workspace_root, older_than.total_seconds()))
 
     def backend(self) -> "SandboxBackendProtocol":
         """Return the same files and sandbox as a deepagents backend, so that an agent has one file system.
@@ -368,8 +372,8 @@ class SkillToolkit(BaseToolkit):
     def _stores(self) -> list[StoreSource]:
         return [origin for origin in origins_in(self.source) if isinstance(origin, StoreSource)]
 
-    def _workspaces_at(self, places: Sequence[Place]) -> list[Workspace]:
-        return [self._config.workspace(place.thread_id, place.tenant, place.anonymous) for place in places]
+    def _workspaces_at(self, keys: Sequence[WorkspaceKey]) -> list[Workspace]:
+        return [self._config.workspace(key.thread_id, key.tenant, key.anonymous) for key in keys]
 
     def _view(self, **changes: Any) -> "SkillToolkit":
         view = self.model_copy()

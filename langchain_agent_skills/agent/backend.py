@@ -141,22 +141,21 @@ class _Files(BaseSandbox):
     """deepagents' own file operations, which run in the sandbox, for one call."""
 
     def __init__(self, access: FileAccess) -> None:
-        self._access, self._workspace = access, access.opened.workspace
-        self.working_folder = self._workspace.project or self._workspace.place.work
+        self._access, self._workspace = access, access.files.workspace
+        self.working_folder = access.files.opened.working_folder
 
     @property
     def id(self) -> str:
-        return self._access.opened.history.id
+        return self._access.files.opened.history.id
 
     def real_path(self, path: str) -> str:
         """Return the path by which a command knows the file."""
-        given = PurePosixPath(path)
-        if any(given.is_relative_to(real) for real in ("/tmp", self.working_folder, self._workspace.place.machine)):
+        if PurePosixPath(path).is_relative_to("/tmp") or self._access.files.opened.holds(path):
             return path
         return str(self.working_folder / path.lstrip("/"))
 
     def execute(self, command: str, *, timeout: int | None = None) -> protocol.ExecuteResponse:
-        caller = self._access.caller
+        caller = self._access.files.caller
         pending = PendingRun(None, None, (), _ISOLATED + command, caller.tool_runtime)
         try:
             result = run_sync(execute(caller, Run(pending, max_output=_MAX_OUTPUT))).result
@@ -173,7 +172,7 @@ class _Files(BaseSandbox):
                 responses.append(protocol.FileUploadResponse(path))
             except (SkillError, OSError) as error:
                 responses.append(protocol.FileUploadResponse(path, _error_code(error)))
-        self._access.opened.artifact()  # so that the thread remembers the new version
+        self._access.files.remember()
         return responses
 
     def download_files(self, paths: list[str]) -> list[protocol.FileDownloadResponse]:

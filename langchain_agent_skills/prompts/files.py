@@ -5,9 +5,18 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from langchain_agent_skills._util import sendable
+from langchain_agent_skills import workspace
+from langchain_agent_skills._util import not_found, sendable
 
 MESSAGE_IS_GONE = "its message is no longer in the conversation. Ask the user to attach it again."
+READ_TOOL = (
+    'Read a text file or look at an image in the workspace, which holds the user\'s files. A folder or "." is listed.'
+)
+WRITE_TOOL = "Write a text file in the workspace."
+EDIT_TOOL = "Replace a piece of text in a workspace file."
+OLD_TEXT = "Text that occurs exactly once"
+EMPTY_FOLDER = "(empty folder)"
+_DELETED = "The workspace was deleted meanwhile, with all its files."
 _NAMES_SHOWN = 40
 _INTERNALS = re.compile(r"(?:^|/)(?:\.git|\.cache|\.npm|node_modules|__pycache__|site-packages)/")
 
@@ -22,36 +31,90 @@ def put_in(names: Sequence[str]) -> str:
     return f"The application put these files in the workspace: {_listed(names)}"
 
 
-def attachment_not_saved(name: str, reason: object) -> str:
+def attachment_not_saved(name: str, reason: Exception) -> str:
     """Return the note for a file in a message that scripts will not find."""
-    return f"The attached file {_listed([name])} could not be saved: {reason}"
+    return f"The attached file {_listed([name])} could not be saved: {error(reason)}"
 
 
-def not_saved(reason: object, is_remote: bool) -> str:
-    """Return the note for files that are in the working folder, but not in the storage."""
-    if is_remote:
-        return f"The changed files could not be stored, so later calls may not find them. Tell the user: {reason}"
-    return f"The files are in place, but no version of them could be kept: {reason}"
+def note(event: workspace.Event) -> str:
+    """Return the note for something that happened to the files during a call."""
+    match event:
+        case workspace.NotSaved(reason, is_remote=True):
+            stored = "The changed files could not be stored, so later calls may not find them."
+            return f"{stored} Tell the user: {error(reason)}"
+        case workspace.NotSaved(reason):
+            return f"The files are in place, but no version of them could be kept: {error(reason)}"
+        case workspace.OverLimit(names, limit):
+            return f"These files pass the workspace's limit of {limit:,} bytes and were not stored: {_listed(names)}"
+        case workspace.Conflict(name, other):
+            changed = f"Someone else changed {_listed([name])} at the same time."
+            return f"{changed} The other content is in {_listed([other])}."
+        case workspace.NotRestored(names):
+            return f"These files could not be restored as they were at this point of the conversation: {_listed(names)}"
+        case workspace.Deleted():
+            return _DELETED
 
 
-def over_limit(names: Sequence[str], max_bytes: int) -> str:
-    """Return the note for files that take the workspace past its limit."""
-    return f"These files pass the workspace's limit of {max_bytes:,} bytes and were not stored: {_listed(names)}"
+def error(raised: Exception) -> str:
+    """Return what the model reads of an error. One that is not the workspace's keeps its own message."""
+    match raised:
+        case workspace.OutsideError(name):
+            return f"{name!r} is outside the workspace. Use a path relative to it."
+        case workspace.NotAFileError(name):
+            return f"{name!r} is not a regular file."
+        case workspace.BadNameError():
+            return "A file's name cannot hold a NUL."
+        case workspace.HiddenError(name):
+            return f"{name!r} is hidden, because files of that name hold secrets."
+        case workspace.ReadOnlyError(name):
+            why = "because the user's programs act on it unasked"
+            return f"{name} is read-only, {why}. Tell the user what to change in it."
+        case workspace.TooLargeError(size, limit):
+            return (
+                f"The workspace would hold {size:,} bytes, over its limit of {limit:,}. "
+                "Delete files from it, or raise the toolkit's max_workspace_bytes."
+            )
+        case workspace.KeepsMovingError():
+            return "The workspace's folders keep being moved by another run. Try again when it has ended."
+        case workspace.DeletedError():
+            return _DELETED
+    return str(raised)
 
 
-def set_aside(name: str, other_name: str) -> str:
-    """Return the note for a file that two changed at once."""
-    return f"Someone else changed {_listed([name])} at the same time. The other content is in {_listed([other_name])}."
+def as_note(text: str) -> str:
+    """Return a note as it follows a file tool's answer."""
+    return f"Note: {text}"
 
 
-def not_kept(names: Sequence[str]) -> str:
-    """Return the note for files of an earlier moment that cannot be put back."""
-    return f"These files could not be restored as they were at this point of the conversation: {_listed(names)}"
+def no_such_file(name: str, files: Sequence[str]) -> str:
+    """Return the error for a file that the workspace lacks, with similar names."""
+    return not_found(name, files, "workspace file")
 
 
-def read_only(name: str) -> str:
-    """Return the error for a change to a file that the project keeps from the model."""
-    return f"{name} is read-only, because the user's programs act on it unasked. Tell the user what to change in it."
+def wrote(name: str, characters: int) -> str:
+    """Return the answer to a write."""
+    return f"Wrote {characters:,} characters to {name}."
+
+
+def edited(name: str) -> str:
+    """Return the answer to an edit."""
+    return f"Edited {name}."
+
+
+def belongs_to_scripts(name: str) -> str:
+    """Return the error for an edit of a file in the HOME or `/tmp` of a skill with more rights."""
+    return f"{name} belongs to a skill's scripts, and only they can change it."
+
+
+def is_binary(name: str) -> str:
+    """Return the error for an edit of a file that is no text."""
+    return f"{name} is a binary file. Change it with a script or a command."
+
+
+def not_once(name: str, count: int) -> str:
+    """Return the error for an edit whose old text does not occur exactly once."""
+    advice = "Include more of the text around it." if count else "Read the file and copy the text exactly."
+    return f"old_text occurs {count} times in {name}. {advice}"
 
 
 def listing(names: Sequence[str], folder: str) -> str:

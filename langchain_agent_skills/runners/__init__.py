@@ -1,7 +1,7 @@
 """The built-in runners, which turn a request into a process in a sandbox."""
 
 from langchain_agent_skills.runners.confined import SandboxRunner
-from langchain_agent_skills.runners.paths import existing_spelling, locate_files, map_values
+from langchain_agent_skills.runners.paths import existing_spelling, locate_files
 from langchain_agent_skills.runners.remote import RemoteRunner
 from langchain_agent_skills.runners.unconfined import SubprocessRunner
 
@@ -11,5 +11,4 @@ __all__ = [
     "SubprocessRunner",
     "existing_spelling",
     "locate_files",
-    "map_values",
 ]

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from langchain_agent_skills.skill import SKILL_DIR_PLACEHOLDER, RunRequest, installed_elsewhere
+from langchain_agent_skills.skill import SKILL_DIR_PLACEHOLDER, RunRequest, installed_elsewhere, map_values
 
 # A script never needs its own copy of these, and is often asked to write the user's.
 _ABOUT_THE_SKILL = re.compile(r"(?:\./)?(?:(?:README|LICENSE|CHANGELOG|SKILL)\.\w+|requirements\.txt|package\.json)")
@@ -25,18 +25,6 @@ _PATTERN_OF_A_FILTER = re.compile(
     r"""|\s(?:-e|--xpath)\s+(?:'[^']*'|"[^"]*")"""
 )
 _LOOKS_OUTSIDE = re.compile(r"(?:~?/|\.\./)[\w.@+-][^\n\0]*|\.\./?")
-
-
-def map_values(args: tuple[str, ...], change: Callable[[str, str], str]) -> tuple[str, ...]:
-    """Apply `change(value, option)` to each argument, or to what follows the `=` of `--option=value`."""
-    changed = []
-    for previous, word in zip(("", *args), args, strict=False):
-        option, equals, value = word.partition("=")
-        if word.startswith("--") and equals:
-            changed.append(f"{option}={change(value, option)}")
-        else:
-            changed.append(change(word, previous))
-    return tuple(changed)
 
 
 def locate_files(request: RunRequest) -> tuple[RunRequest, list[str]]:

@@ -16,12 +16,10 @@ from langgraph.errors import GraphBubbleUp
 from langchain_agent_skills import prompts
 from langchain_agent_skills._util import PAGE_CHARACTERS
 from langchain_agent_skills.errors import SkillError
-from langchain_agent_skills.prompts import about_the_stage
 from langchain_agent_skills.runners import locate_files
 from langchain_agent_skills.runs.lookup import shared_folders
 from langchain_agent_skills.runs.overflow import save_output
 from langchain_agent_skills.runs.packages import run_with_packages
-from langchain_agent_skills.runs.staging import Stage
 from langchain_agent_skills.sandbox import Capture
 from langchain_agent_skills.skill import (
     Grant,
@@ -34,7 +32,8 @@ from langchain_agent_skills.skill import (
     SkillFunction,
     Stream,
 )
-from langchain_agent_skills.thread import Caller, WorkingCopy, prepare_files, working_copy
+from langchain_agent_skills.thread import Caller, files_of, prepare_files
+from langchain_agent_skills.workspace import Checkout
 
 logger = logging.getLogger("langchain_agent_skills")
 
@@ -73,60 +72,43 @@ async def _call_function(caller: Caller, run: Run, function: SkillFunction) -> O
     result = RunResult(stdout=capture.finish(), backend="in-process")
     if not capture.overflow():
         return Outcome(result=result, seconds=seconds)
-    async with working_copy(caller, None, Grant()) as copy:
-        saved = await asyncio.to_thread(save_output, {"stdout": capture.overflow()}, copy.request.tmp)
-    return Outcome(result=result, seconds=seconds, saved_output=saved, artifact=copy.artifact)
+    call_files = await files_of(caller)
+    async with call_files.checkout(None, Grant()) as files:
+        saved = await asyncio.to_thread(save_output, {"stdout": capture.overflow()}, files.folders.tmp)
+    return Outcome(result=result, seconds=seconds, saved_output=saved, artifact=call_files.remember())
 
 
 async def _start_process(caller: Caller, run: Run) -> Outcome:
     if run.pending.skill:
         await run.pending.skill.fetch()
-    async with working_copy(caller, run.pending.skill, run.grant) as copy:
-        request, from_skill = await asyncio.to_thread(_request, caller, run, copy)
+    call_files = await files_of(caller)
+    async with call_files.checkout(run.pending.skill, run.grant) as files:
+        request, from_skill = await asyncio.to_thread(_request, caller, run, files)
         started = time.monotonic()
-        if run.grant.is_privileged:
-            result = await _run_on_a_stage(caller, run, Stage(request, copy.commands_folders))
-        else:
-            result = await run_with_packages(caller, run, request)
+        result = await files.run(request, partial(run_with_packages, caller, run))
         seconds = time.monotonic() - started
-        saved = await asyncio.to_thread(save_output, result.overflow, request.tmp) if result.overflow else {}
+        saved = await asyncio.to_thread(save_output, result.overflow, files.folders.tmp) if result.overflow else {}
+    staging_notes = prompts.report.about_the_stage(files.withheld, files.set_aside, files.not_saved)
     return Outcome(
-        result=replace(result, from_skill=(*from_skill, *result.from_skill)),
+        result=replace(result, from_skill=(*from_skill, *result.from_skill), notes=(*result.notes, *staging_notes)),
         seconds=seconds,
-        workspace=request.workspace,
-        changes=copy.changes,
-        overlapped=copy.overlapped,
+        workspace=files.folders.work,
+        changes=files.changes,
+        overlapped=files.overlapped,
         saved_output=saved,
-        notes=copy.notes,
-        artifact=copy.artifact,
+        notes=call_files.notes(),
+        artifact=call_files.remember(),
     )
 
 
-async def _run_on_a_stage(caller: Caller, run: Run, stage: Stage) -> RunResult:
-    """Run with more rights than the model has, out of reach of any code or settings that the model wrote."""
-    try:
-        await asyncio.to_thread(stage.open)
-        result = await run_with_packages(caller, run, stage.request)
-    finally:
-        await asyncio.to_thread(stage.close)
-    return replace(
-        result,
-        stdout=stage.unstaged(result.stdout),
-        stderr=stage.unstaged(result.stderr),
-        overflow={stream: stage.unstaged(text) for stream, text in result.overflow.items()},
-        notes=(*result.notes, *about_the_stage(stage.withheld, stage.set_aside, stage.not_saved)),
-    )
-
-
-def _request(caller: Caller, run: Run, copy: WorkingCopy) -> tuple[RunRequest, list[str]]:
+def _request(caller: Caller, run: Run, files: Checkout) -> tuple[RunRequest, list[str]]:
     """Return the runner's request, and the arguments that were taken from the skill. It blocks."""
     pending, skill = run.pending, run.pending.skill
     request = replace(
-        copy.request,
+        files.request,
         command=pending.command,
         stdin=pending.stdin,
         on_output=partial(_stream_output, caller, pending),
-        masked=copy.masked,
         timeout=run.timeout,
         max_output=run.max_output,
     )
@@ -146,7 +128,7 @@ def _request(caller: Caller, run: Run, copy: WorkingCopy) -> tuple[RunRequest, l
     folder = Path(skill.path or "")
     script = (folder / pending.script).resolve() if pending.script.startswith("../") else folder / pending.script
     named_places = {"workspace": None, "skill": folder, "script": script.parent}
-    cwd = named_places[pending.cwd] if pending.cwd in named_places else copy.resolve(pending.cwd)
+    cwd = named_places[pending.cwd] if pending.cwd in named_places else files.resolve(pending.cwd)
     return locate_files(replace(request, script=script, cwd=cwd, args=tuple(pending.args)))
 
 

@@ -31,7 +31,7 @@ from langchain_agent_skills.skill.parsing import (
 from langchain_agent_skills.skill.pending import Outcome, PendingRun, Run
 from langchain_agent_skills.skill.placeholders import SKILL_DIR_PLACEHOLDER, Filled, fill
 from langchain_agent_skills.skill.project import is_hidden, is_read_only
-from langchain_agent_skills.skill.request import Emit, RunRequest, RunResult, ScriptRunner, Stream
+from langchain_agent_skills.skill.request import Emit, RunRequest, RunResult, ScriptRunner, Stream, map_values
 from langchain_agent_skills.skill.specification import check_specification
 from langchain_agent_skills.skill.stored import Library, StoredSkill, content_key, read_skill_file
 from langchain_agent_skills.skill.usage import Parameter, Script, Usage, read_script, usage_from_mention, usage_of
@@ -82,6 +82,7 @@ __all__ = [
     "is_secret",
     "is_shared",
     "make_grant",
+    "map_values",
     "parse_skill",
     "read_script",
     "read_skill",

@@ -99,3 +99,15 @@ ScriptRunner = Callable[[RunRequest], Awaitable[RunResult] | RunResult]
 
 
 Emit = Callable[[Stream, str], None]
+
+
+def map_values(args: tuple[str, ...], change: Callable[[str, str], str]) -> tuple[str, ...]:
+    """Apply `change(value, option)` to each argument, or to what follows the `=` of `--option=value`."""
+    changed = []
+    for previous, word in zip(("", *args), args, strict=False):
+        option, equals, value = word.partition("=")
+        if word.startswith("--") and equals:
+            changed.append(f"{option}={change(value, option)}")
+        else:
+            changed.append(change(word, previous))
+    return tuple(changed)

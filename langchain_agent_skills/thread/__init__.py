@@ -3,7 +3,6 @@
 Here too are the order of the calls in a batch, the audit trail, and in `compat.py` all use of LangGraph's internals.
 """
 
-from langchain_agent_skills.thread.attachments import for_model
 from langchain_agent_skills.thread.caller import (
     ANONYMOUS_ID,
     Caller,
@@ -12,12 +11,7 @@ from langchain_agent_skills.thread.caller import (
     on_behalf_of,
     running_call,
 )
-from langchain_agent_skills.thread.compat import (
-    agent_place,
-    is_inside_tool_call,
-    saved_pauses,
-    wait_for_resume,
-)
+from langchain_agent_skills.thread.compat import agent_place, is_inside_tool_call, saved_pauses, wait_for_resume
 from langchain_agent_skills.thread.config import (
     Approval,
     PermissionRequest,
@@ -30,7 +24,17 @@ from langchain_agent_skills.thread.config import (
     root_at,
 )
 from langchain_agent_skills.thread.events import audit
-from langchain_agent_skills.thread.masking import credentials_for, masked
+from langchain_agent_skills.thread.files import (
+    CallFiles,
+    files_news,
+    files_of,
+    for_model,
+    masked,
+    prepare_files,
+    shared_files,
+    worded_errors,
+    workspace_of,
+)
 from langchain_agent_skills.thread.order import WorkspaceUse, in_progress, take_turn, wait_for_earlier_calls
 from langchain_agent_skills.thread.state import (
     KEY,
@@ -50,16 +54,6 @@ from langchain_agent_skills.thread.state import (
     remember_in,
     remembered,
 )
-from langchain_agent_skills.thread.visit import Visit, clashes, visit
-from langchain_agent_skills.thread.workspaces import (
-    WorkingCopy,
-    files_news,
-    guarded_skills,
-    prepare_files,
-    shared_files,
-    working_copy,
-    workspace_of,
-)
 
 __all__ = [
     "ANONYMOUS_ID",
@@ -67,6 +61,7 @@ __all__ = [
     "RECEIPT",
     "VERSION",
     "Approval",
+    "CallFiles",
     "Caller",
     "Load",
     "LoadedSkillsState",
@@ -76,20 +71,16 @@ __all__ = [
     "Tenant",
     "ToolkitConfig",
     "Verdict",
-    "Visit",
-    "WorkingCopy",
     "WorkspaceUse",
     "agent_place",
     "as_tool",
     "audit",
-    "clashes",
-    "credentials_for",
     "digest",
     "edition_of",
     "files_news",
+    "files_of",
     "find_caller",
     "for_model",
-    "guarded_skills",
     "held_facts",
     "in_progress",
     "is_inside_tool_call",
@@ -110,9 +101,8 @@ __all__ = [
     "saved_pauses",
     "shared_files",
     "take_turn",
-    "visit",
     "wait_for_earlier_calls",
     "wait_for_resume",
-    "working_copy",
+    "worded_errors",
     "workspace_of",
 ]

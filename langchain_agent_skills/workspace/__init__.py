@@ -1,30 +1,62 @@
-"""A conversation's files, where they are kept, and the record of its runs."""
+"""A conversation's files: where they are kept, their versions, and giving them to a run.
+
+`Workspace` is the way in. `workspace.checkout(...)` gives a run its folders, and `workspace.open_for(...)` serves a
+call that only reads or writes a file. What happened comes back as data: an `Event`, or a `WorkspaceError`.
+"""
 
 from langchain_agent_skills.workspace.change import Change
+from langchain_agent_skills.workspace.checkout import Checkout, Rights
+from langchain_agent_skills.workspace.events import (
+    BadNameError,
+    Conflict,
+    Deleted,
+    DeletedError,
+    Event,
+    HiddenError,
+    KeepsMovingError,
+    NotAFileError,
+    NotRestored,
+    NotSaved,
+    OutsideError,
+    OverLimit,
+    ReadOnlyError,
+    TooLargeError,
+    WorkspaceError,
+)
 from langchain_agent_skills.workspace.folder import DEFAULT_MAX_BYTES, Workspace
 from langchain_agent_skills.workspace.history import Author, History, Version
-from langchain_agent_skills.workspace.links import LinkWatch
-from langchain_agent_skills.workspace.mirror import AROUND, CACHE, WORK, Mirror
-from langchain_agent_skills.workspace.place import Place, key_of, local_root
-from langchain_agent_skills.workspace.storage import make_private_folder
-from langchain_agent_skills.workspace.tree import Status, Tree
+from langchain_agent_skills.workspace.opened import OpenWorkspace
+from langchain_agent_skills.workspace.roots import WorkspaceKey, erase_tenant, list_workspaces, prune_workspaces
+from langchain_agent_skills.workspace.tree import Status
 
 __all__ = [
-    "AROUND",
-    "CACHE",
     "DEFAULT_MAX_BYTES",
-    "WORK",
     "Author",
+    "BadNameError",
     "Change",
+    "Checkout",
+    "Conflict",
+    "Deleted",
+    "DeletedError",
+    "Event",
+    "HiddenError",
     "History",
-    "LinkWatch",
-    "Mirror",
-    "Place",
+    "KeepsMovingError",
+    "NotAFileError",
+    "NotRestored",
+    "NotSaved",
+    "OpenWorkspace",
+    "OutsideError",
+    "OverLimit",
+    "ReadOnlyError",
+    "Rights",
     "Status",
-    "Tree",
+    "TooLargeError",
     "Version",
     "Workspace",
-    "key_of",
-    "local_root",
-    "make_private_folder",
+    "WorkspaceError",
+    "WorkspaceKey",
+    "erase_tenant",
+    "list_workspaces",
+    "prune_workspaces",
 ]

@@ -8,13 +8,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from langchain_agent_skills.errors import SkillError
+from langchain_agent_skills._util import read_bounded
 from langchain_agent_skills.skill import WORKSPACE_SUFFIX
 from langchain_agent_skills.workspace import access, names
+from langchain_agent_skills.workspace.events import NotAFileError
 from langchain_agent_skills.workspace.history import Author
 from langchain_agent_skills.workspace.links import outward_links
-from langchain_agent_skills.workspace.mirror import Mirror
-from langchain_agent_skills.workspace.place import Place
+from langchain_agent_skills.workspace.local_copy import LocalCopy
+from langchain_agent_skills.workspace.paths import WorkspacePaths
 from langchain_agent_skills.workspace.storage import make_private_folder
 from langchain_agent_skills.workspace.tree import Tree, pieces_of
 
@@ -25,9 +26,19 @@ logger = logging.getLogger("langchain_agent_skills")
 class Change:
     """One name of a locked workspace, which is about to be written."""
 
-    mirror: Mirror
+    local: LocalCopy
+    name: str
+    """As it was given."""
     location: names.Location
     written: list[str] = field(default_factory=list)
+
+    def read(self) -> bytes | None:
+        """Return the content that `write` would replace, or None if there is none."""
+        tree, name = self.location.tree, self.location.name
+        if tree.status(name) is None:
+            return None
+        with tree.open(name) as file:
+            return read_bounded(file, self.name)
 
     def write(self, data: bytes) -> None:
         """Replace the file, which keeps its mode."""
@@ -46,7 +57,7 @@ class Change:
         tree, name = self.location.tree, self.location.name
         status = tree.status(name)
         if status and not stat.S_ISREG(status.mode):
-            raise SkillError(f"{name!r} is not a regular file.")
+            raise NotAFileError(name)
         self._require_room({name: size})
         tree.write(name, content, mode)
         self.written.append(name)
@@ -75,27 +86,29 @@ class Change:
 
     def _require_room(self, sizes: Mapping[str, int]) -> None:
         if self.location.prefix is not None:
-            self.mirror.require_room({f"{self.location.prefix}/{name}": size for name, size in sizes.items()})
+            self.local.require_room({f"{self.location.prefix}/{name}": size for name, size in sizes.items()})
 
 
 @contextlib.contextmanager
-def changing(place: Place, project: Path | None, max_bytes: int, name: str, author: Author) -> Iterator[Change]:
+def changing(
+    paths: WorkspacePaths, project: Path | None, max_bytes: int, name: str, author: Author
+) -> Iterator[Change]:
     """Lock a workspace with its latest files in place, and store what the block writes."""
-    with access.writing(place), access.opened(place, max_bytes) as mirror:
-        if place.is_remote:
-            mirror.fetch()
-        change = Change(mirror, names.locate(place, project, name))
+    with access.writing(paths), access.opened(paths, max_bytes) as local:
+        if paths.is_remote:
+            local.fetch()
+        change = Change(local, name, names.locate(paths, project, name))
         make_private_folder(change.location.tree.root)
         yield change
         if change.location.prefix is None:
             return
         written = (f"{change.location.prefix}/{inner}" for inner in change.written)
-        found = {full: status for full in written if (status := mirror.status(full))}
+        found = {full: status for full in written if (status := local.status(full))}
         try:
-            mirror.save(author, found, is_whole=False)
+            local.save(author, found, is_whole=False)
         except OSError as error:
-            if place.is_remote:
+            if paths.is_remote:
                 raise
             logger.warning("%r was written, but no version of it could be kept: %s", name, error)
-        for clashing, other in mirror.set_aside.items():
+        for clashing, other in local.set_aside.items():
             logger.warning("Two wrote %r at once. The other content is in %r.", *map(names.shown, (clashing, other)))

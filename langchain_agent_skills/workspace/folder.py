@@ -1,20 +1,23 @@
 """`Workspace`: a conversation's files, as the application sees them."""
 
+import asyncio
 import contextlib
 import os
 import stat
-from dataclasses import dataclass, field
+from collections.abc import AsyncIterator, Awaitable, Callable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO
 
-from langchain_agent_skills.skill import project as project_rules
+from langchain_agent_skills.skill import is_hidden
 from langchain_agent_skills.workspace import access, names
 from langchain_agent_skills.workspace.change import Change, changing
-from langchain_agent_skills.workspace.history import Author
-from langchain_agent_skills.workspace.mirror import WORK, Mirror
-from langchain_agent_skills.workspace.place import Place, read_identity
-from langchain_agent_skills.workspace.records import Records
+from langchain_agent_skills.workspace.checkout import Checkout, Rights
+from langchain_agent_skills.workspace.history import Author, History
+from langchain_agent_skills.workspace.opened import OpenWorkspace
+from langchain_agent_skills.workspace.paths import WORK, WorkspacePaths, read_identity
+from langchain_agent_skills.workspace.records import OWNER, Records
 from langchain_agent_skills.workspace.tree import DRAFT, Status, Tree
 
 DEFAULT_MAX_BYTES = 10 * 2**30
@@ -53,14 +56,14 @@ class Workspace:
         """The working folder, made on first use. Under a URL it is this machine's copy, so change it by `write`."""
         if self.project:
             return self.project
-        with self.opened() as mirror:
-            mirror.fetch()
-            mirror.scan()  # a worker that was killed could not remove its run's outward links
-        return self.place.work
+        with access.opened(self._paths, self.max_bytes) as local:
+            local.fetch()
+            local.scan()  # a worker that was killed could not remove its run's outward links
+        return self._paths.work
 
     def exists(self) -> bool:
         """Tell whether the workspace has been made, and not deleted since."""
-        return read_identity(self.place.storage, self.place.records) is not None
+        return read_identity(self._paths.storage, self._paths.records) is not None
 
     def files(self, folder: str = ".") -> list[str]:
         """List the files below a folder.
@@ -71,7 +74,7 @@ class Workspace:
         Returns:
             Sorted names, as `read` takes them.
         """
-        area, _ = names.split(self.place, self.project, folder)
+        area, _ = names.split(self._paths, self.project, folder)
         listed = set()
         for tree, inner in self._candidates(folder):
             for name, status in self._scan(tree).items():
@@ -97,7 +100,10 @@ class Workspace:
 
     def open(self, name: str) -> BinaryIO:
         """Open a file for reading, as for a download that is too large for `read`. It raises as `read` does."""
-        present = [(status, tree, inner) for tree, inner in self._candidates(name) if (status := tree.status(inner))]
+        present = []
+        for tree, inner in self._candidates(name):
+            if status := tree.status(inner):
+                present.append((status, tree, inner))
         if not present:
             raise FileNotFoundError(f"The workspace has no file {name!r}.")
         _, tree, inner = max(present, key=lambda each: each[0].modified_ns)
@@ -134,35 +140,82 @@ class Workspace:
 
     def delete(self) -> None:
         """Remove the files, HOME, `/tmp`, every version and the records of runs. A project is left as it is."""
-        access.delete(self.place)
+        access.delete(self._paths)
 
     # What follows is for the toolkit.
 
-    @cached_property
-    def place(self) -> Place:
-        """Where the workspace is stored."""
-        return Place(self.root, self.thread_id, self.anonymous, self.tenant)
+    @contextlib.asynccontextmanager
+    async def checkout(
+        self,
+        author: Author,
+        rights: Rights,
+        prepare: Callable[[OpenWorkspace], Awaitable[None]] | None = None,
+    ) -> AsyncIterator[Checkout]:
+        """Give one run its files. What the run changes becomes a version when the block ends, even by an error.
+
+        Args:
+            author: Who the version is by.
+            rights: Whose run it is, which decides the folders that it gets.
+            prepare: Puts files in place first. What it writes is not counted among the run's changes.
+        """
+        with access.writing(self._paths) as overlapped:
+            opened = await asyncio.to_thread(self.open_for, author, overlapped.is_set)
+            if prepare:
+                await prepare(opened)
+            files = await asyncio.to_thread(Checkout, opened, rights)
+            try:
+                yield files
+            finally:
+                await asyncio.to_thread(files.finish)
+                files.overlapped = overlapped.is_set()
+
+    def open_for(self, author: Author, is_shared: Callable[[], bool] = lambda: False) -> OpenWorkspace:
+        """Open the workspace for one call, making it if need be. `is_shared` says whether another run is at work."""
+        return OpenWorkspace(self._paths, self.project, self.max_bytes, author, is_shared)
+
+    @property
+    def is_remote(self) -> bool:
+        """Whether the files are under a URL, so that this machine has only a copy."""
+        return self._paths.is_remote
 
     @property
     def records(self) -> Records:
         """The facts that are kept about this workspace, out of its scripts' reach."""
-        return Records(self.place)
+        return Records(self._paths)
 
-    def opened(self, workspace_id: str | None = None) -> contextlib.AbstractContextManager[Mirror]:
-        """Lock the workspace. It is made if need be, unless the id of an existing one is given."""
-        return access.opened(self.place, self.max_bytes, workspace_id)
+    def owner(self) -> str | None:
+        """Return the user who first used the workspace, if `for_user` has recorded one."""
+        return self.records.read(OWNER)
+
+    def for_user(self, user: str) -> "Workspace":
+        """Return this workspace if `user` is its first user. Another who comes by the same thread id gets another."""
+        owner = self.owner()
+        if owner is None and not self.records.claim(OWNER, user):
+            owner = self.owner()
+        if owner in (None, user):
+            return self
+        return replace(self, tenant=user)
+
+    def history_at_hand(self, user: str | None) -> History | None:
+        """Return the history as far as this machine has it. It writes nothing, and asks no remote storage."""
+        history = access.history_at_hand(self._paths)
+        if history is None or user is None:
+            return history
+        if self.is_remote or self.owner() not in (None, user):
+            return None  # the names may be another user's
+        return history
 
     def changing(self, name: str, author: Author) -> contextlib.AbstractContextManager[Change]:
         """Lock the workspace to change `name`. What the block writes becomes a version by `author`."""
-        return changing(self.place, self.project, self.max_bytes, name, author)
+        return changing(self._paths, self.project, self.max_bytes, name, author)
 
     def resolve(self, name: str) -> Path:
         """Return the real path at which `name` is written, or raise `SkillError` if it leads outside."""
-        return names.locate(self.place, self.project, name).path
+        return names.locate(self._paths, self.project, name).path
 
     def snapshot(self) -> dict[str, Status]:
         """Return the state of the working folder's files and links, to tell later what has changed."""
-        found = self._scan(names.working_tree(self.place, self.project)) if self._candidates(".") else {}
+        found = self._scan(names.working_tree(self._paths, self.project)) if self._candidates(".") else {}
         return {names.shown_in(WORK, name): status for name, status in found.items() if not stat.S_ISDIR(status.mode)}
 
     def _repr_html_(self) -> str:
@@ -171,42 +224,47 @@ class Workspace:
         sizes = {name: status.size for name, status in self.snapshot().items() if stat.S_ISREG(status.mode)}
         return workspace_html(self.thread_id, sizes, self.read)
 
+    @cached_property
+    def _paths(self) -> WorkspacePaths:
+        return WorkspacePaths(self.root, self.thread_id, self.anonymous, self.tenant)
+
     def _scan(self, tree: Tree) -> dict[str, Status]:
-        found = tree.scan() if tree.is_ours else tree.scan(project_rules.is_hidden)
+        found = tree.scan() if tree.is_ours else tree.scan(is_hidden)
         return {name: status for name, status in found.items() if not DRAFT.search(name)}
 
     def _candidates(self, name: str) -> list[tuple[Tree, str]]:
         """Return each folder in which `name` may be, up to date, with its name there."""
-        area, rest = names.split(self.place, self.project, name)
+        area, rest = names.split(self._paths, self.project, name)
         if area == WORK:
-            is_there = self.project is not None or self._fetch(self.place)
-            location = names.locate(self.place, self.project, name)
+            is_there = self.project is not None or self._fetch(self._paths)
+            location = names.locate(self._paths, self.project, name)
             return [(location.tree, location.name)] if is_there else []
-        trees = names.folders_of(self.place, area) if self._fetch(self.place) else []
+        trees = names.folders_of(self._paths, area) if self._fetch(self._paths) else []
         if area == "home":
-            homes = self.records.homes()
-            trees += [tree for home in homes if self._fetch(home) for tree in names.folders_of(home, area)]
+            for home in self.records.homes():
+                if self._fetch(home):
+                    trees += names.folders_of(home, area)
         return [(tree, tree.resolve(rest)) for tree in trees]
 
-    def _fetch(self, place: Place) -> bool:
+    def _fetch(self, paths: WorkspacePaths) -> bool:
         """Bring this machine's copy up to date. Return False if there is nothing to copy."""
-        if not place.is_remote:
+        if not paths.is_remote:
             return True
-        workspace_id = place.find()
+        workspace_id = paths.find()
         if workspace_id is None:
-            access.remove_local_folders(place)
+            access.remove_local_folders(paths)
             return False
-        with access.opened(place, self.max_bytes, workspace_id) as mirror:
-            mirror.fetch()
-            if mirror.is_behind and not access.is_being_written(place):  # what a killed run left is in the way
-                mirror.save(Author("found"), mirror.scan())
+        with access.opened(paths, self.max_bytes, workspace_id) as local:
+            local.fetch()
+            if local.is_behind and not access.is_being_written(paths):  # what a killed run left is in the way
+                local.save(Author("found"), local.scan())
         return True
 
     def _read_version(self, name: str, version: int) -> bytes:
-        if workspace_id := self.place.find():
-            with self.opened(workspace_id) as mirror:
-                files = mirror.history.files_at(version)
+        if workspace_id := self._paths.find():
+            with access.opened(self._paths, self.max_bytes, workspace_id) as local:
+                files = local.history.files_at(version)
                 entry = next((files[stored] for stored in files if names.shown(stored) == name), None)
-                if entry and stat.S_ISREG(entry.mode) and mirror.history.keeps(entry):
-                    return b"".join(mirror.history.content_of(entry))
+                if entry and stat.S_ISREG(entry.mode) and local.history.keeps(entry):
+                    return b"".join(local.history.content_of(entry))
         raise FileNotFoundError(f"Version {version} of the workspace has no file {name!r}, or it is no longer kept.")

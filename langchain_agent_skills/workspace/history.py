@@ -5,18 +5,20 @@ that it names are stored before that. So a worker that dies while saving leaves 
 """
 
 import json
+import stat
 import time
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from langchain_agent_skills.workspace.place import Place
+from langchain_agent_skills.workspace import names
+from langchain_agent_skills.workspace.paths import WORK, WorkspacePaths
 
 _PATIENCE_WITH_A_WRITER = 40
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class StoredFile:
     """A file, a link or an empty folder."""
 
     mode: int
@@ -46,7 +48,7 @@ class Author:
     """
 
 
-Changes = Mapping[str, Entry | None]
+Changes = Mapping[str, StoredFile | None]
 
 
 @dataclass(frozen=True)
@@ -70,11 +72,11 @@ class Version:
     def from_json(data: bytes) -> "Version":
         """Read the stored form, or raise `ValueError`."""
         saved = json.loads(data)
-        changes = {name: entry and Entry(*entry) for name, entry in saved["changes"].items()}
+        changes = {name: entry and StoredFile(*entry) for name, entry in saved["changes"].items()}
         return Version(**saved | {"author": Author(**saved["author"]), "changes": changes})
 
 
-def entry_to_json(entry: Entry | None) -> list[object] | None:
+def entry_to_json(entry: StoredFile | None) -> list[object] | None:
     """Return the arguments that make `entry` again."""
     if entry is None:
         return None
@@ -82,7 +84,7 @@ def entry_to_json(entry: Entry | None) -> list[object] | None:
 
 
 @dataclass(frozen=True)
-class _Stored:
+class _Content:
     name: str
     size: int
     is_from_agent: bool
@@ -91,19 +93,19 @@ class _Stored:
 class History:
     """The versions of the workspace with `workspace_id` that this process has read. The first has the number 1."""
 
-    def __init__(self, place: Place, workspace_id: str) -> None:
+    def __init__(self, paths: WorkspacePaths, workspace_id: str) -> None:
         self.id = workspace_id
         self.versions: list[Version] = []
-        self.files: dict[str, Entry] = {}
+        self.files: dict[str, StoredFile] = {}
         """The files of the latest version."""
-        self._place = place
-        self._stored: dict[str, _Stored] = {}
+        self._paths = paths
+        self._stored: dict[str, _Content] = {}
 
     def catch_up(self) -> None:
         """Read the versions that others have added."""
         if not self.versions:
-            count = sum(name.endswith(".json") for name in self._place.storage.names_in(self._versions_folder))
-            for listed in self._place.storage.each(self._read, range(1, count + 1)):
+            count = sum(name.endswith(".json") for name in self._paths.storage.names_in(self._versions_folder))
+            for listed in self._paths.storage.each(self._read, range(1, count + 1)):
                 if listed is None:
                     break
                 self._add(listed)
@@ -115,20 +117,32 @@ class History:
         needed = {entry.content for entry in changes.values() if entry}
         stored = {digest: name for digest, name in uploaded.items() if digest in needed and not self.has(digest)}
         version = Version(author, changes, stored, self._to_drop(changes, stored, max_bytes), time.time())
-        if not self._place.storage.create(self.version_name(len(self.versions) + 1), version.to_json()):
+        if not self._paths.storage.create(self.version_name(len(self.versions) + 1), version.to_json()):
             self.catch_up()
             return False
         unused = [self._object_of(digest) for digest in version.dropped]
         self._add(version)
-        self._place.storage.each(self._place.storage.remove, unused)
+        self._paths.storage.each(self._paths.storage.remove, unused)
         return True
 
-    def files_at(self, number: int, also: Iterable[Version] = ()) -> dict[str, Entry]:
+    def files_at(self, number: int, also: Iterable[Version] = ()) -> dict[str, StoredFile]:
         """Return the files of a version, with the changes of `also` made to them."""
-        files: dict[str, Entry] = {}
+        files: dict[str, StoredFile] = {}
         for version in (*self.versions[:number], *also):
             _apply(version.changes, files)
         return files
+
+    def uploads_since(self, number: int) -> list[str]:
+        """Return the files in the working folder that the application has written after a version."""
+        written: dict[str, StoredFile | None] = {}
+        for version in self.versions[number:]:
+            if version.author.kind == "application":
+                written |= {name: self.files.get(name) for name in version.changes}
+        uploads = []
+        for name, entry in written.items():
+            if entry and stat.S_ISREG(entry.mode) and name.startswith(f"{WORK}/"):
+                uploads.append(names.shown(name))
+        return uploads
 
     @property
     def received(self) -> set[str]:
@@ -148,18 +162,18 @@ class History:
         """Tell whether that content is in the storage."""
         return digest in self._stored
 
-    def keeps(self, entry: Entry) -> bool:
+    def keeps(self, entry: StoredFile) -> bool:
         """Tell whether an entry can still be put in place."""
         return not entry.size or self.has(entry.content)
 
-    def content_of(self, entry: Entry) -> Iterator[bytes]:
+    def content_of(self, entry: StoredFile) -> Iterator[bytes]:
         """Yield the pieces of a file that is kept."""
         if entry.size:
-            yield from self._place.storage.download(self._object_of(entry.content), entry.size)
+            yield from self._paths.storage.download(self._object_of(entry.content), entry.size)
 
     def object_name(self, name: str) -> str:
         """Return the full name in the storage of an uploaded object."""
-        return f"{self._place.records}/contents/{name}"
+        return f"{self._paths.records}/contents/{name}"
 
     def version_name(self, number: int) -> str:
         """Return the name in the storage of a version."""
@@ -167,7 +181,7 @@ class History:
 
     @property
     def _versions_folder(self) -> str:
-        return f"{self._place.records}/versions-{self.id}"
+        return f"{self._paths.records}/versions-{self.id}"
 
     def _object_of(self, digest: str) -> str:
         return self.object_name(self._stored[digest].name)
@@ -176,7 +190,7 @@ class History:
         # A storage with no atomic write, such as SFTP, shows a version before it is whole, and keeps it if its
         # writer dies.
         for _ in range(_PATIENCE_WITH_A_WRITER):
-            data = self._place.storage.read(self.version_name(number))
+            data = self._paths.storage.read(self.version_name(number))
             if data is None:
                 return None
             try:
@@ -191,7 +205,7 @@ class History:
         for entry in version.changes.values():
             if entry and entry.content in version.stored:
                 is_from_agent = version.author.kind == "agent"
-                self._stored[entry.content] = _Stored(version.stored[entry.content], entry.size, is_from_agent)
+                self._stored[entry.content] = _Content(version.stored[entry.content], entry.size, is_from_agent)
         for digest in version.dropped:
             self._stored.pop(digest, None)
 
@@ -210,7 +224,7 @@ class History:
         return dropped
 
 
-def _apply(changes: Changes, files: dict[str, Entry]) -> None:
+def _apply(changes: Changes, files: dict[str, StoredFile]) -> None:
     for name, entry in changes.items():
         if entry is None:
             files.pop(name, None)

@@ -5,10 +5,9 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from langchain_agent_skills.errors import SkillError
-from langchain_agent_skills.skill import project as project_rules
-from langchain_agent_skills.workspace.mirror import AROUND, WORK, tree_of
-from langchain_agent_skills.workspace.place import Place
+from langchain_agent_skills.skill import is_hidden
+from langchain_agent_skills.workspace.events import BadNameError, HiddenError
+from langchain_agent_skills.workspace.paths import AROUND, WORK, WorkspacePaths, tree_of
 from langchain_agent_skills.workspace.tree import Tree
 
 _AROUND_NAME = re.compile(r"(?P<home>~|\$HOME|\$\{HOME\})(/|$)|(/tmp|\$TMPDIR|\$\{TMPDIR\})(/|$)")
@@ -30,43 +29,44 @@ class Location:
         return self.tree.root / self.name
 
 
-def working_tree(place: Place, project: Path | None) -> Tree:
+def working_tree(paths: WorkspacePaths, project: Path | None) -> Tree:
     """Return the folder in which runs start."""
-    return tree_of(place, WORK) if project is None else Tree(project, is_ours=False)
+    return tree_of(paths, WORK) if project is None else Tree(project, is_ours=False)
 
 
-def split(place: Place, project: Path | None, name: str) -> tuple[str, str]:
+def split(paths: WorkspacePaths, project: Path | None, name: str) -> tuple[str, str]:
     """Return `WORK`, `home` or `tmp`, and the rest of `name`. Real paths, as scripts print them, are understood."""
     if "\0" in name:
-        raise SkillError("A file's name cannot hold a NUL.")
-    if Path(name).is_relative_to(place.machine / AROUND) and len(Path(name).parts) > len(place.machine.parts) + 1:
-        folder, *rest = Path(name).relative_to(place.machine / AROUND).parts
+        raise BadNameError(name)
+    around = paths.machine / AROUND
+    if around in Path(name).parents:
+        folder, *rest = Path(name).relative_to(around).parts
         return folder.partition("-")[0], "/".join(rest)
     found = _AROUND_NAME.match(name)
     # Where the working folder itself lies below /tmp, that part of /tmp is the host's.
-    if found is None or Path(name).parts[:3] == working_tree(place, project).root.parts[:3]:
+    if found is None or Path(name).parts[:3] == working_tree(paths, project).root.parts[:3]:
         return WORK, name
     return "home" if found["home"] else "tmp", name[found.end() :]
 
 
-def locate(place: Place, project: Path | None, name: str) -> Location:
+def locate(paths: WorkspacePaths, project: Path | None, name: str) -> Location:
     """Return where `name` is written. Raise `SkillError` if it leads outside, or to a project's secret."""
-    area, rest = split(place, project, name)
+    area, rest = split(paths, project, name)
     if area != WORK:
-        tree = Tree(place.machine / AROUND / area)
+        tree = Tree(paths.machine / AROUND / area)
         return Location(tree, tree.resolve(rest), f"{AROUND}/{area}")
-    tree = working_tree(place, project)
+    tree = working_tree(paths, project)
     resolved = tree.resolve(rest)
     if project is None:
         return Location(tree, resolved, WORK)
-    if project_rules.is_hidden(resolved):
-        raise SkillError(f"{name!r} is hidden, because files of that name hold secrets.")
+    if is_hidden(resolved):
+        raise HiddenError(name)
     return Location(tree, resolved, None)
 
 
-def folders_of(place: Place, area: str) -> list[Tree]:
+def folders_of(paths: WorkspacePaths, area: str) -> list[Tree]:
     """Return a thread's `home` or `tmp`, with those of the runs that have more rights than the model's commands."""
-    around = place.machine / AROUND
+    around = paths.machine / AROUND
     names = sorted(os.listdir(around)) if around.is_dir() else []
     return [Tree(around / name) for name in names if name.partition("-")[0] == area]
 

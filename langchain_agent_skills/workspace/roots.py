@@ -3,62 +3,62 @@
 import time
 import uuid
 from pathlib import Path
+from typing import NamedTuple
 
 from langchain_agent_skills._util import remove_tree
 from langchain_agent_skills.skill import WORKSPACE_SUFFIX
 from langchain_agent_skills.workspace import access
-from langchain_agent_skills.workspace.mirror import WORK, tree_of
-from langchain_agent_skills.workspace.place import (
+from langchain_agent_skills.workspace.paths import (
     HOMES,
     IDENTITY,
     MACHINE,
     RECORDS,
     TENANTS,
-    Place,
+    WORK,
+    WorkspacePaths,
     local_root,
     read_identity,
     tenant_prefix,
+    tree_of,
 )
-from langchain_agent_skills.workspace.records import Records
+from langchain_agent_skills.workspace.records import OWNER, Records
 from langchain_agent_skills.workspace.storage import storage_at
 
-OWNER = "owner"
-"""The record that names the user of LangGraph Server who first used a workspace that has no tenant."""
 _LAST_REMOVAL = "last-removal"
 
 
-def places_of(root: Path | str, tenant: str | None) -> list[Place]:
-    """List one tenant's workspaces."""
-    return _places_in(root, tenant_prefix(tenant))
+class WorkspaceKey(NamedTuple):
+    """What tells one workspace under a root from the others."""
+
+    thread_id: str
+    tenant: str | None
+    anonymous: bool
 
 
-def all_places(root: Path | str) -> list[Place]:
-    """List the workspaces that have no tenant, then those of every tenant."""
-    prefixes = ["", *(f"{TENANTS}/{key}/" for key in storage_at(root).names_in(TENANTS))]
-    return [place for prefix in prefixes for place in _places_in(root, prefix)]
+def list_workspaces(root: Path | str, tenant: str | None) -> list[WorkspaceKey]:
+    """List one tenant's workspaces, or with None all that there are."""
+    drop_removed_copies(root)
+    found = _all_workspaces(root) if tenant is None else _workspaces_of(root, tenant)
+    return [_key_of(paths) for paths in found]
 
 
-def owned_by(root: Path | str, user: str) -> list[Place]:
-    """List the workspaces that have no tenant and belong to a user of LangGraph Server."""
-    return [place for place in places_of(root, None) if Records(place).read(OWNER) == user]
-
-
-def erase(root: Path | str, tenant: str) -> None:
+def erase_tenant(root: Path | str, tenant: str) -> None:
     """Remove a tenant's workspaces and homes."""
-    for place in (*places_of(root, tenant), *owned_by(root, tenant)):
-        access.delete(place)
+    for paths in _workspaces_of(root, tenant):
+        access.delete(paths)
     storage_at(root).remove_folder(tenant_prefix(tenant).rstrip("/"))
     remove_tree(local_root(root) / tenant_prefix(tenant))
     _announce_removal(root)
 
 
-def prune(root: Path | str, idle_seconds: float) -> list[Place]:
+def prune_workspaces(root: Path | str, idle_seconds: float) -> list[WorkspaceKey]:
     """Remove the workspaces that have not been used for that long, and return them."""
-    deadline, removed = time.time() - idle_seconds, []
-    for place in all_places(root):
-        if not _was_used_since(place, deadline):
-            access.delete(place)
-            removed.append(place)
+    deadline = time.time() - idle_seconds
+    removed = []
+    for paths in _all_workspaces(root):
+        if not _was_used_since(paths, deadline):
+            access.delete(paths)
+            removed.append(_key_of(paths))
     _announce_removal(root)
     return removed
 
@@ -95,18 +95,38 @@ def _announce_removal(root: Path | str) -> None:
         drop_removed_copies(root)
 
 
-def _places_in(root: Path | str, prefix: str) -> list[Place]:
+def _key_of(paths: WorkspacePaths) -> WorkspaceKey:
+    return WorkspaceKey(paths.thread_id, paths.tenant, paths.anonymous)
+
+
+def _all_workspaces(root: Path | str) -> list[WorkspacePaths]:
+    """List the workspaces that have no tenant, then those of every tenant."""
+    found = _workspaces_in(root, "")
+    for key in storage_at(root).names_in(TENANTS):
+        found += _workspaces_in(root, f"{TENANTS}/{key}/")
+    return found
+
+
+def _workspaces_of(root: Path | str, tenant: str) -> list[WorkspacePaths]:
+    """List a tenant's workspaces, then those that have no tenant and belong to the server's user of that name."""
+    owned = [paths for paths in _workspaces_in(root, "") if Records(paths).read(OWNER) == tenant]
+    return _workspaces_in(root, tenant_prefix(tenant)) + owned
+
+
+def _workspaces_in(root: Path | str, prefix: str) -> list[WorkspacePaths]:
     storage = storage_at(root)
     folder = prefix + RECORDS
     identities = storage.each(lambda key: read_identity(storage, f"{folder}/{key}"), storage.names_in(folder))
-    return [Place(root, each["thread_id"], each["anonymous"], each.get("tenant")) for each in identities if each]
+    return [
+        WorkspacePaths(root, each["thread_id"], each["anonymous"], each.get("tenant")) for each in identities if each
+    ]
 
 
-def _was_used_since(place: Place, deadline: float) -> bool:
-    versions = f"versions-{place.find()}"
-    latest = [f"{versions}/{name}" for name in place.storage.names_in(f"{place.records}/{versions}")[-1:]]
-    if any(place.storage.modified(f"{place.records}/{name}") > deadline for name in (IDENTITY, access.USED, *latest)):
+def _was_used_since(paths: WorkspacePaths, deadline: float) -> bool:
+    versions = f"versions-{paths.find()}"
+    latest = [f"{versions}/{name}" for name in paths.storage.names_in(f"{paths.records}/{versions}")[-1:]]
+    if any(paths.storage.modified(f"{paths.records}/{name}") > deadline for name in (IDENTITY, access.USED, *latest)):
         return True
     # The application may have put files straight into the folder.
-    found = {} if place.is_remote else tree_of(place, WORK).scan()
+    found = {} if paths.is_remote else tree_of(paths, WORK).scan()
     return any(status.modified_ns > deadline * 1e9 for status in found.values())

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.skill import WORKSPACE_SUFFIX
+from langchain_agent_skills.workspace.events import KeepsMovingError, NotAFileError, OutsideError
 
 DRAFT = re.compile(rf"(?:^|/)\.draft-[0-9a-f]{{32}}{re.escape(WORKSPACE_SUFFIX)}$")
 """The name of a file that is still being written."""
@@ -49,18 +49,18 @@ class Tree:
     """Whether a mode that locks the owner out is overridden. In a user's own folder it is not."""
 
     def resolve(self, name: str) -> str:
-        """Return `name` without links, or raise `SkillError` if it leads outside. The root is `.`."""
+        """Return `name` without links, or raise `OutsideError` if it leads outside. The root is `.`."""
         try:
             return Path(os.path.realpath(self.root / name)).relative_to(self.root).as_posix()
         except (ValueError, RecursionError):
-            raise SkillError(f"{name!r} is outside the workspace. Use a path relative to it.") from None
+            raise OutsideError(name) from None
 
     def scan(self, is_skipped: Callable[[str], bool] = lambda _: False, *, strict: bool = False) -> dict[str, Status]:
         """Return every file, link and empty folder. Folders that cannot be read are left out, unless `strict`."""
         for _ in range(5):
             with contextlib.suppress(_MovedError):
                 return self._scan(is_skipped, strict)
-        raise SkillError("The workspace's folders keep being moved by another run. Try again when it has ended.")
+        raise KeepsMovingError
 
     def _scan(self, is_skipped: Callable[[str], bool], strict: bool) -> dict[str, Status]:
         found: dict[str, Status] = {}
@@ -91,7 +91,7 @@ class Tree:
         with self._beside(name) as (here, leaf):
             mode = here.status(leaf).mode
             if not stat.S_ISREG(mode):
-                raise SkillError(f"{name!r} is not a regular file.")
+                raise NotAFileError(name)
             was_locked = here.allow_owner(here.at(leaf), mode, 0o400)
             file = here.open(leaf, "rb")
             if was_locked:
@@ -145,7 +145,7 @@ class Tree:
     def _beside(self, name: str, make: bool = False) -> Iterator[tuple["_Cursor", str]]:
         *folders, leaf = name.split("/")
         if {"", ".."} & {*folders, leaf}:
-            raise SkillError(f"{name!r} is outside the workspace. Use a path relative to it.")
+            raise OutsideError(name)
         with contextlib.closing(_Cursor(self)) as here:
             for folder in folders:
                 if make:

@@ -12,7 +12,7 @@ from langgraph.graph.message import REMOVE_ALL_MESSAGES
 
 from langchain_agent_skills import SkillToolkit
 from langchain_agent_skills.testing import ScriptedModel, tool_call
-from langchain_agent_skills.thread.attachments import attachments_in
+from langchain_agent_skills.thread.files.attachments import attachments_in
 from tests.support import Agent, answers, on
 from tests.workspace.support import simple_agent, toolkit_on
 

@@ -83,7 +83,7 @@ assert command(toolkit, "cat a/b/f").text == "kept"
 assert workspace.read("locked") == b"x\\n"
 command(toolkit, "chmod -R 0 a; chmod 0 .")
 workspace.delete()
-assert toolkit.workspaces() == [] and not workspace.place.work.exists()
+assert toolkit.workspaces() == [] and not workspace._paths.work.exists()
 """
     as_user = ["unshare", "-U", "--map-user=1000", "--map-group=1000"] if os.getuid() == 0 else []
     if as_user and (not shutil.which("unshare") or subprocess.run([*as_user, "true"]).returncode):
@@ -191,9 +191,9 @@ def test_a_child_that_is_forked_while_another_thread_writes_can_write(in_tmp_pat
 import signal, threading
 from langchain_core.language_models import BaseChatModel
 from langchain_agent_skills.workspace.history import Author
-from langchain_agent_skills.workspace.place import Place
+from langchain_agent_skills.workspace.paths import WorkspacePaths
 has_locks, has_forked = threading.Event(), threading.Event()
-locks = [each.lock for cls in (BaseChatModel, Place) for each in vars(cls).values() if hasattr(each, "lock")]
+locks = [each.lock for cls in (BaseChatModel, WorkspacePaths) for each in vars(cls).values() if hasattr(each, "lock")]
 
 def write():
     with workspace.changing("a", Author("application")):

@@ -138,7 +138,7 @@ def test_an_edit_that_another_worker_overtakes_keeps_both_and_says_so(url, monke
 
     def overtaken(change, data):
         monkeypatch.setattr(Change, "write", write)
-        history = History(change.mirror.place, change.mirror.history.id)
+        history = History(change.local.paths, change.local.history.id)
         history.catch_up()
         history.append(Author("agent"), {"work/a.txt": history.files["work/theirs"]}, {}, 10**6)
         write(change, data)

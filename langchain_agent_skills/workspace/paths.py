@@ -15,6 +15,7 @@ from langchain_agent_skills._util import cache_dir
 from langchain_agent_skills.errors import ConfigurationError
 from langchain_agent_skills.skill import WORKSPACE_SUFFIX
 from langchain_agent_skills.workspace.storage import Storage, make_private_folder, storage_at
+from langchain_agent_skills.workspace.tree import Tree
 
 FORMAT = 2
 # The suffix keeps each of these out of every skill.
@@ -23,6 +24,10 @@ MACHINE = f".machine{WORKSPACE_SUFFIX}"
 TENANTS = f".tenants{WORKSPACE_SUFFIX}"
 HOMES = f".homes{WORKSPACE_SUFFIX}"
 IDENTITY = "workspace.json"
+WORK, AROUND = "work", "around"
+"""A version's names start with one of these: the working folder, or the folder of every HOME and `/tmp`."""
+CACHE = re.compile(rf"{AROUND}/(.*/)?(\.cache|\.npm|_cacache|__pycache__|node-compile-cache|Library/Caches)(/|$)")
+"""What programs can make again, which is neither reported nor stored."""
 _IGNORE_ALL = b"*\n"
 
 
@@ -57,7 +62,7 @@ def read_identity(storage: Storage, records: str) -> dict[str, Any] | None:
 
 
 @dataclass(frozen=True)
-class Place:
+class WorkspacePaths:
     """Where one workspace is, whether or not it exists."""
 
     root: Path | str
@@ -128,3 +133,8 @@ class Place:
         for folder in ours:
             with contextlib.suppress(OSError):  # it is not made yet, or is a volume that belongs to another user
                 folder.chmod(0o700)
+
+
+def tree_of(paths: WorkspacePaths, area: str) -> Tree:
+    """Return the local folder of `WORK` or `AROUND`."""
+    return Tree(paths.work if area == WORK else paths.machine / AROUND)

@@ -1,20 +1,32 @@
-"""Files in a user's message: what scripts get, and what the model is sent in their place."""
+"""Files in a user's message: what scripts get, and what the model is sent in their place.
 
+They are saved when the workspace is first needed. By then a summary may have replaced the message. So the thread
+remembers that it had files, and an earlier checkpoint still has them.
+"""
+
+import asyncio
 import base64
 import hashlib
 import mimetypes
 import re
 import unicodedata
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Container, Iterable, Mapping
+from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 from typing import Any
 
 from langchain_core.messages import HumanMessage
 
 from langchain_agent_skills import prompts
+from langchain_agent_skills.errors import SkillError
+from langchain_agent_skills.thread import compat
+from langchain_agent_skills.thread.caller import Caller, RunningCall
 from langchain_agent_skills.thread.config import ToolkitConfig
+from langchain_agent_skills.thread.state import messages_of, remembered
+from langchain_agent_skills.workspace import Author, OpenWorkspace, Workspace
 
+_FACT = "attached:"
+"""Before a message's id. The fact has the names of its files, by their keys."""
 _DATA_URL = re.compile(r"data:([^;,]*)[^,]*;base64,")
 _FILE_BLOCKS = ("file", "image", "audio", "video", "text-plain")
 _MAX_NAME_BYTES = 200
@@ -76,6 +88,94 @@ def for_model(message: HumanMessage, profile: Mapping[str, Any] | None, config: 
     blocks = [block for position, block in enumerate(message.content) if position not in refused]
     note = prompts.files.attached([file.name for file in attached.values()])
     return message.model_copy(update={"content": [*blocks, {"type": "text", "text": note}]})
+
+
+def newly_attached(caller: Caller) -> dict[str, dict[str, str]]:
+    """Return what the thread is to remember of the messages with files that it has not noted yet."""
+    if compat.checkpointer() is None:
+        return {}
+    noted, facts = remembered(caller.state), {}
+    for message in messages_of(caller.state):
+        if f"{_FACT}{message.id}" not in noted and (files := _files_in([message], caller.config)):
+            facts[f"{_FACT}{message.id}"] = {key: file.name for key, file in files.items()}
+    return facts
+
+
+def has_attachments(caller: Caller) -> bool:
+    """Tell whether any message of the thread has, or had, files."""
+    return bool(_noted_names(caller.state) or _files_in(messages_of(caller.state), caller.config))
+
+
+async def save_attachments(caller: Caller, call: RunningCall, workspace: Workspace, opened: OpenWorkspace) -> list[str]:
+    """Save the files that the workspace has not received, and return the notes on those that could not be."""
+    received = opened.history.received
+    messages = list(messages_of(call.tool_runtime.state))
+    present = {str(message.id) for message in messages}
+    messages += [message for message in messages_of(caller.state) if str(message.id) not in present]  # a sub-agent's
+    files = await asyncio.to_thread(_files_in, messages, caller.config)
+    # A message that is still there may have been edited since, and then its earlier files are not wanted.
+    names = _noted_names(call.tool_runtime.state, except_in=present)
+    removed = [key for key in names if key not in received]
+    earlier = await _from_checkpoints(call, set(removed))
+    notes = []
+    for key in (*removed, *(key for key in files if key not in received)):
+        as_message = replace(opened.author, kind="message", received=(key,))
+        file = files.get(key) or earlier.get(key)
+        try:
+            await asyncio.to_thread(_save, workspace, opened, as_message, file)
+        except (SkillError, OSError, ValueError) as error:
+            notes.append(prompts.files.attachment_not_saved(file.name if file else names[key], error))
+    return notes
+
+
+def _save(workspace: Workspace, opened: OpenWorkspace, author: Author, file: Attachment | None) -> None:
+    try:
+        if file is None:
+            raise ValueError(prompts.files.MESSAGE_IS_GONE)
+        data = file.data()
+    except ValueError:
+        opened.add_empty_version(author)  # trying again would not help
+        raise
+    with workspace.changing(file.name, author) as change:
+        change.write(data)
+
+
+def _files_in(messages: Iterable[Any], config: ToolkitConfig) -> dict[str, Attachment]:
+    """Return the messages' files, oldest first, each by a key that no other has."""
+    # With no checkpointer, the application sends the whole history each time, and its messages get new ids.
+    has_lasting_ids = compat.checkpointer() is not None
+    files = {}
+    for message in messages:
+        attached = attachments_in(message, config) if isinstance(message, HumanMessage) else {}
+        for file in attached.values():
+            key = _hashed(f"{message.id if has_lasting_ids else message.text}/{file.name}/{file.content}")
+            while key in files:  # the same words and file once more
+                key = _hashed(key)
+            files[key] = file
+    return files
+
+
+def _hashed(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:24]
+
+
+def _noted_names(state: Any, except_in: Container[str] = ()) -> dict[str, str]:
+    names: dict[str, str] = {}
+    for key, fact in remembered(state).items():
+        if key.startswith(_FACT) and key.removeprefix(_FACT) not in except_in:
+            names |= fact
+    return names
+
+
+async def _from_checkpoints(call: RunningCall, keys: set[str]) -> dict[str, Attachment]:
+    found: dict[str, Attachment] = {}
+    if not keys:
+        return found
+    async for saved in compat.checkpoints_back_from(call.runtime, None):
+        found |= await asyncio.to_thread(_files_in, messages_of(saved.checkpoint["channel_values"]), call.config)
+        if keys <= found.keys():
+            break
+    return found
 
 
 def _as_standard_block(block: dict[str, Any]) -> Mapping[str, Any]:

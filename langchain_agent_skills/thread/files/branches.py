@@ -17,7 +17,7 @@ from langgraph.types import Interrupt
 from langchain_agent_skills.thread import compat
 from langchain_agent_skills.thread.caller import RunningCall
 from langchain_agent_skills.thread.state import KEY, latest_calls, messages_of, remembered
-from langchain_agent_skills.workspace import Author, History, Version, Workspace
+from langchain_agent_skills.workspace import Author, History, OpenWorkspace, Version, Workspace
 
 FILES, NEWS = "workspace_files", "workspace_news"
 
@@ -69,8 +69,9 @@ def author_of(call: RunningCall) -> Author:
     return Author("agent", key, None if may_have_forgotten else step, conversation, node)
 
 
-async def go_to_checkpoint(call: RunningCall, workspace: Workspace, history: History, author: Author) -> list[str]:
+async def go_to_checkpoint(call: RunningCall, workspace: Workspace, opened: OpenWorkspace) -> list[str]:
     """Put this checkpoint's files in place. Return the names of those that are no longer kept."""
+    history, author = opened.history, opened.author
     mark = remembered(call.tool_runtime.state).get(FILES)
     known = mark["version"] if mark and mark["id"] == history.id else 0
     later = dict(enumerate(history.versions[known:], known + 1))
@@ -80,13 +81,13 @@ async def go_to_checkpoint(call: RunningCall, workspace: Workspace, history: His
     if later and author.step is not None and not is_in_doubt:
         abandoned = await _abandoned(call, author, history, later)
     if abandoned:
-        missing += await asyncio.to_thread(_check_out, workspace, history.id, author, known, abandoned)
+        missing += await asyncio.to_thread(opened.go_back, known, abandoned)
 
     marks = marks_in(call.tool_runtime.state)
     if marks and marks[0]["id"] != history.id and marks[0]["tenant"] == workspace.tenant:
         origin = f"{marks[0]['id']}@{marks[0]['version']}"
         if origin not in history.received:
-            missing += await asyncio.to_thread(_bring_files, workspace, marks, replace(author, received=(origin,)))
+            missing += await asyncio.to_thread(_bring_files, opened, marks, replace(author, received=(origin,)))
     return missing
 
 
@@ -166,30 +167,14 @@ def _call_key(reply: AIMessage, call_id: str | None) -> str:
     return hashlib.sha256(repr((reply.id, call_id)).encode()).hexdigest()[:24]  # some providers repeat call ids
 
 
-def _check_out(workspace: Workspace, workspace_id: str, author: Author, known: int, abandoned: set[int]) -> list[str]:
-    with workspace.opened(workspace_id) as mirror:
-        mirror.check_out(author, known, abandoned)
-        return mirror.missing
-
-
-def _bring_files(workspace: Workspace, marks: list[Mark], author: Author) -> list[str]:
+def _bring_files(opened: OpenWorkspace, marks: list[Mark], author: Author) -> list[str]:
     """Copy in the files of the thread that this state came from. The id proves that the state did come from it."""
     mark = marks[0]
-    origin = replace(workspace, thread_id=mark["thread_id"], anonymous=mark["anonymous"])
-    if origin.place.find() != mark["id"]:
-        return []
-    told = max(each["told"] for each in marks if each["id"] == mark["id"])
-    with origin.opened(mark["id"]) as source:
-        uploads = filter(_is_from_application, source.history.versions[mark["version"] : told])
-        history, files = source.history, source.history.files_at(mark["version"], uploads)
-    with workspace.opened() as mirror:
-        for name in sorted(files):
-            if mirror.status(name) is None:
-                mirror.put(name, files[name], history)
-        received = sorted(history.received_at(mark["version"]))
-        mirror.save(replace(author, received=(*author.received, *received)), mirror.scan())
-        return mirror.missing
-
-
-def _is_from_application(version: Version) -> bool:
-    return version.author.kind == "application"
+    return opened.copy_from(
+        mark["thread_id"],
+        anonymous=mark["anonymous"],
+        workspace_id=mark["id"],
+        version=mark["version"],
+        uploads_until=max(each["told"] for each in marks if each["id"] == mark["id"]),
+        author=author,
+    )

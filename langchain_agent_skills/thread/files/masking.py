@@ -9,8 +9,7 @@ from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.sandbox import MASK, SHORTEST_SECRET
 from langchain_agent_skills.skill import Grant, Listing, Skill
 from langchain_agent_skills.thread.caller import Caller
-from langchain_agent_skills.thread.visit import Visit
-from langchain_agent_skills.workspace import Author
+from langchain_agent_skills.workspace import Author, OpenWorkspace
 
 _granted: "weakref.WeakKeyDictionary[Listing, tuple[Skill, ...]]" = weakref.WeakKeyDictionary()
 # For a key that has been replaced since, and for an agent that does not have the skill that logged it.
@@ -20,23 +19,20 @@ _given_to_runs: LRU[set[str]] = LRU(10_000)
 def skills_with_more_rights(listing: Listing) -> tuple[Skill, ...]:
     """Return the skills whose scripts get a credential or the whole network."""
     if listing not in _granted:
-        grants = ((skill, skill.grant) for skill in listing)
-        _granted[listing] = tuple(
-            skill for skill, grant in grants if grant.env or grant.secrets or grant.secret_functions or grant.network
-        )
+        _granted[listing] = tuple(skill for skill in listing if _gives_more(skill.grant))
     return _granted[listing]
 
 
-async def note_credentials(opened: Visit, skill: Skill, grant: Grant) -> None:
+async def note_credentials(opened: OpenWorkspace, skill: Skill, grant: Grant) -> None:
     """Record that a run is about to get credentials, so that any worker knows whose to mask."""
     if not grant.masked_values:
         return
     _given_to_runs.get_or_make(opened.history.id, set).update(grant.masked_values)
     if skill.grant.secret_functions and not _has_run(opened, skill):
-        await asyncio.to_thread(_record_run, opened, skill)
+        await asyncio.to_thread(opened.add_empty_version, Author("found", received=(_key(skill),)))
 
 
-async def credentials_for(caller: Caller, opened: Visit) -> tuple[str, ...]:
+async def credentials_for(caller: Caller, opened: OpenWorkspace) -> tuple[str, ...]:
     """Return the values to mask. A function for secrets is asked only if its skill may have left them here."""
     values = set(_given_to_runs.get(opened.history.id) or ())
     for skill in skills_with_more_rights(caller.listing):
@@ -49,19 +45,20 @@ async def credentials_for(caller: Caller, opened: Visit) -> tuple[str, ...]:
 
 def masked(data: bytes, credentials: tuple[str, ...]) -> bytes:
     """Return a file's content without `credentials`, which come longest first."""
-    for value in filter(lambda value: len(value) >= SHORTEST_SECRET, map(str.strip, credentials)):
+    for value in map(str.strip, credentials):
+        if len(value) < SHORTEST_SECRET:
+            continue
         for encoding in ("utf-8", "utf-16-le"):
             data = data.replace(value.encode(encoding, "replace"), MASK.encode(encoding))
     return data
 
 
-def _has_run(opened: Visit, skill: Skill) -> bool:
+def _gives_more(grant: Grant) -> bool:
+    return bool(grant.env or grant.secrets or grant.secret_functions or grant.network)
+
+
+def _has_run(opened: OpenWorkspace, skill: Skill) -> bool:
     return any(_key(skill) in version.author.received for version in opened.history.versions)
-
-
-def _record_run(opened: Visit, skill: Skill) -> None:
-    with opened.workspace.opened(opened.history.id) as mirror:
-        mirror.save(Author("found", received=(_key(skill),)), {}, is_whole=False)
 
 
 def _key(skill: Skill) -> str:

@@ -2,36 +2,70 @@
 
 import contextlib
 import hashlib
-import re
+import json
 import stat
 import uuid
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from langchain_agent_skills.errors import SkillError
-from langchain_agent_skills.workspace.history import Author, Changes, Entry, History
-from langchain_agent_skills.workspace.index import Index
+from langchain_agent_skills.workspace.events import TooLargeError
+from langchain_agent_skills.workspace.history import Author, Changes, History, StoredFile, entry_to_json
 from langchain_agent_skills.workspace.links import is_applications, outward_links
-from langchain_agent_skills.workspace.place import Place
+from langchain_agent_skills.workspace.paths import AROUND, CACHE, WORK, WorkspacePaths, tree_of
 from langchain_agent_skills.workspace.tree import DRAFT, EMPTY_FOLDER, Status, Tree, pieces_of
 
-WORK, AROUND = "work", "around"
-"""A version's names start with one of these: the working folder, or the folder of every HOME and `/tmp`."""
-CACHE = re.compile(rf"{AROUND}/(.*/)?(\.cache|\.npm|_cacache|__pycache__|node-compile-cache|Library/Caches)(/|$)")
-"""What programs can make again, which is neither reported nor stored."""
 
+class Index:
+    """What each local file was when it last agreed with the storage.
 
-def tree_of(place: Place, area: str) -> Tree:
-    """Return the local folder of `WORK` or `AROUND`."""
-    return Tree(place.work if area == WORK else place.machine / AROUND)
+    It is a journal on disk, so that a change to one file costs one line however many there are.
+    """
+
+    def __init__(self) -> None:
+        self.entries: dict[str, StoredFile] = {}
+        self.statuses: dict[str, Status] = {}
+        self._journal = b""
+
+    def load(self, path: Path) -> None:
+        """Take in what other processes have added."""
+        journal = path.read_bytes() if path.exists() else b""
+        if not journal.startswith(self._journal):
+            self.entries, self.statuses, self._journal = {}, {}, b""
+        for line in journal[len(self._journal) :].splitlines():
+            with contextlib.suppress(ValueError):  # its writer was cut short, so those files are read again
+                changes = {}
+                for name, pair in json.loads(line).items():
+                    changes[name] = pair and (StoredFile(*pair[0]), Status(*pair[1]))
+                self._take(changes)
+        self._journal = journal
+
+    def update(self, path: Path, changes: Mapping[str, tuple[StoredFile, Status] | None]) -> None:
+        """Record the state of some files, or with None that they are gone."""
+        if not changes:
+            return
+        saved = {name: pair and (entry_to_json(pair[0]), pair[1]) for name, pair in changes.items()}
+        line = b"\n" + json.dumps(saved).encode()
+        with path.open("ab") as file:
+            file.write(line)
+        self._journal += line
+        self._take(changes)
+
+    def _take(self, changes: Mapping[str, tuple[StoredFile, Status] | None]) -> None:
+        for name, pair in changes.items():
+            if pair is None:
+                self.entries.pop(name, None)
+                self.statuses.pop(name, None)
+            else:
+                self.entries[name], self.statuses[name] = pair
 
 
 @dataclass
-class Mirror:
+class LocalCopy:
     """One workspace, while its lock is held. Names include their area, and every method blocks."""
 
-    place: Place
+    paths: WorkspacePaths
     history: History
     index: Index
     max_bytes: int
@@ -47,8 +81,8 @@ class Mirror:
     has_fetched: bool = False
 
     def __post_init__(self) -> None:
-        self._index_path = self.place.machine / f"index-{self.history.id}.jsonl"
-        self._trees = {area: tree_of(self.place, area) for area in (WORK, AROUND)}
+        self._index_path = self.paths.machine / f"index-{self.history.id}.jsonl"
+        self._trees = {area: tree_of(self.paths, area) for area in (WORK, AROUND)}
         self._uploaded: dict[str, str] = {}
         self.index.load(self._index_path)
 
@@ -62,7 +96,7 @@ class Mirror:
             target = work.pop(link).target
             is_allowed = allowed_links is None or allowed_links.get(link) == target
             # One that was stored led inside then, and has been re-aimed since.
-            if is_allowed and f"{WORK}/{link}" not in self.index.entries and is_applications(self.place, link, target):
+            if is_allowed and f"{WORK}/{link}" not in self.index.entries and is_applications(self.paths, link, target):
                 self.applications_links[link] = target
             else:
                 self._trees[WORK].remove(link)
@@ -78,7 +112,7 @@ class Mirror:
         """Store what differs in `found`: a whole scan, or some files' states. Then fetch others' changes."""
         differing = {name: status for name, status in found.items() if status != self.index.statuses.get(name)}
         gone = [name for name in self.index.entries if name not in found] if is_whole else []
-        if author.kind == "found" and self.place.is_remote:  # no run deleted them: the cache was cleaned
+        if author.kind == "found" and self.paths.is_remote:  # no run deleted them: the cache was cleaned
             self.index.update(self._index_path, dict.fromkeys(gone))
             gone = []
         names = self._within_limit(differing, gone)
@@ -107,11 +141,14 @@ class Mirror:
             self._remove(name, with_emptied_folders=True)
         self.index.update(self._index_path, dict.fromkeys(removed))
         wanted = [name for name in outdated if name in latest]
-        statuses = self.place.storage.each(lambda name: self.put(name, latest[name], self.history), wanted)
-        placed = {name: (latest[name], status) for name, status in zip(wanted, statuses, strict=True) if status}
+        statuses = self.paths.storage.each(lambda name: self.put(name, latest[name], self.history), wanted)
+        placed = {}
+        for name, status in zip(wanted, statuses, strict=True):
+            if status:
+                placed[name] = (latest[name], status)
         self.index.update(self._index_path, placed)
 
-    def check_out(self, author: Author, number: int, abandoned: Collection[int]) -> None:
+    def go_back(self, author: Author, number: int, abandoned: Collection[int]) -> None:
         """Go to the files of a version, plus the later changes that are not `abandoned`."""
         while True:
             later = list(enumerate(self.history.versions, 1))[number:]
@@ -126,7 +163,7 @@ class Mirror:
             if is_there or self.history.append(checkout, changes, {}, self.max_bytes):
                 return self.fetch()
 
-    def put(self, name: str, entry: Entry, history: History) -> Status | None:
+    def put(self, name: str, entry: StoredFile, history: History) -> Status | None:
         """Make a local file from what `history` has stored. Return None if that cannot be done."""
         tree, inner = self._locate(name)
         if not history.keeps(entry):
@@ -151,14 +188,11 @@ class Mirror:
         return tree.status(inner)
 
     def require_room(self, sizes: Mapping[str, int]) -> None:
-        """Raise `SkillError` if files of these names and sizes would take the workspace past its limit."""
+        """Raise `TooLargeError` if files of these names and sizes would take the workspace past its limit."""
         replaced = sum(self.index.entries[name].size for name in sizes if name in self.index.entries)
         total = sum(entry.size for entry in self.index.entries.values()) - replaced + sum(sizes.values())
         if total > self.max_bytes and sum(sizes.values()) > replaced:
-            raise SkillError(
-                f"The workspace would hold {total:,} bytes, over its limit of {self.max_bytes:,}. "
-                "Delete files from it, or raise the toolkit's max_workspace_bytes."
-            )
+            raise TooLargeError(total, self.max_bytes)
 
     def _within_limit(self, differing: Mapping[str, Status], gone: Collection[str]) -> list[str]:
         """Choose what to store, smallest first. A sparse file can be far larger than the room that it takes."""
@@ -175,28 +209,30 @@ class Mirror:
                 self.left_out.append(name)
         return chosen
 
-    def _store_all(self, statuses: Mapping[str, Status]) -> dict[str, Entry]:
+    def _store_all(self, statuses: Mapping[str, Status]) -> dict[str, StoredFile]:
         try:
-            stored = self.place.storage.each(lambda name: self._store(name, statuses[name]), statuses)
+            stored = self.paths.storage.each(lambda name: self._store(name, statuses[name]), statuses)
         except OSError:
             with contextlib.suppress(OSError):  # each new attempt would otherwise fill the disk further
-                self.place.storage.each(
-                    self.place.storage.remove, map(self.history.object_name, self._uploaded.values())
+                self.paths.storage.each(
+                    self.paths.storage.remove, map(self.history.object_name, self._uploaded.values())
                 )
             raise
         return {name: entry for name, entry in zip(statuses, stored, strict=True) if entry}
 
-    def _store(self, name: str, status: Status) -> Entry | None:
+    def _store(self, name: str, status: Status) -> StoredFile | None:
         """Upload a file's content if it is new. Pipes, sockets and files that have just gone give None."""
         if stat.S_ISDIR(status.mode) or status.target:
-            return Entry(stat.S_IFMT(status.mode), status.target)
+            return StoredFile(stat.S_IFMT(status.mode), status.target)
         if not stat.S_ISREG(status.mode):
             return None
         if not status.size:
-            return Entry(status.mode, modified_ns=status.modified_ns)
+            return StoredFile(status.mode, modified_ns=status.modified_ns)
         # From a copy, because a parallel run may change the file between the hash and the upload.
-        object_name, digest, (tree, inner) = uuid.uuid4().hex, hashlib.sha256(), self._locate(name)
-        copy = self.place.machine / "drafts" / object_name
+        object_name = uuid.uuid4().hex
+        digest = hashlib.sha256()
+        tree, inner = self._locate(name)
+        copy = self.paths.machine / "drafts" / object_name
         try:
             source = tree.open(inner)
         except (FileNotFoundError, NotADirectoryError, PermissionError, SkillError):
@@ -206,10 +242,10 @@ class Mirror:
                 for chunk in pieces_of(source):
                     digest.update(chunk)
                     target.write(chunk)
-                entry = Entry(status.mode, digest.hexdigest(), target.tell(), status.modified_ns)
+                entry = StoredFile(status.mode, digest.hexdigest(), target.tell(), status.modified_ns)
             is_new = not self.history.has(entry.content)
             if is_new and self._uploaded.setdefault(entry.content, object_name) == object_name:
-                self.place.storage.upload(self.history.object_name(object_name), copy)
+                self.paths.storage.upload(self.history.object_name(object_name), copy)
         finally:
             copy.unlink(missing_ok=True)
         return entry
@@ -217,7 +253,9 @@ class Mirror:
     def _commit(self, author: Author, changes: Changes, statuses: Mapping[str, Status]) -> None:
         while True:
             merged = self._merged(author, changes)
-            if not (merged or author.received) or self.history.append(author, merged, self._uploaded, self.max_bytes):
+            if not merged and not author.received:
+                return
+            if self.history.append(author, merged, self._uploaded, self.max_bytes):
                 return
             for name, entry in changes.items():  # the faster worker may have dropped a content that is needed here
                 if entry and not self.history.keeps(entry) and entry.content not in self._uploaded:
@@ -225,7 +263,7 @@ class Mirror:
 
     def _merged(self, author: Author, changes: Changes) -> Changes:
         """Return `changes` as they apply to the latest version. Where two changed one file, both contents stay."""
-        merged: dict[str, Entry | None] = {}
+        merged: dict[str, StoredFile | None] = {}
         for name, ours in changes.items():
             theirs = self.history.files.get(name)
             if ours == theirs:
@@ -238,7 +276,11 @@ class Mirror:
                 aside = str(path.with_name(f"{path.stem[:50]}.conflict-{number}{path.suffix[:12]}"))
                 self.set_aside[name] = aside
                 # What was merely found here is left over from a run that died, and must not displace finished work.
-                merged |= {aside: ours} if author.kind == "found" else {name: ours, aside: theirs}
+                if author.kind == "found":
+                    merged[aside] = ours
+                else:
+                    merged[name] = ours
+                    merged[aside] = theirs
         return merged
 
     def _has_unsaved_change(self, name: str) -> bool:

@@ -1,0 +1,25 @@
+"""A thread's files: which workspace and version are the caller's, attachments, and news of uploads."""
+
+from langchain_agent_skills.thread.files.attachments import for_model
+from langchain_agent_skills.thread.files.call import (
+    CallFiles,
+    files_news,
+    files_of,
+    prepare_files,
+    shared_files,
+    worded_errors,
+    workspace_of,
+)
+from langchain_agent_skills.thread.files.masking import masked
+
+__all__ = [
+    "CallFiles",
+    "files_news",
+    "files_of",
+    "for_model",
+    "masked",
+    "prepare_files",
+    "shared_files",
+    "worded_errors",
+    "workspace_of",
+]

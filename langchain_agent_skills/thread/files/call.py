@@ -1,0 +1,193 @@
+"""Opening the caller's workspace for one tool call, and the news of files that the application put in."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from langchain_agent_skills import prompts
+from langchain_agent_skills._util import has_sync_caller
+from langchain_agent_skills.errors import SkillError
+from langchain_agent_skills.skill import Grant, Skill
+from langchain_agent_skills.thread.caller import Caller, on_behalf_of
+from langchain_agent_skills.thread.files import branches, masking
+from langchain_agent_skills.thread.files.attachments import has_attachments, newly_attached, save_attachments
+from langchain_agent_skills.workspace import (
+    Checkout,
+    History,
+    NotRestored,
+    OpenWorkspace,
+    Rights,
+    Workspace,
+    WorkspaceError,
+)
+
+
+def workspace_of(caller: Caller) -> Workspace:
+    """Return the workspace that the caller's thread and tenant name. Nothing is read or created."""
+    thread_id = caller.thread_id
+    if thread_id is None:
+        return caller.config.workspace(caller.anonymous_id, caller.tenant, anonymous=True)
+    return caller.config.workspace(thread_id, caller.tenant)
+
+
+async def files_of(caller: Caller) -> "CallFiles":
+    """Find the caller's files. They are put in place by the result's `open` or `checkout`."""
+    workspace = replace(workspace_of(caller), project=await caller.config.project_of(caller.runtime))
+    if user := _server_user(caller):
+        workspace = await asyncio.to_thread(workspace.for_user, user)
+    return CallFiles(caller, workspace)
+
+
+class CallFiles:
+    """The caller's workspace during one tool call, and what the model and the thread are to learn of it."""
+
+    opened: OpenWorkspace
+    """Set by `open` and `checkout`, once the workspace is there."""
+
+    def __init__(self, caller: Caller, workspace: Workspace) -> None:
+        self.caller = caller
+        self.workspace = workspace
+        self._call = caller.outermost  # the files change on its behalf
+        self._author = branches.author_of(self._call)
+        self._notes: list[str] = []
+        self._events_worded = 0
+        self._told = 0
+
+    async def open(self) -> None:
+        """Put the files of the caller's checkpoint in place, making the workspace if need be."""
+        with worded_errors():
+            await self._prepare(await asyncio.to_thread(self.workspace.open_for, self._author))
+
+    @contextlib.asynccontextmanager
+    async def checkout(self, skill: Skill | None, grant: Grant) -> AsyncIterator[Checkout]:
+        """Give the files of the caller's checkpoint to one run of `skill`, or of a command."""
+
+        async def prepare(opened: OpenWorkspace) -> None:
+            await self._prepare(opened)
+            if skill:
+                await masking.note_credentials(opened, skill, grant)
+
+        rights = Rights(grant, skill.name if skill else None, _server_user(self.caller), self.guarded_skills())
+        files = None
+        try:
+            with worded_errors():
+                async with self.workspace.checkout(self._author, rights, prepare) as files:
+                    files.request = replace(files.request, masked=await self.credentials())
+                    yield files
+        finally:
+            if files:  # a run that failed has left a version too
+                self.remember()
+
+    async def credentials(self) -> tuple[str, ...]:
+        """Return the values that a script may have left in these files, and that the model must not read."""
+        return await masking.credentials_for(self.caller, self.opened)
+
+    def guarded_skills(self) -> list[Path]:
+        """Return the skills that the model must not change in a project, since their scripts have more rights."""
+        if self.workspace.project is None:
+            return []
+        return [skill.path for skill in masking.skills_with_more_rights(self.caller.listing) if skill.path]
+
+    def notes(self) -> list[str]:
+        """Return what the model must know of the files so far."""
+        self._word_events()
+        return list(self._notes)
+
+    def remember(self) -> dict[str, Any]:
+        """Have the thread remember the latest version, and return what the call's artifact says of the files."""
+        version = self.opened.version
+        mark = branches.mark_of(self.workspace, self.opened.history, version, self._told, self._author.conversation)
+        self._call.facts[branches.FILES] = mark
+        return {"version": version, "remember": {branches.FILES: mark}}
+
+    async def _prepare(self, opened: OpenWorkspace) -> None:
+        self.opened = opened
+        if missing := await branches.go_to_checkpoint(self._call, self.workspace, opened):
+            opened.events.append(NotRestored(missing))
+        self._word_events()
+        self._notes += await save_attachments(self.caller, self._call, self.workspace, opened)
+        self._told = opened.version
+        if self.caller.runtime.execution_info and (news := _untold(self.caller, opened.history)):
+            self._notes.append(prompts.files.put_in(news))
+
+    def _word_events(self) -> None:
+        self._notes += map(prompts.files.note, self.opened.events[self._events_worded :])
+        self._events_worded = len(self.opened.events)
+
+
+@contextlib.contextmanager
+def worded_errors() -> Iterator[None]:
+    """Turn the workspace's errors in this block into the ones that a model reads."""
+    try:
+        yield
+    except WorkspaceError as error:
+        raise SkillError(prompts.files.error(error)) from error
+
+
+@contextlib.asynccontextmanager
+async def shared_files(caller: Caller) -> AsyncIterator[dict[str, Any]]:
+    """Let the agents inside this block work on the caller's files, on its behalf.
+
+    Yields what to add to the call's artifact, which is filled in when the block ends.
+    """
+    artifact: dict[str, Any] = {}
+    with on_behalf_of(caller.config, caller.tool_runtime) as facts:
+        yield artifact
+    if facts:
+        artifact["remember"] = facts
+
+
+async def prepare_files(caller: Caller) -> None:
+    """Put the caller's files in place for a code script, which may use them, if the conversation has any."""
+    if branches.marks_in(caller.state) or has_attachments(caller):
+        files = await files_of(caller)
+        await files.open()
+
+
+async def files_news(caller: Caller) -> tuple[str, dict[str, Any]]:
+    """Return what to tell the model, if anything, of the application's files, and what the thread is to remember.
+
+    No remote storage is asked. What another worker put there is told with the next answer of a workspace tool.
+    """
+    if caller.thread_id is None:
+        return "", {}
+    workspace = workspace_of(caller)
+    history = None
+    facts: dict[str, Any] = newly_attached(caller)
+    with contextlib.suppress(OSError, SkillError):  # a tool that needs the workspace will say what is wrong with it
+        if _may_exist(workspace):
+            history = await asyncio.to_thread(workspace.history_at_hand, _server_user(caller))
+    if history is None:
+        return "", facts
+    told = len(history.versions)
+    news = _untold(caller, history)
+    if not news:
+        return "", facts
+    return prompts.files.put_in(news), facts | {branches.NEWS: branches.mark_of(workspace, history, 0, told, None)}
+
+
+def _server_user(caller: Caller) -> str | None:
+    """Return the user whom LangGraph Server has authenticated, where the application names no tenant."""
+    info = caller.runtime.server_info
+    if caller.tenant is not None or info is None or info.user is None:
+        return None
+    return str(info.user.identity) or None
+
+
+def _may_exist(workspace: Workspace) -> bool:
+    """Most turns have no workspace, and one look costs a tenth of a hand-over to a thread.
+
+    The application's own event loop must never wait for a disk, so there it is not looked for.
+    """
+    if workspace.is_remote or not has_sync_caller():
+        return True
+    return workspace.exists()
+
+
+def _untold(caller: Caller, history: History) -> list[str]:
+    """Return the application's files that the model has not been told of."""
+    marks = [mark for mark in branches.marks_in(caller.state) if mark["id"] == history.id]
+    return history.uploads_since(max((mark["told"] for mark in marks), default=0))

@@ -1,0 +1,244 @@
+"""Giving a workspace's files to one run, and finding out what the run did to them."""
+
+import asyncio
+import collections
+import re
+import stat
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from langchain_agent_skills.errors import SkillError
+from langchain_agent_skills.skill import Grant, RunRequest, RunResult, is_hidden
+from langchain_agent_skills.workspace import access, names
+from langchain_agent_skills.workspace.events import Deleted, DeletedError, NotSaved
+from langchain_agent_skills.workspace.history import Author
+from langchain_agent_skills.workspace.links import LinkWatch
+from langchain_agent_skills.workspace.opened import OpenWorkspace
+from langchain_agent_skills.workspace.paths import AROUND, CACHE, WORK, WorkspacePaths, key_of, local_root
+from langchain_agent_skills.workspace.records import Records
+from langchain_agent_skills.workspace.staging import Stage
+from langchain_agent_skills.workspace.storage import make_private_folder
+from langchain_agent_skills.workspace.tree import Status, Tree
+
+_NOT_WATCHED_IN_A_PROJECT = {".git", "node_modules", "__pycache__", "site-packages"}
+_SAVED_OUTPUT = re.compile(r"/tmp/output-[0-9a-f]{8}-std(?:out|err)\.log")
+# Programs keep their settings in such a folder, many files at a time.
+_PROGRAMS_FOLDER = re.compile(r"(?:~|/tmp)/(?:\.config/|\.local/(?:share|state)/|\.)[^/]+/")
+_FEW_FILES = 5
+
+
+@dataclass(frozen=True)
+class Rights:
+    """Whose run it is, as far as that decides which files it gets."""
+
+    grant: Grant = field(default_factory=Grant)
+    skill_name: str | None = None
+    user: str | None = None
+    """Whose lasting HOME a skill gets, where the workspace has no tenant."""
+    guarded: Sequence[Path] = ()
+    """The folders that the run must not change, should they lie in the project."""
+
+
+@dataclass(frozen=True)
+class Folders:
+    """The real folders of one run."""
+
+    work: Path
+    home: Path
+    tmp: Path
+
+
+class Checkout:
+    """The files of one run. Get it from `Workspace.checkout`.
+
+    Attributes:
+        folders: Where the run works.
+        request: A request with those folders and the rights filled in, and nothing to run yet.
+        changes: Afterwards, the names that were `created`, `changed` and `deleted` in the working folder, those
+            written `elsewhere`, and the `removed_links`. It is empty if the files could not be looked at.
+        events: What else happened to the files.
+        overlapped: Afterwards, whether another writer in this process was at work meanwhile.
+        withheld: What a run on a staged copy did not get.
+        set_aside: The new name of each file that such a run replaced without having seen it.
+        not_saved: What such a run changed, and could not be changed in the workspace.
+    """
+
+    def __init__(self, opened: OpenWorkspace, rights: Rights) -> None:
+        self.changes: dict[str, list[str]] = {}
+        self.events = opened.events
+        self.overlapped = False
+        self.withheld: list[str] = []
+        self.set_aside: list[str] = []
+        self.not_saved: list[str] = []
+        self._opened = opened
+        self._rights = rights
+        self._ids = {opened.paths: opened.history.id}
+        self._applications_links: dict[str, str] = {}
+
+        # A run with more rights than the model's commands must not start from settings that they wrote.
+        suffix = ""
+        if rights.skill_name and rights.grant.is_privileged:
+            suffix = f"-{key_of(rights.skill_name)[-12:]}"
+        self._home = self._open_home()
+        self.folders = Folders(
+            work=opened.working_folder,
+            home=self._home.machine / AROUND / f"home{suffix}",
+            tmp=opened.paths.machine / AROUND / f"tmp{suffix}",
+        )
+        make_private_folder(self.folders.home)
+        make_private_folder(self.folders.tmp)
+        self._before = self._look(self._scan_before)
+        self._watch = LinkWatch(opened.paths, self._applications_links)
+        self.request = self._empty_request()
+
+    def resolve(self, name: str) -> Path:
+        """Return the real path of `name`, which must lie inside the working folder. It blocks."""
+        return self.folders.work / Tree(self.folders.work).resolve(name)
+
+    async def run(self, request: RunRequest, start: Callable[[RunRequest], Awaitable[RunResult]]) -> RunResult:
+        """Have `start` run a request. One with more rights than the model is kept from code that the model wrote."""
+        if not self._rights.grant.is_privileged:
+            return await start(request)
+        around = self._opened.paths.machine / AROUND
+        stage = Stage(request, {"/tmp": around / "tmp", "~": around / "home"})
+        try:
+            await asyncio.to_thread(stage.open)
+            result = await start(stage.request)
+        finally:
+            await asyncio.to_thread(stage.close)
+        self.withheld = stage.withheld
+        self.set_aside = stage.set_aside
+        self.not_saved = stage.not_saved
+        return replace(
+            result,
+            stdout=stage.unstaged(result.stdout),
+            stderr=stage.unstaged(result.stderr),
+            overflow={stream: stage.unstaged(text) for stream, text in result.overflow.items()},
+        )
+
+    def finish(self) -> None:
+        """Store what the run changed, and fill in `changes`. A failure only makes an event. It blocks."""
+        try:
+            after = self._look(self._scan_and_save)
+        except DeletedError:
+            self.events.append(Deleted())
+        except (OSError, SkillError) as error:  # the run's result must reach the model all the same
+            self.events.append(NotSaved(error, self._opened.paths.is_remote))
+        else:
+            self._watch.end()
+            self.changes = _compare(self._before, after, self._opened.removed_links)
+
+    def _open_home(self) -> WorkspacePaths:
+        """Return the workspace that has the run's HOME: the conversation's, or the one that its skill keeps."""
+        opened, rights = self._opened, self._rights
+        if not rights.skill_name or not rights.grant.home:
+            return opened.paths
+        tenant = opened.paths.tenant or rights.user
+        home = WorkspacePaths(opened.paths.root, rights.skill_name, tenant=tenant, is_home=True)
+        Records(opened.paths).note_home(home)
+        with access.opened(home, opened.max_bytes) as local:
+            opened.save(local, Author("found"), local.scan())
+            self._ids[home] = local.history.id
+        return home
+
+    def _empty_request(self) -> RunRequest:
+        opened = self._opened
+        all_workspaces = local_root(opened.paths.root)
+        return RunRequest(
+            workspace=self.folders.work,
+            grant=self._rights.grant,
+            home=self.folders.home,
+            tmp=self.folders.tmp,
+            is_project=opened.project is not None,
+            shared=opened.guarded_in_project(self._rights.guarded),
+            hidden=() if all_workspaces == opened.project else (all_workspaces,),
+            max_disk_bytes=opened.max_bytes,
+        )
+
+    def _look(self, scan: Callable[[WorkspacePaths], Mapping[str, Status]]) -> dict[str, Status]:
+        """Return the run's files, by the names that the model knows."""
+        found = {}
+        for paths in self._ids:
+            prefixes = self._prefixes_in(paths)
+            for name, status in scan(paths).items():
+                if name.startswith(prefixes) and not CACHE.match(name):
+                    found[names.shown(name)] = status
+        if project := self._opened.project:
+            for name, status in Tree(project, is_ours=False).scan(_is_not_watched).items():
+                found[names.shown_in(WORK, name)] = status
+        return {name: status for name, status in found.items() if not stat.S_ISDIR(status.mode)}
+
+    def _prefixes_in(self, paths: WorkspacePaths) -> tuple[str, ...]:
+        """Return how the names of this run's files start. Other runs may have another HOME and `/tmp`."""
+        prefixes = []
+        if paths == self._home:
+            prefixes.append(f"{AROUND}/{self.folders.home.name}/")
+        if not paths.is_home:
+            prefixes += [f"{WORK}/", f"{AROUND}/{self.folders.tmp.name}/"]
+        return tuple(prefixes)
+
+    def _scan_before(self, paths: WorkspacePaths) -> dict[str, Status]:
+        found = self._opened.files_as_found()
+        if found is not None and not paths.is_home:
+            return found
+        with access.opened(paths, self._opened.max_bytes, self._ids[paths]) as local:
+            found = local.scan()
+        self._applications_links |= local.applications_links
+        self._opened.removed_links += local.removed_links
+        return found
+
+    def _scan_and_save(self, paths: WorkspacePaths) -> dict[str, Status]:
+        opened = self._opened
+        with access.opened(paths, opened.max_bytes, self._ids[paths]) as local:
+            found = local.scan(self._applications_links)
+            opened.removed_links += local.removed_links
+            opened.save(local, opened.author, found)
+            if not paths.is_home:
+                opened.history = local.history  # a busy worker may have read it anew meanwhile
+                opened.mark_used()
+        return found
+
+
+def _compare(before: dict[str, Status], after: dict[str, Status], removed_links: list[str]) -> dict[str, list[str]]:
+    created, changed, elsewhere = [], [], []
+    for name in sorted(name for name in after if not _is_same(after[name], before.get(name))):
+        if _is_elsewhere(name):
+            elsewhere.append(name)
+        elif name in before:
+            changed.append(name)
+        else:
+            created.append(name)
+    gone = before.keys() - after.keys() - set(removed_links)
+    return {
+        "created": created,
+        "changed": changed,
+        "deleted": sorted(name for name in gone if not _is_elsewhere(name)),
+        "elsewhere": _without_noise(elsewhere),
+        "removed_links": removed_links,
+    }
+
+
+def _is_elsewhere(name: str) -> bool:
+    return name.startswith(("~/", "/tmp/"))
+
+
+def _is_same(after: Status, before: Status | None) -> bool:
+    """Compare all but the time of the last change to the inode, which a hard link to the file moves too."""
+    return before is not None and after._replace(changed_ns=0) == before._replace(changed_ns=0)
+
+
+def _is_not_watched(name: str) -> bool:
+    return name in _NOT_WATCHED_IN_A_PROJECT or is_hidden(name)
+
+
+def _without_noise(found: Iterable[str]) -> list[str]:
+    """Leave out the output that we saved, and let one name stand for a program's many files."""
+    folder_of = {}
+    for name in found:
+        if not _SAVED_OUTPUT.fullmatch(name):
+            match = _PROGRAMS_FOLDER.match(name)
+            folder_of[name] = match[0] if match else ""
+    counts = collections.Counter(folder_of.values())
+    crowded = {folder for folder, count in counts.items() if folder and count > _FEW_FILES}
+    return [name for name, folder in folder_of.items() if folder not in crowded] + sorted(crowded)

@@ -1,0 +1,117 @@
+"""What can happen to a workspace's files, as data. An error's own message is for the application."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from langchain_agent_skills.errors import SkillError
+
+
+class WorkspaceError(SkillError):
+    """Something could not be done with a workspace's files."""
+
+
+@dataclass(eq=False)
+class _NamedError(WorkspaceError):
+    name: str
+
+
+class OutsideError(_NamedError):
+    """The name leads out of the workspace."""
+
+    def __str__(self) -> str:
+        return f"{self.name!r} is outside the workspace. Use a path relative to it."
+
+
+class NotAFileError(_NamedError):
+    """The name is that of a folder, a pipe or the like."""
+
+    def __str__(self) -> str:
+        return f"{self.name!r} is not a regular file."
+
+
+class BadNameError(_NamedError):
+    """No file can have the name."""
+
+    def __str__(self) -> str:
+        return f"A file's name cannot hold a NUL, as {self.name!r} does."
+
+
+class HiddenError(_NamedError):
+    """The name is that of a project's secret."""
+
+    def __str__(self) -> str:
+        return f"{self.name!r} is hidden, because files of that name hold secrets."
+
+
+class ReadOnlyError(_NamedError):
+    """A project keeps the file from being changed by a model."""
+
+    def __str__(self) -> str:
+        return f"{self.name!r} is read-only, because the user's programs act on it unasked."
+
+
+@dataclass(eq=False)
+class TooLargeError(WorkspaceError):
+    """A write would take the workspace past its limit. Both numbers are in bytes."""
+
+    size: int
+    limit: int
+
+    def __str__(self) -> str:
+        return (
+            f"The workspace would hold {self.size:,} bytes, over its limit of {self.limit:,}. "
+            "Delete files from it, or raise the toolkit's max_workspace_bytes."
+        )
+
+
+class KeepsMovingError(WorkspaceError):
+    """The folders could not be listed, because a run moves them all the time."""
+
+    def __str__(self) -> str:
+        return "The workspace's folders keep being moved by a run, so they cannot be listed."
+
+
+class DeletedError(WorkspaceError):
+    """The workspace was deleted while it was in use."""
+
+    def __str__(self) -> str:
+        return "The workspace was deleted while it was in use."
+
+
+@dataclass(frozen=True)
+class NotSaved:
+    """The changed files are in place, but no version of them was stored."""
+
+    error: Exception
+    is_remote: bool
+
+
+@dataclass(frozen=True)
+class OverLimit:
+    """These files were not stored, because they pass the workspace's limit of bytes."""
+
+    names: Sequence[str]
+    limit: int
+
+
+@dataclass(frozen=True)
+class Conflict:
+    """Two changed a file at once. Both contents were kept, one of them under `other_name`."""
+
+    name: str
+    other_name: str
+
+
+@dataclass(frozen=True)
+class NotRestored:
+    """These files of an earlier version could not be put back."""
+
+    names: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Deleted:
+    """The workspace was deleted during the run."""
+
+
+Event = NotSaved | OverLimit | Conflict | NotRestored | Deleted
