@@ -1,13 +1,13 @@
 """HTML for notebooks. Colours are inherited or translucent, so that it reads in light and dark themes."""
 
+import base64
 import html
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from langchain_agent_skills import prompts
-from langchain_agent_skills._util import run_sync, sendable
+from langchain_agent_skills._util import run_sync, sendable, shrink_image, sniff
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.skill import Grant, is_script
 
@@ -116,12 +116,11 @@ def _rights(grant: Grant) -> list[str]:
 
 def _figure(name: str, read: Callable[[str], bytes]) -> str:
     try:
-        content = prompts.pages.present(read(name), name)  # re-encodes at a bounded size
-    except (SkillError, OSError):
-        content = ""
-    if isinstance(content, str):
+        data = read(name)
+        image = shrink_image(data, sniff(data)[1])
+    except (SkillError, OSError, ValueError):
         return _note(f"{name} cannot be shown as an image.")
-    source = f"data:{content[-1]['mime_type']};base64,{content[-1]['base64']}"
+    source = f"data:{image.media_type};base64,{base64.b64encode(image.data).decode()}"
     style = "max-width:100%;max-height:30em;background:white"
     return f'{_note(name)}<img src="{source}" alt="{_text(name)}" style="{style}">'
 

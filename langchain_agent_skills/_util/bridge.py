@@ -103,6 +103,8 @@ class _Bridge:
     def _watch_for_ctrl_c(self) -> None:
         """Ctrl-C reaches only the main thread, which LangGraph then makes wait for the threads that run tools.
 
+        Nothing tells those threads, so without this look a sync agent's script would run on to its end or timeout.
+        A signal handler cannot replace it: only the main thread may set one, and it belongs to the application.
         One watcher serves every caller, so waiting costs the same for five hundred as for one.
         """
         if _is_unwinding_from_ctrl_c():

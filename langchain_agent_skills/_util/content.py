@@ -58,7 +58,7 @@ def shrink_image(data: bytes, media_type: str) -> SmallImage:
     """Re-encode, because a damaged, huge or animated image makes providers refuse the whole conversation.
 
     Raises:
-        ValueError: The image is damaged, or has too many pixels.
+        ValueError: It is not one of `IMAGE_FORMATS`, is damaged, or has too many pixels.
     """
     from PIL import Image, ImageOps
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 _CHECKSUM_BYTES = 4
+_PACKAGE = Path(__file__).parent.parent
 
 
 def load_snapshot(file: Path) -> Any:
@@ -48,7 +49,7 @@ def _checksum(content: bytes | memoryview) -> bytes:
 def _code_version() -> int:
     """Tell this Python and this parser from any other, so that an upgrade never serves what old code made."""
     version = zlib.crc32(sys.version.encode())
-    for layer in ("skill", "sources", "search"):
-        for file in sorted((Path(__file__).parent.parent / layer).rglob("*.py")):
-            version = zlib.crc32(file.read_bytes(), version)
+    # The whole package, because a list of the parser's files would miss one that is moved.
+    for file in sorted(_PACKAGE.rglob("*.py")):
+        version = zlib.crc32(file.read_bytes(), version)
     return version

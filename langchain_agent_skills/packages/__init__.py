@@ -1,4 +1,7 @@
-"""Python and npm packages: finding out which a run needs, and installing them."""
+"""Python and npm packages: finding out which a run needs, and installing them.
+
+Each set is installed once, into the cache. Whether a run may have a package is decided in `runs`.
+"""
 
 from langchain_agent_skills.packages.cache import INSTALL_TIMEOUT, InstallError
 from langchain_agent_skills.packages.declared import declared_packages, granted_packages, wanted_by

@@ -5,18 +5,25 @@ import threading
 import weakref
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Protocol
 
 from langchain_core.embeddings import Embeddings
 
 from langchain_agent_skills._util import LRU, call_maybe_async
 from langchain_agent_skills.errors import ConfigurationError
-from langchain_agent_skills.search.index import Index
 from langchain_agent_skills.skill import Listing, Skill
 
 logger = logging.getLogger("langchain_agent_skills")
 _MAX_QUERY_CHARACTERS = 4_000
 _FUSION_DEPTH = 50
 _FUSION_DAMPING = 5
+
+
+class Index(Protocol):
+    """Ranks skills for a query. One index serves every caller, and follows their listings by itself."""
+
+    async def rank(self, listing: Listing, query: str, k: int) -> list[Skill]:
+        """Return at most `k` of `listing.for_model`, best first."""
 
 
 class Search:

@@ -1,9 +1,11 @@
-"""What a skill is. No LangChain imports."""
+"""What a skill is: its `SKILL.md`, its files and functions, what it is granted, and how its scripts are called.
+
+Nothing here knows where a skill came from, and nothing imports LangChain.
+"""
 
 from langchain_agent_skills.skill.bundled import BUNDLED_SKILLS
 from langchain_agent_skills.skill.diagnostic import Diagnostic
 from langchain_agent_skills.skill.export import export_files, render
-from langchain_agent_skills.skill.extensions import has_inline_commands
 from langchain_agent_skills.skill.files import (
     WORKSPACE_SUFFIX,
     bundled_files,
@@ -25,6 +27,7 @@ from langchain_agent_skills.skill.parsing import (
     MAX_DESCRIPTION_CHARACTERS,
     MAX_NAME_CHARACTERS,
     MAX_SKILL_FILE_BYTES,
+    has_inline_commands,
     parse_skill,
     read_skill,
 )

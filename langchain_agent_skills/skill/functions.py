@@ -118,16 +118,24 @@ class SkillFunction:
     def _options(self, name: str) -> list[dict[str, Any]]:
         """The schemas that a parameter's value may fit."""
         schema = self._schema["properties"].get(name, {})
-        options = schema.get("anyOf", [schema])
-        return [self._schema["$defs"][o["$ref"].rpartition("/")[2]] if "$ref" in o else o for o in options]
+        return [self._resolved(option) for option in schema.get("anyOf", [schema])]
+
+    def _resolved(self, schema: dict[str, Any]) -> dict[str, Any]:
+        if "$ref" not in schema:
+            return schema
+        name = schema["$ref"].rpartition("/")[2]
+        return dict(self._schema["$defs"][name])
 
     def _types(self, name: str) -> set[str]:
         return {option.get("type", "object") for option in self._options(name)}
 
     def _choice(self, name: str, value: Any) -> Any:
         """Pydantic turns "2" into an `int`, but not into one of `Literal[1, 2]`."""
-        choices = (choice for option in self._options(name) for choice in option.get("enum", ()))
-        return next((choice for choice in choices if json.dumps(choice) == value), value)
+        for option in self._options(name):
+            for choice in option.get("enum", ()):
+                if json.dumps(choice) == value:
+                    return choice
+        return value
 
     def _name_words(self, words: Sequence[str]) -> dict[str, Any]:
         given: dict[str, list[str]] = {}
@@ -173,19 +181,23 @@ class SkillFunction:
 def spell_out(bound: Mapping[str, Any]) -> list[str]:
     """The values that a function will really get, in one spelling, for whoever approves the call."""
     plain = to_jsonable_python(bound, fallback=str, bytes_mode="base64")
-    words = {
-        name: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-        for name, value in plain.items()
-    }
-    return [word for name, value in words.items() for word in (f"--{name.replace('_', '-')}", value)]
+    words = []
+    for name, value in plain.items():
+        words.append(f"--{name.replace('_', '-')}")
+        words.append(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
+    return words
 
 
 def explain(error: ValueError) -> str:
     """Put a validation error on one line, with each field's name."""
     if not isinstance(error, ValidationError):
         return str(error)
-    problems = ((".".join(map(str, e["loc"])), e["msg"].removeprefix("Value error, ")) for e in error.errors())
-    return "; ".join(f"{field}: {message}" if field else message for field, message in problems)
+    problems = []
+    for problem in error.errors():
+        field = ".".join(map(str, problem["loc"]))
+        message = problem["msg"].removeprefix("Value error, ")
+        problems.append(f"{field}: {message}" if field else message)
+    return "; ".join(problems)
 
 
 def _is_switch(values: list[str], word: str) -> bool:

@@ -3,7 +3,7 @@
 import codecs
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,6 @@ import yaml
 from frontmatter.default_handlers import YAMLHandler
 
 from langchain_agent_skills.skill.diagnostic import Diagnostic
-from langchain_agent_skills.skill.extensions import IGNORED, has_inline_commands, ignored_fields
 from langchain_agent_skills.skill.model import Skill
 from langchain_agent_skills.skill.samples import fenced_blocks
 
@@ -41,6 +40,11 @@ _VALID_NAME = re.compile(r"[^\W_]+(?:-[^\W_]+)*")
 
 Parsed = tuple[Skill | None, list[Diagnostic]]
 Warn = Callable[[str, str, str], None]
+IGNORED = "This library does not act on"
+"""How the one diagnostic for all of them starts."""
+
+_FIELDS = ("hooks", "context", "agent", "model", "effort", "paths")
+_INLINE_COMMAND = re.compile(rb"(?<![^\s(])!`[^`\s][^`\n]*`|^[ \t]*```![ \t]*$", re.MULTILINE)
 
 
 class _UnusableError(Exception):
@@ -259,3 +263,13 @@ def _name(fields: dict[str, Any], folder_name: str, warn: Warn) -> str:
     elif name != folder_name:
         warn("name", f"The name {name!r} differs from the folder's, {folder_name!r}.", "Rename one of them.")
     return name
+
+
+def ignored_fields(front_matter: Mapping[str, Any]) -> list[str]:
+    """Return the front matter's keys that drive another client."""
+    return [key for key in _FIELDS if front_matter.get(key)]
+
+
+def has_inline_commands(instructions: bytes) -> bool:
+    """Whether the text expects the output of a command in its place, as with !`git status`."""
+    return (b"!`" in instructions or b"`!" in instructions) and _INLINE_COMMAND.search(instructions) is not None

@@ -8,8 +8,7 @@ from pathlib import Path
 import yaml
 
 from langchain_agent_skills.skill.diagnostic import Diagnostic
-from langchain_agent_skills.skill.extensions import IGNORED
-from langchain_agent_skills.skill.parsing import MAX_DESCRIPTION_CHARACTERS, read_skill
+from langchain_agent_skills.skill.parsing import IGNORED, MAX_DESCRIPTION_CHARACTERS, read_skill
 
 _FIELDS = ("name", "description", "license", "compatibility", "metadata", "allowed-tools")
 _LENGTHS = {"description": MAX_DESCRIPTION_CHARACTERS, "compatibility": 500}

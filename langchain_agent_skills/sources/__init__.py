@@ -1,22 +1,32 @@
-"""Where skills come from, and which of them a caller gets."""
+"""Where skills come from, and which of them a caller gets.
 
-from langchain_agent_skills.sources.asker import Asker, asking_as
+`base` has `SkillSource` and its decorators. Each kind of source has a package, which builds on those before it:
+`folder`, `fetched`, then `servers` and `store`. `locations` picks the kind for a path or URL, and `mcp_server`
+serves any source to other clients.
+"""
+
 from langchain_agent_skills.sources.base import (
     Combined,
+    InMemorySource,
     SkillFilter,
     SkillSource,
-    callback_error,
-    current_runtime,
     forget_tenant,
     list_source,
     origins_in,
 )
-from langchain_agent_skills.sources.fetched import MAX_BYTES, MAX_FILES, ArchiveSource, GitSource, check_limits
+from langchain_agent_skills.sources.caller import CallerInfo, asking_as, callback_error, current_runtime
+from langchain_agent_skills.sources.fetched import (
+    MAX_BYTES,
+    MAX_FILES,
+    ArchiveSource,
+    GitSource,
+    RemoteSource,
+    check_limits,
+)
 from langchain_agent_skills.sources.folder import DirectorySource, Scan
 from langchain_agent_skills.sources.locations import source_at
 from langchain_agent_skills.sources.mcp_server import create_mcp_server
-from langchain_agent_skills.sources.memory import InMemorySource
-from langchain_agent_skills.sources.remote import RemoteSource, public_url
+from langchain_agent_skills.sources.redaction import public_url
 from langchain_agent_skills.sources.servers import MCPSource, WellKnownSource
 from langchain_agent_skills.sources.store import StoreSource
 
@@ -24,7 +34,7 @@ __all__ = [
     "MAX_BYTES",
     "MAX_FILES",
     "ArchiveSource",
-    "Asker",
+    "CallerInfo",
     "Combined",
     "DirectorySource",
     "GitSource",

@@ -1,4 +1,4 @@
-"""The one-method base of all sources, and the decorators that it hands out."""
+"""The one-method base of all sources, the decorators that it hands out, and the simplest source."""
 
 import inspect
 import itertools
@@ -12,15 +12,21 @@ from collections.abc import Awaitable, Callable, Hashable, Iterable, Iterator, M
 from typing import Any
 
 from cachetools import TTLCache
-from langgraph.runtime import Runtime, get_runtime
-from langgraph.store.base import BaseStore
+from langgraph.runtime import Runtime
 
 from langchain_agent_skills._util import LRU, call_maybe_async
 from langchain_agent_skills.errors import ConfigurationError, SourceError
 from langchain_agent_skills.skill import Listing, Secrets, Skill, make_grant
-from langchain_agent_skills.sources.asker import Asker, current_asker
-from langchain_agent_skills.sources.changes import first_of_each_name, joined, with_grant
-from langchain_agent_skills.sources.derived import MAX_CALLERS, Derived, SameSkills, room_for_views
+from langchain_agent_skills.sources.caller import CallerInfo, callback_error, current_caller_info
+from langchain_agent_skills.sources.listings import (
+    MAX_CALLERS,
+    Derived,
+    SameSkills,
+    first_of_each_name,
+    joined,
+    room_for_views,
+    with_grant,
+)
 
 logger = logging.getLogger("langchain_agent_skills")
 SkillFilter = Callable[[Skill, Runtime[Any]], bool | Awaitable[bool]]
@@ -67,7 +73,12 @@ class SkillSource(ABC):
     def only(self, *names: str) -> "SkillSource":
         """Keep the skills with these names. Unlike a predicate, this costs nothing at each call."""
         kept = frozenset(names)
-        return _Mapped(self, lambda listing: Listing((s for s in listing if s.name in kept), listing.diagnostics))
+
+        def keep(listing: Listing) -> Listing:
+            skills = [skill for skill in listing if skill.name in kept]
+            return Listing(skills, listing.diagnostics)
+
+        return _Mapped(self, keep)
 
     def deduplicated(self) -> "SkillSource":
         """Keep the first skill of each name, with a diagnostic for each different one that it shadows."""
@@ -77,7 +88,8 @@ class SkillSource(ABC):
         """Rename each skill to `prefix-name`, to keep it apart from another source's of that name."""
 
         def rename(listing: Listing) -> Listing:
-            return Listing((s.with_changes(name=f"{prefix}-{s.name}") for s in listing), listing.diagnostics)
+            skills = [skill.with_changes(name=f"{prefix}-{skill.name}") for skill in listing]
+            return Listing(skills, listing.diagnostics)
 
         return _Mapped(self, rename)
 
@@ -159,22 +171,6 @@ def _parts_of(source: SkillSource) -> Iterator[SkillSource]:
         yield from _parts_of(source._source)
 
 
-def current_runtime(context: Any = None, store: BaseStore | None = None) -> Runtime[Any]:
-    """Return the running graph's runtime, or an empty one outside a graph. Another `context` is another caller."""
-    try:
-        running = get_runtime() or Runtime()
-    except (RuntimeError, KeyError):
-        running = Runtime()
-    running = running if store is None else running.override(store=store)
-    return running if context is None else Runtime(context=context, store=running.store)
-
-
-def callback_error(what: str, error: Exception, runtime: Runtime[Any]) -> ConfigurationError:
-    """Report that an application's function of the runtime raised, which a missing context often explains."""
-    advice = " This call has no context: pass `context=`." if runtime.context is None else ""
-    return ConfigurationError(f"{what} raised {error!r}.{advice}")
-
-
 async def list_source(source: SkillSource, runtime: Runtime[Any]) -> Listing:
     """Ask any source, sync or async, for its skills."""
     skills = await call_maybe_async(source.get_skills, runtime)
@@ -226,7 +222,9 @@ class _Mapped(SkillSource):
     def __init__(
         self, source: SkillSource, change: Callable[[Listing], Listing], when: CallerTest | None = None
     ) -> None:
-        self._source, self._change, self._when = source, change, when
+        self._source = source
+        self._change = change
+        self._when = when
         self._changed = Derived()
 
     async def get_skills(self, runtime: Runtime[Any]) -> Listing:
@@ -235,7 +233,9 @@ class _Mapped(SkillSource):
             applies = self._when is None or await call_maybe_async(self._when, runtime)
         except Exception as error:
             raise callback_error("A grant's `when`", error, runtime) from error
-        return self._changed.get([listing], lambda: self._change(listing)) if applies else listing
+        if not applies:
+            return listing
+        return self._changed.get([listing], lambda: self._change(listing))
 
 
 class _Filtered(SkillSource):
@@ -256,8 +256,11 @@ class _Filtered(SkillSource):
 
     def _judge(self, listing: Listing, runtime: Runtime[Any]) -> list[Any] | Awaitable[list[Any]]:
         verdicts = [self._predicate(skill, runtime) for skill in listing]
-        is_async = not {bool}.issuperset(map(type, verdicts)) and any(map(inspect.isawaitable, verdicts))
-        return _settled(verdicts) if is_async else verdicts
+        if set(map(type, verdicts)) <= {bool}:  # the usual case, and far quicker to tell than the next
+            return verdicts
+        if any(map(inspect.isawaitable, verdicts)):
+            return _settled(verdicts)
+        return verdicts
 
 
 async def _settled(verdicts: list[Any]) -> list[Any]:
@@ -271,12 +274,12 @@ async def _settled(verdicts: list[Any]) -> list[Any]:
 class _Cached(SkillSource):
     def __init__(self, source: SkillSource, ttl: float, key: Callable[[Runtime[Any]], Hashable]) -> None:
         self._source, self._key = source, key
-        self._answers: TTLCache[tuple[Asker, Hashable], Listing] = TTLCache(MAX_CALLERS, ttl)
+        self._answers: TTLCache[tuple[CallerInfo, Hashable], Listing] = TTLCache(MAX_CALLERS, ttl)
         self._erasures = 0
         self._lock = threading.Lock()
 
     async def get_skills(self, runtime: Runtime[Any]) -> Listing:
-        key = current_asker(), self._key(runtime)
+        key = current_caller_info(), self._key(runtime)
         with self._lock:
             listing, erasures = self._answers.get(key), self._erasures
         if listing is None:
@@ -302,3 +305,23 @@ def _caller(runtime: Runtime[Any]) -> Hashable:
         return pickle.dumps(runtime.context), user, thread, runtime.store
     except (pickle.PicklingError, TypeError, AttributeError):
         return object()  # a caller that cannot be told from others shares nothing
+
+
+class InMemorySource(SkillSource):
+    """A fixed set of `Skill` objects.
+
+    Args:
+        *skills: The skills. Of two with one name, the first wins.
+
+    Example:
+        ```python
+        source = InMemorySource(Skill("greeter", "Greets people.", "Be warm.")).prefixed("team")
+        ```
+    """
+
+    def __init__(self, *skills: Skill) -> None:
+        self._listing = Listing(skills)
+
+    async def get_skills(self, runtime: Runtime[Any]) -> Listing:
+        """Return the skills. They are the same for every caller."""
+        return self._listing

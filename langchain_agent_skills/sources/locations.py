@@ -10,14 +10,14 @@ from langchain_agent_skills.sources.base import SkillSource
 from langchain_agent_skills.sources.fetched import (
     ArchiveSource,
     GitSource,
-    Place,
+    RefAndPath,
     RepositoryFileSource,
     RepositorySource,
     SkillFileSource,
     is_archive,
 )
 from langchain_agent_skills.sources.folder import DirectorySource
-from langchain_agent_skills.sources.remote import public_url
+from langchain_agent_skills.sources.redaction import public_url
 from langchain_agent_skills.sources.servers import WellKnownSource
 
 _FORGE = r"(?:www\.)?(?:github\.com|gitlab\.com|bitbucket\.org|codeberg\.org)/"
@@ -36,7 +36,7 @@ class RepositoryPage:
 
     repository: str
     """The URL that git fetches."""
-    places: list[Place]
+    places: list[RefAndPath]
     """Each way to split the rest into a ref and a path."""
 
 
@@ -148,10 +148,10 @@ def _split_at_view(segments: list[str]) -> tuple[list[str], list[str]]:
     return segments, [""]
 
 
-def _places(segments: list[str], ref_prefix: str = "") -> list[Place]:
+def _places(segments: list[str], ref_prefix: str = "") -> list[RefAndPath]:
     """Return each way to split `segments` into a ref and a path."""
     parts = unquote("/".join(segments)).split("/")
-    return [Place(ref_prefix + "/".join(parts[:end]), "/".join(parts[end:])) for end in range(1, len(parts) + 1)]
+    return [RefAndPath(ref_prefix + "/".join(parts[:end]), "/".join(parts[end:])) for end in range(1, len(parts) + 1)]
 
 
 def _bitbucket_server_page(url: SplitResult, found: re.Match[str]) -> RepositoryPage:
@@ -160,7 +160,7 @@ def _bitbucket_server_page(url: SplitResult, found: re.Match[str]) -> Repository
         owner = f"~{owner}"
     repository = url._replace(path=f"{context}/scm/{owner}/{name}.git", query="", fragment="").geturl()
     ref = dict(parse_qsl(url.query)).get("at", "HEAD")
-    return RepositoryPage(repository, [Place(ref, unquote(path).strip("/"))])
+    return RepositoryPage(repository, [RefAndPath(ref, unquote(path).strip("/"))])
 
 
 def _with_path(url: SplitResult, segments: list[str]) -> str:

@@ -22,8 +22,8 @@ from langchain_agent_skills.skill import (
     render,
 )
 from langchain_agent_skills.sources.base import SkillSource, list_source, logger
+from langchain_agent_skills.sources.fetched import import_extra
 from langchain_agent_skills.sources.folder import stamp
-from langchain_agent_skills.sources.remote import import_extra
 
 if TYPE_CHECKING:
     from mcp.extensions.skills.catalog import SkillCatalog

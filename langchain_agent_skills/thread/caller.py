@@ -20,7 +20,7 @@ from langgraph.runtime import Runtime
 from langchain_agent_skills._util import find_name, not_found
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.skill import Listing, Skill
-from langchain_agent_skills.sources import Asker, asking_as, current_runtime, list_source
+from langchain_agent_skills.sources import CallerInfo, asking_as, current_runtime, list_source
 from langchain_agent_skills.thread import compat
 from langchain_agent_skills.thread.config import ToolkitConfig
 from langchain_agent_skills.thread.state import Load, latest, memory_of, messages_of, recorded_loads
@@ -211,7 +211,7 @@ async def find_caller(
 
 async def _listing(config: ToolkitConfig, runtime: Runtime[Any], tenant: str | None, loads: Sequence[Load]) -> Listing:
     pins = frozenset(load["pin"] for load in _of_tenant(loads, tenant) if "pin" in load)
-    with asking_as(Asker(tenant, pins)):
+    with asking_as(CallerInfo(tenant, pins)):
         return await list_source(config.source, runtime)
 
 

@@ -8,8 +8,9 @@ from langchain_agent_skills import InMemorySource, Skill, SkillSource, SkillTool
 from langchain_agent_skills.prompts.catalog import Catalog
 from langchain_agent_skills.search import keywords, shards
 from langchain_agent_skills.skill.listing import Listing
-from langchain_agent_skills.sources.base import current_runtime, list_source
-from langchain_agent_skills.sources.derived import room_for_views
+from langchain_agent_skills.sources.base import list_source
+from langchain_agent_skills.sources.caller import current_runtime
+from langchain_agent_skills.sources.listings import room_for_views
 from langchain_agent_skills.testing import ScriptedModel
 from tests.counting import count_calls
 

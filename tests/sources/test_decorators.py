@@ -7,8 +7,8 @@ import pytest
 
 from langchain_agent_skills import ConfigurationError, InMemorySource, Skill, SkillSource, SkillToolkit, SourceError
 from langchain_agent_skills.skill.listing import Listing
-from langchain_agent_skills.sources.asker import Asker, asking_as, current_asker
-from langchain_agent_skills.sources.base import current_runtime, forget_tenant, list_source
+from langchain_agent_skills.sources.base import forget_tenant, list_source
+from langchain_agent_skills.sources.caller import CallerInfo, asking_as, current_caller_info, current_runtime
 from langchain_agent_skills.testing import ScriptedModel
 from tests.support import names
 
@@ -114,12 +114,12 @@ def test_a_grant_reaches_a_tenants_own_skill_only_on_request(tenants, beside):
 
 class PerAsker(SkillSource):
     async def get_skills(self, runtime):
-        asker = current_asker()
+        asker = current_caller_info()
         return Listing([Skill(f"{asker.tenant}{''.join(asker.pins)}", "x")])
 
 
 async def skill_for(source, tenant, pins=""):
-    with asking_as(Asker(tenant, frozenset(pins))):
+    with asking_as(CallerInfo(tenant, frozenset(pins))):
         return (await list_source(source, current_runtime())).skills[0]
 
 

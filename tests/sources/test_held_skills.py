@@ -5,7 +5,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from mcp.extensions.skills.catalog import SkillCatalog
 
 from langchain_agent_skills import MCPSource, SkillToolkit, SubprocessRunner
-from langchain_agent_skills.sources.asker import Asker, asking_as
+from langchain_agent_skills.sources.caller import CallerInfo, asking_as
 from langchain_agent_skills.sources.servers.entry import pin_prefix
 from langchain_agent_skills.testing import ScriptedModel, tool_call
 from tests.sources.helpers import elsewhere, listed, skill_md
@@ -64,13 +64,13 @@ def test_loading_again_gives_the_new_version_and_other_conversations_keep_theirs
 
 def test_a_pin_holds_through_an_outage_and_means_nothing_to_another_server():
     [one, _] = listed(MCPSource(Origin(OLD).server, label="docs"))
-    with asking_as(Asker(pins=frozenset([one.pin]))):
+    with asking_as(CallerInfo(pins=frozenset([one.pin]))):
         down = listed(MCPSource(lambda: 1 / 0, label="docs"))
         assert [skill.pin for skill in down] == [one.pin] and "ZeroDivisionError" in down.diagnostics[0].message
         assert list(listed(MCPSource(Origin(OTHER).server, label="wiki")).by_name) == ["other"]
 
 
 def test_a_damaged_pin_costs_only_itself():
-    with asking_as(Asker(pins=frozenset([pin_prefix("MCP server docs") + "AAAA"]))):
+    with asking_as(CallerInfo(pins=frozenset([pin_prefix("MCP server docs") + "AAAA"]))):
         listing = listed(MCPSource(Origin(OTHER).server, label="docs"))
     assert list(listing.by_name) == ["other"] and "damaged" in listing.diagnostics[0].message

@@ -17,9 +17,9 @@ from mcp.server.mcpserver.resources import BinaryResource, TextResource
 
 from langchain_agent_skills.errors import SourceError
 from langchain_agent_skills.skill.model import Skill
+from langchain_agent_skills.sources.base import InMemorySource
 from langchain_agent_skills.sources.folder.directory import DirectorySource
 from langchain_agent_skills.sources.mcp_server import create_mcp_server
-from langchain_agent_skills.sources.memory import InMemorySource
 from langchain_agent_skills.sources.servers.mcp import MCPSource
 from tests.sources.helpers import listed, names, serving, skill_md, write, zipped
 from tests.support import wait_until

@@ -13,11 +13,11 @@ from langgraph.runtime import Runtime
 
 from langchain_agent_skills.errors import ConfigurationError, SourceError
 from langchain_agent_skills.skill.model import Skill
+from langchain_agent_skills.sources.base import InMemorySource
 from langchain_agent_skills.sources.fetched.archive import ArchiveSource
 from langchain_agent_skills.sources.fetched.git import GitSource
 from langchain_agent_skills.sources.folder.scan import Scan
-from langchain_agent_skills.sources.memory import InMemorySource
-from langchain_agent_skills.sources.remote import public_url
+from langchain_agent_skills.sources.redaction import public_url
 from langchain_agent_skills.sources.servers.mcp import MCPSource
 from tests.sources.helpers import listed, names, skill_md, zipped
 from tests.support import wait_until

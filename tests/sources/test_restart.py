@@ -214,6 +214,16 @@ def test_other_codes_cache_is_not_used(library, work, monkeypatch):
     assert work["parse_skill"] == work["document"] == 2 * SIZE
 
 
+@pytest.mark.parametrize("folder", ["skill", "skill/usage", "sources/folder", "search", "_util"])
+def test_an_edit_to_the_parsers_code_changes_the_caches_version(tmp_path, monkeypatch, folder):
+    copy = shutil.copytree(snapshot._PACKAGE / folder, tmp_path / "package" / folder)
+    monkeypatch.setattr(snapshot, "_PACKAGE", tmp_path / "package")
+    before = snapshot._code_version.__wrapped__()
+    assert snapshot._code_version.__wrapped__() == before
+    (copy / "__init__.py").write_text("edited = True")
+    assert snapshot._code_version.__wrapped__() != before
+
+
 def test_an_index_that_cannot_be_written_is_still_used(library, cache, work):
     found(SkillToolkit(library), "word3")
     [index] = cache.glob("libraries/*/index")

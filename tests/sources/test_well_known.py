@@ -8,7 +8,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 
 from langchain_agent_skills import SkillToolkit, SourceError, SubprocessRunner
 from langchain_agent_skills.conformance import SourceConformance
-from langchain_agent_skills.sources.asker import Asker, asking_as
+from langchain_agent_skills.sources.caller import CallerInfo, asking_as
 from langchain_agent_skills.sources.servers.entry import INDEX_SCHEMA
 from langchain_agent_skills.sources.servers.server import digest_of
 from langchain_agent_skills.sources.servers.well_known import WellKnownSource
@@ -127,7 +127,7 @@ async def test_a_loaded_skill_is_held_and_follows_a_newly_signed_url(server, pub
     publish({"plain": PLAIN}, {"plain": {"url": "plain?signature=1"}})
     source = WellKnownSource(server.url)
     [loaded] = listed(source)
-    with asking_as(Asker(pins=frozenset([loaded.pin]))):
+    with asking_as(CallerInfo(pins=frozenset([loaded.pin]))):
         publish({"plain": PLAIN}, {"plain": {"url": "plain?signature=2"}})
         source.refresh()
         await listed(source).skills[0].fetch()

@@ -1,8 +1,14 @@
-"""Skills that are fetched whole into the cache: archives, repositories and single files."""
+"""Skills that are fetched whole into the cache: archives, repositories and single files.
+
+`RemoteSource` decides when an origin is asked, `unpack` writes its files within limits, and `VersionCache` keeps each
+version. Servers and stores use those three too.
+"""
 
 from langchain_agent_skills.sources.fetched.archive import ArchiveSource, is_archive
-from langchain_agent_skills.sources.fetched.git import GitSource, Place, RepositorySource
+from langchain_agent_skills.sources.fetched.git import GitSource, RefAndPath, RepositorySource
+from langchain_agent_skills.sources.fetched.remote import RemoteSource, import_extra
 from langchain_agent_skills.sources.fetched.skill_file import RepositoryFileSource, SkillFileSource
+from langchain_agent_skills.sources.fetched.transfer import Download, download
 from langchain_agent_skills.sources.fetched.tree import omissions, successor
 from langchain_agent_skills.sources.fetched.unpack import (
     BAD_LINK,
@@ -14,7 +20,6 @@ from langchain_agent_skills.sources.fetched.unpack import (
     write_file,
 )
 from langchain_agent_skills.sources.fetched.version_cache import VersionCache, fingerprint, remove_caches
-from langchain_agent_skills.sources.fetched.web import Download, download
 
 __all__ = [
     "BAD_LINK",
@@ -23,7 +28,8 @@ __all__ = [
     "ArchiveSource",
     "Download",
     "GitSource",
-    "Place",
+    "RefAndPath",
+    "RemoteSource",
     "RepositoryFileSource",
     "RepositorySource",
     "SkillFileSource",
@@ -31,6 +37,7 @@ __all__ = [
     "check_limits",
     "download",
     "fingerprint",
+    "import_extra",
     "is_archive",
     "omissions",
     "remove_caches",

@@ -14,12 +14,13 @@ from urllib.request import url2pathname
 
 from langchain_agent_skills.errors import ConfigurationError, SourceError
 from langchain_agent_skills.skill import Listing
+from langchain_agent_skills.sources.fetched.remote import import_extra
 from langchain_agent_skills.sources.fetched.transfer import transfer
 from langchain_agent_skills.sources.fetched.tree import TreeSource
 from langchain_agent_skills.sources.fetched.unpack import MAX_BYTES, MAX_FILES, check_limits, unpack
 from langchain_agent_skills.sources.fetched.version_cache import VersionCache
 from langchain_agent_skills.sources.folder import stamp
-from langchain_agent_skills.sources.remote import import_extra, public_url
+from langchain_agent_skills.sources.redaction import public_url
 
 _SUFFIXES = (".skill", ".zip", ".tar.gz", ".tgz", ".tar")
 _LOCAL_REFRESH_SECONDS = 1

@@ -15,7 +15,7 @@ from langchain_agent_skills.sources.fetched.transfer import transfer
 from langchain_agent_skills.sources.fetched.tree import TreeSource
 from langchain_agent_skills.sources.fetched.unpack import MAX_BYTES, MAX_FILES, Unpacked, safe_parts, unpack
 from langchain_agent_skills.sources.fetched.version_cache import VersionCache
-from langchain_agent_skills.sources.remote import public_url
+from langchain_agent_skills.sources.redaction import public_url
 
 _COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}", re.IGNORECASE)
 _SHA256_LENGTH = 64
@@ -27,7 +27,7 @@ _ATTRIBUTES = "* -export-ignore -export-subst -filter -text -eol -ident -working
 _Git = Callable[..., str]
 
 
-class Place(NamedTuple):
+class RefAndPath(NamedTuple):
     """A branch, tag or commit, and a path in it."""
 
     ref: str
@@ -43,7 +43,7 @@ class RepositorySource(TreeSource):
     def __init__(
         self,
         url: str,
-        places: Sequence[Place],
+        places: Sequence[RefAndPath],
         origin: str,
         *,
         refresh: float = 300,
@@ -51,7 +51,7 @@ class RepositorySource(TreeSource):
         max_bytes: int = MAX_BYTES,
         max_files: int = MAX_FILES,
     ) -> None:
-        self._places = [Place(ref, _inner_path(path)) for ref, path in places]
+        self._places = [RefAndPath(ref, _inner_path(path)) for ref, path in places]
         self._max_bytes = max_bytes
         self._max_files = max_files
         versions = VersionCache("git", url, self._places, max_bytes, max_files)
@@ -75,7 +75,7 @@ class RepositorySource(TreeSource):
             git = partial(run_git, staging, report)
             if pinned:
                 commit = pinned.ref.lower()
-                place = Place(commit, pinned.path)
+                place = RefAndPath(commit, pinned.path)
             else:
                 place, commit = self._resolve(git)
             if not self._versions.has(commit):
@@ -84,7 +84,7 @@ class RepositorySource(TreeSource):
             self._versions.set_current(json.dumps([commit, place.path]), staging)
         return self._listing(commit, place.path)
 
-    def _resolve(self, git: _Git) -> tuple[Place, str]:
+    def _resolve(self, git: _Git) -> tuple[RefAndPath, str]:
         """Return the first place that exists, with its ref's whole name, and its commit."""
         patterns = [pattern for ref, _ in self._places for pattern in (ref, f"{ref}^{{}}")]
         commits = {}
@@ -95,7 +95,7 @@ class RepositorySource(TreeSource):
             for name in (ref, f"refs/{ref}", f"refs/tags/{ref}", f"refs/heads/{ref}"):
                 if name in commits:
                     # For an annotated tag, the line that ends in ^{} has the commit.
-                    return Place(name, path), commits.get(f"{name}^{{}}", commits[name])
+                    return RefAndPath(name, path), commits.get(f"{name}^{{}}", commits[name])
         refs = " or ".join(repr(ref) for ref, _ in self._places)
         raise SourceError(f"It has no branch or tag named {refs}. A commit needs its whole id.")
 
@@ -185,7 +185,7 @@ class GitSource(RepositorySource):
             origin += f"@{ref}"
         if folder:
             origin += f" ({folder})"
-        places = [Place(ref or "HEAD", folder)]
+        places = [RefAndPath(ref or "HEAD", folder)]
         super().__init__(
             url, places, origin, refresh=refresh, timeout=timeout, max_bytes=max_bytes, max_files=max_files
         )

@@ -18,6 +18,7 @@ from langchain_agent_skills.sources.fetched.transfer import Report
 _REPOSITORY_VARIABLE = re.compile(r"GIT_(?:\w*DIR|WORK_TREE|\w+_FILE|\w*OBJECT_\w+|NAMESPACE|QUARANTINE_PATH)")
 _REPORT_SECONDS = 0.2
 # Runs its arguments, and kills them with all their helpers as soon as its standard input ends.
+# git has no timeout of its own and is in its own session, so without this a stalled fetch outlives a killed worker.
 _GUARD = """
 exec 3<&0
 { read -r _ <&3; kill -s KILL 0; } >/dev/null 2>&1 &

@@ -6,12 +6,12 @@ from pathlib import PurePosixPath
 
 from langchain_agent_skills.errors import SourceError
 from langchain_agent_skills.skill import MAX_SKILL_FILE_BYTES, Diagnostic, Listing
-from langchain_agent_skills.sources.fetched.git import Place, RepositorySource
+from langchain_agent_skills.sources.fetched.git import RefAndPath, RepositorySource
+from langchain_agent_skills.sources.fetched.transfer import download
 from langchain_agent_skills.sources.fetched.tree import TreeSource
 from langchain_agent_skills.sources.fetched.unpack import lone_skill_file
 from langchain_agent_skills.sources.fetched.version_cache import VersionCache
-from langchain_agent_skills.sources.fetched.web import download
-from langchain_agent_skills.sources.remote import public_url
+from langchain_agent_skills.sources.redaction import public_url
 
 
 class SkillFileSource(TreeSource):
@@ -38,7 +38,7 @@ class SkillFileSource(TreeSource):
 class RepositoryFileSource(RepositorySource):
     """A `SKILL.md` in a repository: with the skill's other files if git can fetch them, and otherwise alone."""
 
-    def __init__(self, url: str, repository: str, places: Sequence[Place]) -> None:
+    def __init__(self, url: str, repository: str, places: Sequence[RefAndPath]) -> None:
         super().__init__(repository, places, public_url(url))
         self._file = SkillFileSource(url)
 

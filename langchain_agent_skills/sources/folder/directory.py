@@ -16,7 +16,7 @@ from langchain_agent_skills.sources.base import SkillSource, logger
 from langchain_agent_skills.sources.folder.folders import stamp
 from langchain_agent_skills.sources.folder.scan import Scan
 from langchain_agent_skills.sources.folder.watch import Watcher
-from langchain_agent_skills.sources.remote import public_url
+from langchain_agent_skills.sources.redaction import public_url
 
 _FRESH_SECONDS = 1.0
 _SWEEP_SECONDS = 60.0

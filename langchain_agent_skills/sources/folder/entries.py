@@ -17,7 +17,7 @@ _BATCH = 32
 _ABANDONED_SECONDS = 600
 
 
-class Entry(NamedTuple):
+class ParsedFile(NamedTuple):
     """What a `SKILL.md` says. One that cannot be used has no name, and a note that says why."""
 
     key: int
@@ -31,7 +31,9 @@ class Entry(NamedTuple):
     """None where they are left on disk."""
 
 
-def read_entries(files: Mapping[str, str], known: Mapping[str, Entry], *, whole: bool) -> Iterator[tuple[str, Entry]]:
+def read_entries(
+    files: Mapping[str, str], known: Mapping[str, ParsedFile], *, whole: bool
+) -> Iterator[tuple[str, ParsedFile]]:
     """Yield each folder with its entry.
 
     Args:
@@ -49,7 +51,7 @@ def read_entries(files: Mapping[str, str], known: Mapping[str, Entry], *, whole:
             batch = []
 
 
-def _entry(folder: str, file: str, data: bytes | None, known: Entry | None, whole: bool) -> Entry:
+def _entry(folder: str, file: str, data: bytes | None, known: ParsedFile | None, whole: bool) -> ParsedFile:
     key = content_key(file, data or b"")
     if data and known and known.key == key:
         return known
@@ -59,12 +61,12 @@ def _entry(folder: str, file: str, data: bytes | None, known: Entry | None, whol
         skill, diagnostics = parse_skill(data, file, Path(folder))
     notes = tuple((d.level, d.message, d.fix, file, d.line) for d in diagnostics)
     if skill is None:
-        return Entry(key, 0, notes)
+        return ParsedFile(key, 0, notes)
     front_matter, description = dict(skill.front_matter), skill.description
     if front_matter.get("description") == description:
         front_matter["description"] = description  # one object, held and saved once
     instructions = skill.instructions if whole else None
-    return Entry(key, zlib.crc32(data or b""), notes, skill.name, description, front_matter, instructions)
+    return ParsedFile(key, zlib.crc32(data or b""), notes, skill.name, description, front_matter, instructions)
 
 
 def cache_of(root: str) -> Path:
@@ -72,18 +74,18 @@ def cache_of(root: str) -> Path:
     return cache_dir() / "libraries" / f"{content_key(root, b'') % 2**64:016x}"
 
 
-def load_entries(cache: Path) -> tuple[dict[str, Look], dict[str, Entry]]:
+def load_entries(cache: Path) -> tuple[dict[str, Look], dict[str, ParsedFile]]:
     """Return the looks and entries that an earlier process saved, by folder."""
     saved: Any = load_snapshot(cache / "entries") or ({}, {})
     looks, entries = saved
     for folder, fields in looks.items():
         looks[folder] = tuple.__new__(Look, fields)
     for folder, fields in entries.items():
-        entries[folder] = tuple.__new__(Entry, fields)
+        entries[folder] = tuple.__new__(ParsedFile, fields)
     return looks, entries
 
 
-def save_entries(cache: Path, root: str, looks: Mapping[str, Look], entries: Mapping[str, Entry]) -> None:
+def save_entries(cache: Path, root: str, looks: Mapping[str, Look], entries: Mapping[str, ParsedFile]) -> None:
     """Save a library's looks and entries, and remove the caches of libraries that no longer exist."""
     # What could not be read is left out: the fault may have been this process's alone.
     plain_looks = {folder: tuple(look) for folder, look in looks.items() if not look.notes}

@@ -9,7 +9,7 @@ from pathlib import Path
 from packaging.version import InvalidVersion, Version
 
 from langchain_agent_skills.skill import Diagnostic, folder_digest
-from langchain_agent_skills.sources.folder.entries import Entry
+from langchain_agent_skills.sources.folder.entries import ParsedFile
 from langchain_agent_skills.sources.folder.folders import Look
 
 _BACKUP = re.compile(
@@ -20,7 +20,7 @@ _VERSION_IN_NAME = re.compile(r"(?<![a-z\d])v?(\d{1,14}(?:[.\-_]\d{1,14})*(?:[.-
 
 
 def settle_name(
-    name: str, folders: list[str], entries: Mapping[str, Entry], looks: Mapping[str, Look]
+    name: str, folders: list[str], entries: Mapping[str, ParsedFile], looks: Mapping[str, Look]
 ) -> tuple[dict[str, str], list[Diagnostic]]:
     """Collapse identical copies, and qualify by folder the different skills that do not keep the name.
 
@@ -51,10 +51,12 @@ def _places(folders: list[str]) -> dict[str, str]:
     return {folder: folder[len(common) :].strip(os.sep).replace(os.sep, "/") or "." for folder in folders}
 
 
-def _ranked(name: str, folders: list[str], entries: Mapping[str, Entry]) -> list[str]:
+def _ranked(name: str, folders: list[str], entries: Mapping[str, ParsedFile]) -> list[str]:
     # Without the skill's own name, which may well hold a word such as "backup".
-    parts = {folder: place.lower().replace(name.lower(), "").split("/") for folder, place in _places(folders).items()}
-    marks = {folder: sum(bool(_BACKUP.search(part)) for part in parts[folder]) for folder in folders}
+    parts, marks = {}, {}
+    for folder, place in _places(folders).items():
+        parts[folder] = place.lower().replace(name.lower(), "").split("/")
+        marks[folder] = sum(1 for part in parts[folder] if _BACKUP.search(part))
     fewest = min(marks.values())
     live = [folder for folder in folders if marks[folder] == fewest]
     live = _newest_first(live, lambda folder: _version_in_path(parts[folder]))
@@ -76,7 +78,7 @@ def _version_in_path(parts: list[str]) -> Version | None:
     return None
 
 
-def _declared_version(entry: Entry) -> Version | None:
+def _declared_version(entry: ParsedFile) -> Version | None:
     metadata = entry.front_matter.get("metadata")
     if isinstance(metadata, Mapping) and "version" in metadata:
         return _version(metadata["version"])
@@ -90,14 +92,16 @@ def _version(text: object) -> Version | None:
         return None
 
 
-def _without_copies(folders: list[str], entries: Mapping[str, Entry], looks: Mapping[str, Look]) -> list[str]:
+def _without_copies(folders: list[str], entries: Mapping[str, ParsedFile], looks: Mapping[str, Look]) -> list[str]:
     alike = defaultdict(list)
     for folder in folders:
         alike[entries[folder].checksum, entries[folder].description].append(folder)
     copies: set[str] = set()
     for group in alike.values():
+        if len(group) == 1:
+            continue
         first: dict[str, str] = {}
-        for folder in group if len(group) > 1 else []:
+        for folder in group:
             if first.setdefault(_files_digest(folder, looks[folder]), folder) != folder:
                 copies.add(folder)
     return [folder for folder in folders if folder not in copies]

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from langchain_agent_skills.skill import Diagnostic, Library, Listing, Skill, StoredSkill
-from langchain_agent_skills.sources.folder.entries import Entry, cache_of, load_entries, read_entries, save_entries
+from langchain_agent_skills.sources.folder.entries import ParsedFile, cache_of, load_entries, read_entries, save_entries
 from langchain_agent_skills.sources.folder.folders import Look, Note, look_at, stamp
 from langchain_agent_skills.sources.folder.plugins import Plugin, is_within, plugins_above
 from langchain_agent_skills.sources.folder.traits import Traits
@@ -168,11 +168,11 @@ class Scan:
         linked = [target for look in looks.values() for _, target in look.links if target in looks]
         return plugins_above([self._root, *(folder for folder in linked if not is_within(folder, self._root))])
 
-    def _read(self, looks: dict[str, Look], library_size: int) -> Iterator[tuple[str, Entry]]:
+    def _read(self, looks: dict[str, Look], library_size: int) -> Iterator[tuple[str, ParsedFile]]:
         files = {folder: look.skill_file for folder, look in looks.items() if look.skill_file}
         return read_entries(files, self._entries, whole=not self._keep or library_size <= _STORED_ABOVE)
 
-    def _list(self, entries: dict[str, Entry], traits: Traits, diagnostics: list[Diagnostic]) -> None:
+    def _list(self, entries: dict[str, ParsedFile], traits: Traits, diagnostics: list[Diagnostic]) -> None:
         """Make the listing, of the same objects as before where nothing about them has changed."""
         reusable = self._skills if traits.neighbours == self._traits.neighbours else {}
         skills: dict[str, Skill] = {}
@@ -189,7 +189,7 @@ class Scan:
             self._library.replace({skill.key: skill for skill in listing if isinstance(skill, StoredSkill)})
             self.listing = listing
 
-    def _skill(self, folder: str, entry: Entry, traits: Traits) -> Skill:
+    def _skill(self, folder: str, entry: ParsedFile, traits: Traits) -> Skill:
         fields: dict[str, Any] = {
             "name": entry.name,
             "description": entry.description,

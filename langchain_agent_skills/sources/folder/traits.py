@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from langchain_agent_skills.skill import Diagnostic, is_private, is_script
-from langchain_agent_skills.sources.folder.entries import Entry
+from langchain_agent_skills.sources.folder.entries import ParsedFile
 from langchain_agent_skills.sources.folder.folders import Look
 from langchain_agent_skills.sources.folder.namesakes import settle_name
 from langchain_agent_skills.sources.folder.plugins import Plugin, is_within
@@ -26,7 +26,11 @@ class Traits:
     """
 
     def __init__(
-        self, looks: Mapping[str, Look], entries: Mapping[str, Entry], plugins: Sequence[Plugin], shared: str | None
+        self,
+        looks: Mapping[str, Look],
+        entries: Mapping[str, ParsedFile],
+        plugins: Sequence[Plugin],
+        shared: str | None,
     ) -> None:
         self.fields: defaultdict[str, dict[str, Any]] = defaultdict(dict)
         """By folder. Most skills have none."""
@@ -47,8 +51,10 @@ class Traits:
 
     def _find_nested(self) -> None:
         parents = {folder for folder in self._entries if self._looks[folder].subfolders}
+        if not parents:
+            return
         nested = defaultdict(list)
-        for folder in self._skill_folders if parents else ():
+        for folder in self._skill_folders:
             outer = next(_holders(folder.rpartition(os.sep)[0], self._skill_folders), None)
             if outer in parents:
                 nested[outer].append(_relative(folder, outer))
@@ -74,25 +80,30 @@ class Traits:
         for plugin in plugins:
             by_root[plugin.root].append(plugin)
         roots = {root: Path(root) for root in [*by_root, shared] if root}
+        if not roots:
+            return
         inside = defaultdict(list)
-        for folder in sorted(self._skill_folders) if roots else ():
+        for folder in sorted(self._skill_folders):
             for holder in _holders(folder, roots):
                 inside[holder].append(Path(folder))
         self.neighbours = {roots[root]: tuple(folders) for root, folders in inside.items()}
-        with_scripts = {
-            root
-            for script in self._loose_scripts
-            for root in _holders(script, roots)
-            if is_script(_relative(script, root))
-        }
-        for folder in self._entries if roots else ():
-            around = (plugin for root in _holders(folder, by_root) for plugin in by_root[root])
-            own = next((plugin for plugin in around if plugin.holds(folder)), None)
+        with_scripts = self._with_loose_scripts(roots)
+        for folder in self._entries:
+            own = _plugin_of(folder, by_root)
             root = own.root if own else shared
             if root and is_within(folder, root):
                 self.fields[folder].update(plugin=own and own.name, shared_root=roots[root])
                 if root in with_scripts:
                     self.fields[folder]["has_script_files"] = True
+
+    def _with_loose_scripts(self, roots: Container[str]) -> set[str]:
+        """Return those of `roots` that hold a script outside any skill."""
+        found = set()
+        for script in self._loose_scripts:
+            for root in _holders(script, roots):
+                if is_script(_relative(script, root)):
+                    found.add(root)
+        return found
 
     def _find_outward_links(self) -> None:
         outward = defaultdict(list)
@@ -126,6 +137,15 @@ class Traits:
             self.copies.update(set(folders).difference(names))
             for folder, listed_name in names.items():
                 self.fields[folder]["name"] = listed_name
+
+
+def _plugin_of(folder: str, by_root: Mapping[str, Sequence[Plugin]]) -> Plugin | None:
+    """Return the nearest plugin that holds the skill in `folder`."""
+    for root in _holders(folder, by_root):
+        for plugin in by_root[root]:
+            if plugin.holds(folder):
+                return plugin
+    return None
 
 
 def _holders(path: str, folders: Container[str]) -> Iterator[str]:

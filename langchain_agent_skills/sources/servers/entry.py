@@ -26,7 +26,7 @@ class RemoteFile(BaseModel):
     size: int = 0
 
 
-class Entry(BaseModel):
+class ServerSkill(BaseModel):
     """One version of one skill. It vouches for every byte, so it is all that a conversation must hold on to."""
 
     url: str
@@ -51,7 +51,7 @@ class Entry(BaseModel):
 class ServerListing(BaseModel):
     """All that a server lists."""
 
-    entries: list[Entry] = []
+    entries: list[ServerSkill] = []
     problems: list[str] = []
     """Why each of the other skills is left out."""
 
@@ -65,11 +65,11 @@ class IndexItem(BaseModel):
     url: _Text
     digest: _Digest | None = None
 
-    def entry(self, file: RemoteFile) -> Entry:
+    def entry(self, file: RemoteFile) -> ServerSkill:
         """Return the entry for this skill, whose `url` has turned out to be `file`."""
         if self.type == "archive":
-            return Entry(url=file.url, name=self.name, description=self.description, archive=file)
-        return Entry(url=file.url, name=self.name, description=self.description, files={"SKILL.md": file})
+            return ServerSkill(url=file.url, name=self.name, description=self.description, archive=file)
+        return ServerSkill(url=file.url, name=self.name, description=self.description, files={"SKILL.md": file})
 
 
 def read_index(content: bytes, skip: Callable[[str, str], None], *, needs_schema: bool) -> list[IndexItem]:
@@ -104,13 +104,13 @@ def first_reason(error: ValidationError) -> str:
     return f"{'.'.join(map(str, first['loc']))}: {first['msg']}.".lstrip(": ")
 
 
-def to_pin(origin: str, name: str, entry: Entry) -> str:
+def to_pin(origin: str, name: str, entry: ServerSkill) -> str:
     """Pack an entry into text for a conversation's state, from which any worker can rebuild the skill."""
     content = json.dumps([name, entry.model_dump_json()]).encode()
     return pin_prefix(origin) + base64.b64encode(zlib.compress(content)).decode()
 
 
-def from_pin(pin: str) -> tuple[str, Entry]:
+def from_pin(pin: str) -> tuple[str, ServerSkill]:
     """Return the listed name and the entry that `to_pin` packed.
 
     Raises:
@@ -119,7 +119,7 @@ def from_pin(pin: str) -> tuple[str, Entry]:
     try:
         packed = base64.b64decode(pin.rpartition(":")[2])
         name, entry = json.loads(zlib.decompressobj().decompress(packed, _MAX_PIN_BYTES))
-        return str(name), Entry.model_validate_json(entry)
+        return str(name), ServerSkill.model_validate_json(entry)
     except (ValueError, TypeError, zlib.error):
         raise SourceError("The conversation's record of it is damaged.") from None
 

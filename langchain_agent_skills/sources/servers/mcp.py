@@ -12,9 +12,16 @@ from urllib.parse import unquote
 
 from langchain_agent_skills.errors import SourceError
 from langchain_agent_skills.skill import Listing
-from langchain_agent_skills.sources.fetched import MAX_BYTES, MAX_FILES, VersionCache, check_limits, fingerprint
-from langchain_agent_skills.sources.remote import import_extra, public_url
-from langchain_agent_skills.sources.servers.entry import Entry, IndexItem, RemoteFile, ServerListing, read_index
+from langchain_agent_skills.sources.fetched import (
+    MAX_BYTES,
+    MAX_FILES,
+    VersionCache,
+    check_limits,
+    fingerprint,
+    import_extra,
+)
+from langchain_agent_skills.sources.redaction import public_url
+from langchain_agent_skills.sources.servers.entry import IndexItem, RemoteFile, ServerListing, ServerSkill, read_index
 from langchain_agent_skills.sources.servers.server import MismatchError, ServerSource, digest_of
 
 if TYPE_CHECKING:
@@ -85,7 +92,7 @@ class MCPSource(ServerSource):
     def _list(self) -> ServerListing:
         return asyncio.run(self._list_either_way())
 
-    def _download(self, entry: Entry, files: Sequence[RemoteFile]) -> list[bytes]:
+    def _download(self, entry: ServerSkill, files: Sequence[RemoteFile]) -> list[bytes]:
         async def read_all() -> list[bytes]:
             async with self._connect() as client:
                 return [await _read(client, file.url) for file in files]
@@ -176,7 +183,7 @@ class MCPSource(ServerSource):
         return listing
 
 
-def _entry_of(skill: "ExtensionEntry") -> Entry:
+def _entry_of(skill: "ExtensionEntry") -> ServerSkill:
     if skill.resources == "dynamic":
         raise SourceError("It is dynamic, so its files cannot be verified.")
     check_limits(len(skill.resources), sum(file.size for file in skill.resources), MAX_FILES, MAX_BYTES)
@@ -184,12 +191,12 @@ def _entry_of(skill: "ExtensionEntry") -> Entry:
         _name_in(skill.uri, file.uri): RemoteFile(url=file.uri, digest=file.digest, size=file.size)
         for file in sorted(skill.resources, key=lambda file: file.uri)
     }
-    return Entry(
+    return ServerSkill(
         url=skill.uri, name=skill.name, description=skill.description, front_matter=skill.frontmatter, files=files
     )
 
 
-async def _entry_from_index(client: "Client", item: IndexItem, uris: list[str]) -> Entry:
+async def _entry_from_index(client: "Client", item: IndexItem, uris: list[str]) -> ServerSkill:
     """Make an entry that vouches for every file. What the index gives no digest for is read now, to get one."""
     size = 0
 
@@ -246,7 +253,7 @@ async def _read(client: "Client", uri: str) -> bytes:
     return base64.b64decode(contents[0].blob)
 
 
-def _verify_front_matter(entry: Entry, file: RemoteFile, content: bytes) -> None:
+def _verify_front_matter(entry: ServerSkill, file: RemoteFile, content: bytes) -> None:
     """Check that a `SKILL.md` says what the listing said of it, as the extension requires."""
     from mcp.extensions.skills.client import SkillVerificationError, verify_file
     from mcp.extensions.skills.types import Skill, SkillResource

@@ -25,18 +25,26 @@ from langchain_agent_skills.skill import (
     read_skill,
     skill_file_in,
 )
-from langchain_agent_skills.sources.asker import current_asker
+from langchain_agent_skills.sources.caller import current_caller_info
 from langchain_agent_skills.sources.fetched import (
     BAD_LINK,
     MAX_BYTES,
     MAX_FILES,
+    RemoteSource,
     VersionCache,
     safe_parts,
     unpack,
     write_file,
 )
-from langchain_agent_skills.sources.remote import RemoteSource, public_url
-from langchain_agent_skills.sources.servers.entry import Entry, RemoteFile, ServerListing, from_pin, pin_prefix, to_pin
+from langchain_agent_skills.sources.redaction import public_url
+from langchain_agent_skills.sources.servers.entry import (
+    RemoteFile,
+    ServerListing,
+    ServerSkill,
+    from_pin,
+    pin_prefix,
+    to_pin,
+)
 
 _HELD_LISTINGS = 1024
 
@@ -63,7 +71,7 @@ class ServerSource(RemoteSource):
         """Ask the server for its skills, blocking."""
 
     @abstractmethod
-    def _download(self, entry: Entry, files: Sequence[RemoteFile]) -> list[bytes]:
+    def _download(self, entry: ServerSkill, files: Sequence[RemoteFile]) -> list[bytes]:
         """Get some of an entry's files, blocking. The caller checks their digests."""
 
     async def get_skills(self, runtime: Runtime[Any]) -> Listing:
@@ -72,7 +80,7 @@ class ServerSource(RemoteSource):
         Raises:
             SourceError: The server has never answered, and the conversation holds none of its skills.
         """
-        pins = frozenset(pin for pin in current_asker().pins if pin.startswith(self._pin_prefix))
+        pins = frozenset(pin for pin in current_caller_info().pins if pin.startswith(self._pin_prefix))
         if not pins:
             return await super().get_skills(runtime)
         listed: Listing | str
@@ -141,7 +149,7 @@ class ServerSource(RemoteSource):
     def _skipped(self, what: str, reason: str) -> str:
         return f"Skipped {what} from {self.origin}: {reason}"
 
-    def _skill(self, name: str, entry: Entry, pin: str) -> Skill:
+    def _skill(self, name: str, entry: ServerSkill, pin: str) -> Skill:
         files = {"/".join(safe_parts(path)): file for path, file in entry.files.items()}
         public_files = {path: file for path, file in files.items() if not any(map(is_private, path.split("/")))}
         return _ServerSkill(
@@ -159,7 +167,7 @@ class ServerSource(RemoteSource):
             files=public_files,
         )
 
-    def _ensure_files(self, entry: Entry, folder: Path, files: Mapping[str, RemoteFile]) -> None:
+    def _ensure_files(self, entry: ServerSkill, folder: Path, files: Mapping[str, RemoteFile]) -> None:
         """Make sure that `files`, or all that the entry's archive holds, are in `folder`."""
         self._versions.touch(entry.version)
         # Cached bytes are hashed at every use, since an unconfined script could have changed them.
@@ -177,14 +185,14 @@ class ServerSource(RemoteSource):
                 message += " The skill may have changed: load it again."
             raise SourceError(message) from None
 
-    def _verified(self, entry: Entry, files: Sequence[RemoteFile]) -> list[bytes]:
+    def _verified(self, entry: ServerSkill, files: Sequence[RemoteFile]) -> list[bytes]:
         contents = self._download(entry, files)
         for file, content in zip(files, contents, strict=True):
             if digest_of(content) != file.digest:
                 raise MismatchError("It does not have the digest that was listed.")
         return contents
 
-    def _add_files(self, entry: Entry, files: Mapping[str, RemoteFile], folder: Path) -> None:
+    def _add_files(self, entry: ServerSkill, files: Mapping[str, RemoteFile], folder: Path) -> None:
         contents = self._verified(entry, list(files.values()))
         with self._versions.staging(self._timeout) as staging:
             for name, content in zip(files, contents, strict=True):
@@ -192,7 +200,7 @@ class ServerSource(RemoteSource):
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 (staging / "file").replace(folder / name)
 
-    def _add_archive(self, entry: Entry, archive: RemoteFile, folder: Path) -> None:
+    def _add_archive(self, entry: ServerSkill, archive: RemoteFile, folder: Path) -> None:
         self._versions.doubt(entry.version)
         if self._versions.has(entry.version):
             return
@@ -214,7 +222,7 @@ class _ServerSkill(Skill):
 
     path: Path
     source: ServerSource
-    entry: Entry
+    entry: ServerSkill
     files: Mapping[str, RemoteFile]
 
     async def read_instructions(self) -> str:

@@ -6,8 +6,8 @@ from urllib.parse import urljoin, urlsplit
 from langchain_agent_skills.errors import ConfigurationError
 from langchain_agent_skills.skill import MAX_SKILL_FILE_BYTES
 from langchain_agent_skills.sources.fetched import MAX_BYTES, Download, VersionCache, download
-from langchain_agent_skills.sources.remote import public_url
-from langchain_agent_skills.sources.servers.entry import Entry, RemoteFile, ServerListing, read_index
+from langchain_agent_skills.sources.redaction import public_url
+from langchain_agent_skills.sources.servers.entry import RemoteFile, ServerListing, ServerSkill, read_index
 from langchain_agent_skills.sources.servers.server import ServerSource
 
 _FOLDER = "/.well-known/agent-skills"
@@ -63,7 +63,7 @@ class WellKnownSource(ServerSource):
             listing.entries.append(item.entry(RemoteFile(url=url, digest=item.digest)))
         return listing
 
-    def _download(self, entry: Entry, files: Sequence[RemoteFile]) -> list[bytes]:
+    def _download(self, entry: ServerSkill, files: Sequence[RemoteFile]) -> list[bytes]:
         max_bytes = MAX_BYTES if entry.archive else MAX_SKILL_FILE_BYTES
         return [self._get(file.url, max_bytes).content for file in files]
 

@@ -9,9 +9,8 @@ from urllib.parse import unquote
 
 from langchain_agent_skills.errors import SourceError
 from langchain_agent_skills.skill import Diagnostic, Listing, Skill
-from langchain_agent_skills.sources.fetched import MAX_FILES, VersionCache, fingerprint, successor, unpack
+from langchain_agent_skills.sources.fetched import MAX_FILES, RemoteSource, VersionCache, fingerprint, successor, unpack
 from langchain_agent_skills.sources.folder import Scan
-from langchain_agent_skills.sources.remote import RemoteSource
 from langchain_agent_skills.sources.store.items import MAX_SKILL_BYTES, Library, archive_in, check_format
 
 _IDLE_WAIT_SECONDS = 0.2

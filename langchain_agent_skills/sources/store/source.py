@@ -13,8 +13,8 @@ from langgraph.store.base import BaseStore
 from langchain_agent_skills._util import LRU, call_maybe_async, run_sync
 from langchain_agent_skills.errors import ConfigurationError
 from langchain_agent_skills.skill import Diagnostic, Listing
-from langchain_agent_skills.sources.asker import current_asker
-from langchain_agent_skills.sources.base import SkillSource, callback_error, current_runtime
+from langchain_agent_skills.sources.base import SkillSource
+from langchain_agent_skills.sources.caller import callback_error, current_caller_info, current_runtime
 from langchain_agent_skills.sources.fetched import fingerprint, remove_caches
 from langchain_agent_skills.sources.store import items
 from langchain_agent_skills.sources.store.copy import LibraryCopy, cache_label
@@ -77,7 +77,7 @@ class StoreSource(SkillSource):
             ConfigurationError: There is no store, or the namespace cannot be worked out.
             SourceError: The store has never answered.
         """
-        copy = await self._copy_for(runtime, current_asker().tenant)
+        copy = await self._copy_for(runtime, current_caller_info().tenant)
         write = _writes.get(copy.library.namespace)
         if write is not copy.last_write:
             copy.expire()

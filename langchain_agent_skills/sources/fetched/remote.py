@@ -14,21 +14,18 @@ from abc import abstractmethod
 from concurrent.futures import Future, wait
 from types import ModuleType
 from typing import Any
-from urllib.parse import unquote
 
 from langgraph.runtime import Runtime
 
 from langchain_agent_skills.errors import ConfigurationError, SourceError
 from langchain_agent_skills.skill import Diagnostic, Listing
 from langchain_agent_skills.sources.base import SkillSource, logger
+from langchain_agent_skills.sources.redaction import Redactor
 
 # Without these two waits, a short-lived program would never get past the copy that its first run left.
 _START_WAIT_SECONDS = 1.0
 _EXIT_WAIT_SECONDS = 3.0
 _MAX_BACKOFF_SECONDS = 60
-# The first form is a password with a raw `/`, `?` or `#`, which is told from a port by not being a number.
-_USER = re.compile(r"(?<=://)(?:[^/:@\[]*:(?!\d+[/?#]).*|[^/?#]*)@")
-_SHORTEST_SECRET = 4
 
 _running: set[Future[Listing]] = set()
 atexit.register(lambda: wait(_running.copy(), _EXIT_WAIT_SECONDS))
@@ -52,7 +49,7 @@ class RemoteSource(SkillSource):
         self._url = url
         self._interval = refresh
         self._timeout = timeout
-        self._redactor = _Redactor(url, options, origin)
+        self._redactor = Redactor(url, options, origin)
 
         self._lock = threading.Lock()
         self._good: Listing | None = None  # the last listing that the origin gave
@@ -216,44 +213,3 @@ def import_extra(module: str, extra: str) -> ModuleType:
         raise ConfigurationError(
             f"{error}. Install this package's `{extra}` extra: pip install '.[{extra}]' in its clone."
         ) from error
-
-
-def public_url(url: str) -> str:
-    """Return `url` without its user, password and query, any of which may be a credential."""
-    if "://" not in url:
-        return url
-    return re.split(r"[?#]", _USER.sub("", url))[0]
-
-
-class _Redactor:
-    """Takes one source's credentials out of messages.
-
-    Args:
-        url: The source's URL, whose user, password and query are private.
-        options: Headers or the like, whose values are private.
-        origin: The source's public name. A word in it is no secret.
-    """
-
-    def __init__(self, url: str, options: Any, origin: str) -> None:
-        self._url = url
-        words = set(_words([_USER.findall(url), url.partition("?")[2], options]))
-        secrets = [word for word in words if len(word) >= _SHORTEST_SECRET and word not in origin]
-        self._secrets = sorted(secrets, key=len, reverse=True)  # a short one may be part of a long one
-
-    def redact(self, text: str) -> str:
-        """Return `text` without the credentials."""
-        text = text.replace(self._url, public_url(self._url))
-        text = re.sub(r"\w+://[^\s'\"]+", lambda url: public_url(url[0]), text)
-        for secret in self._secrets:
-            text = text.replace(secret, "***").replace(unquote(secret), "***")
-        return text
-
-
-def _words(value: Any) -> list[str]:
-    if isinstance(value, str):
-        return re.split(r"[\s:@&=/?#]", value)
-    if isinstance(value, dict):
-        return _words(list(value.values()))
-    if isinstance(value, list):
-        return [word for item in value for word in _words(item)]
-    return []
