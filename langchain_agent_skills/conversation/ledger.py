@@ -110,7 +110,8 @@ def read_ledger(agent: str, stored: Sequence[AnyMessage]) -> Ledger:
             if "text" in values:
                 texts[key] = values["text"]
             if key in texts:
-                ledger.notes.append(Note(**values | {"text": texts[key]}))
+                values["text"] = texts[key]
+                ledger.notes.append(Note(**values))
     ledger.sent = {id_of(message) for message in stored[:last_reply]}
     return ledger
 

@@ -1,4 +1,7 @@
-"""Every word that a model reads, by topic: `prompts.report.rejected(...)`."""
+"""Every word that a model reads, by topic.
+
+Import the package and name the topic, as in `prompts.news.load_again(name)`. Callers hand over data, and get text.
+"""
 
 from langchain_agent_skills.prompts import (
     catalog,
@@ -15,38 +18,18 @@ from langchain_agent_skills.prompts import (
     suggestions,
     tools,
 )
-from langchain_agent_skills.prompts.catalog import Catalog, entries
-from langchain_agent_skills.prompts.instructions import filled_instructions, render_skill
-from langchain_agent_skills.prompts.report import (
-    ALREADY_STARTED,
-    NO_CHECKPOINTER,
-    about_the_stage,
-    describe,
-    out_of_order,
-    outside_the_skill,
-)
 
 __all__ = [
-    "ALREADY_STARTED",
-    "NO_CHECKPOINTER",
-    "Catalog",
-    "about_the_stage",
     "catalog",
     "delegation",
-    "describe",
-    "entries",
     "errors",
     "files",
-    "filled_instructions",
     "hints",
     "instructions",
     "judging",
     "news",
-    "out_of_order",
-    "outside_the_skill",
     "pages",
     "permissions",
-    "render_skill",
     "report",
     "suggestions",
     "tools",

@@ -131,7 +131,7 @@ def _resource_lines(skill: Skill, names: list[str], named: set[str], modules: se
             continue
         kinds["supporting code" if name in modules else suffix or "other"].append(name)
     counted = {kind: files for kind, files in kinds.items() if files[0] in modules or len(files) > LISTED_OF_A_KIND}
-    left_out = {name for files in counted.values() for name in files}
+    left_out = set[str]().union(*counted.values())
 
     listed = [name for name in names if name not in left_out]
     lines = [f"- {_described(name, skill.resources.get(name))}" for name in listed[:LISTED_FILES]]

@@ -7,6 +7,7 @@ from langchain_agent_skills.skill import Parameter, SkillFunction, Usage
 
 _LISTED_PARTS = 12
 """The most options, and the most subcommands, that are shown."""
+_SENTENCE_END = re.compile(r"(?<=\w{2}\.)\s+(?=[A-Z])|(?<=。)|\n\s*\n")
 
 
 def script_call(skill_name: str, script_name: str, usage: Usage | None) -> str:
@@ -54,8 +55,12 @@ def _commands(usage: Usage, before: list[str]) -> list[tuple[list[str], Usage]]:
 
 
 def _parameter_lines(usage: Usage, indent: str) -> list[str]:
-    required = [p for p in usage.parameters if p.is_required and (p.help or p.repeats)]
-    optional = [p for p in usage.parameters if not p.is_required]
+    required, optional = [], []
+    for parameter in usage.parameters:
+        if not parameter.is_required:
+            optional.append(parameter)
+        elif parameter.help or parameter.repeats:  # the call itself shows the others
+            required.append(parameter)
     lines = []
     for title, parameters in (("Required", required), ("Optional", optional)):
         parts = [_parameter(parameter) for parameter in parameters[:_LISTED_PARTS]]
@@ -75,4 +80,5 @@ def _parameter(parameter: Parameter) -> str:
 
 
 def _first_sentence(text: str, width: int = 120) -> str:
-    return one_line(re.split(r"(?<=\w{2}\.)\s+(?=[A-Z])|(?<=。)|\n\s*\n", text.strip()[:1000])[0], width)
+    sentences = _SENTENCE_END.split(text.strip()[:1000])
+    return one_line(sentences[0], width)

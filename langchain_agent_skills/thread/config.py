@@ -12,9 +12,9 @@ from langchain_core.tools import BaseTool
 from langchain_core.tools import tool as make_tool
 from langgraph.runtime import Runtime
 
+from langchain_agent_skills import prompts
 from langchain_agent_skills._util import call_maybe_async
 from langchain_agent_skills.errors import ConfigurationError
-from langchain_agent_skills.prompts import Catalog
 from langchain_agent_skills.skill import PendingRun, ScriptRunner, Skill
 from langchain_agent_skills.sources import SkillSource, callback_error
 from langchain_agent_skills.workspace import Workspace
@@ -53,7 +53,7 @@ class ToolkitConfig:
     """The toolkit's options, which are the same for every caller. `SkillToolkit` describes each."""
 
     source: SkillSource
-    catalog: Catalog
+    catalog: prompts.catalog.Catalog
     runner: ScriptRunner
     approval: Approval
     permissions: Permissions

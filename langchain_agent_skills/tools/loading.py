@@ -6,7 +6,6 @@ from langchain_core.messages import AIMessage, ToolCall
 
 from langchain_agent_skills import prompts
 from langchain_agent_skills.errors import SkillError
-from langchain_agent_skills.prompts import render_skill
 from langchain_agent_skills.skill import Skill
 from langchain_agent_skills.thread import Caller, audit, digest, held_facts, latest_calls, messages_of, receipt_of
 from langchain_agent_skills.tools.spec import Parameters, Reply, ToolSpec
@@ -21,7 +20,7 @@ class LoadParameters(Parameters):
 async def _load(caller: Caller, parameters: LoadParameters) -> Reply:
     listed = await caller.confirmed_skill(parameters.skill_name)
     skill = await caller.newest(listed)
-    text = await render_skill(skill, thread_id=caller.thread_id)
+    text = await prompts.instructions.render_skill(skill, thread_id=caller.thread_id)
     is_repeated = skill.name in loaded_earlier_in_batch(caller, caller.tool_runtime.tool_call_id)
     if is_repeated or _model_has(caller, skill, text):
         return prompts.news.already_loaded(skill.name), {"skill": skill.name}

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from langchain_agent_skills import prompts
-from langchain_agent_skills.prompts import render_skill
 from langchain_agent_skills.runs import can_ask
 from langchain_agent_skills.skill import Skill
 from langchain_agent_skills.thread import Caller, ToolkitConfig
@@ -50,7 +49,7 @@ async def system_text(caller: Caller, preloaded: Sequence[Skill] | None = None) 
     parts = [caller.config.catalog.describe(caller.listing).text]
     if preloaded:
         parts.append(prompts.news.PRELOADED)
-        parts += [await render_skill(skill, thread_id=caller.thread_id) for skill in preloaded]
+        parts += [await prompts.instructions.render_skill(skill, thread_id=caller.thread_id) for skill in preloaded]
     return "\n\n".join(filter(None, parts))
 
 

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from langchain_agent_skills import prompts
 from langchain_agent_skills._util import Content, find_file, folder_listing, read_bounded
-from langchain_agent_skills.prompts import filled_instructions
 from langchain_agent_skills.runs import Location, is_saved_output, locate, read_saved_output, run_function
 from langchain_agent_skills.skill import Skill, SkillFunction, is_shared
 from langchain_agent_skills.thread import Caller, audit
@@ -49,7 +48,8 @@ async def _read_own(caller: Caller, skill: Skill, name: str, offset: int) -> tup
         return name, prompts.pages.page(listing, offset)
     if name.lower() == "skill.md":
         arguments = next((load.get("arguments") for load in caller.loads if load["name"] == skill.name), None)
-        return name, prompts.pages.page(await filled_instructions(skill, arguments, thread_id=caller.thread_id), offset)
+        text = await prompts.instructions.filled_instructions(skill, arguments, thread_id=caller.thread_id)
+        return name, prompts.pages.page(text, offset)
     name = find_file(name, names, prompts.tools.resource_of(skill.name))
     return name, await asyncio.to_thread(prompts.pages.present, await _resource(caller, skill, name), name, offset)
 

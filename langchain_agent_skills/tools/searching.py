@@ -3,7 +3,6 @@
 from pydantic import Field
 
 from langchain_agent_skills import prompts
-from langchain_agent_skills.prompts import entries
 from langchain_agent_skills.thread import Caller
 from langchain_agent_skills.tools.spec import Parameters, Reply, ToolSpec
 
@@ -24,7 +23,9 @@ async def _search(caller: Caller, parameters: SearchParameters) -> Reply:
     named = caller.listing.for_model.get(parameters.query.strip())
     if named:
         skills = list(dict.fromkeys([named, *skills]))[:_SEARCH_PAGE]
-    text = entries(skills, _DESCRIPTION_WIDTH) or prompts.news.no_match(catalog.describe(caller.listing).language)
+    text = prompts.catalog.entries(skills, _DESCRIPTION_WIDTH) or prompts.news.no_match(
+        catalog.describe(caller.listing).language
+    )
     return text, {"skills": [skill.name for skill in skills]}
 
 
