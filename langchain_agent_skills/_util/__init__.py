@@ -12,6 +12,7 @@ from langchain_agent_skills._util.content import (
     shrink_image,
     sniff,
 )
+from langchain_agent_skills._util.guarded import WORKSPACE_SUFFIX, is_hidden, is_private, is_read_only, is_secret
 from langchain_agent_skills._util.hosts import Host, is_address, is_listed, parse_entry, parse_host
 from langchain_agent_skills._util.lru import LRU
 from langchain_agent_skills._util.names import LONGEST_NAME, find_file, find_name, not_found
@@ -24,6 +25,7 @@ __all__ = [
     "LONGEST_NAME",
     "LRU",
     "PAGE_CHARACTERS",
+    "WORKSPACE_SUFFIX",
     "Content",
     "Host",
     "cache_dir",
@@ -33,7 +35,11 @@ __all__ = [
     "folder_listing",
     "has_sync_caller",
     "is_address",
+    "is_hidden",
     "is_listed",
+    "is_private",
+    "is_read_only",
+    "is_secret",
     "load_snapshot",
     "not_found",
     "parse_entry",

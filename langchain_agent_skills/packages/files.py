@@ -7,7 +7,8 @@ import stat
 from dataclasses import dataclass
 from pathlib import Path
 
-from langchain_agent_skills.skill import RunRequest, is_private
+from langchain_agent_skills._util import is_private
+from langchain_agent_skills.skill import RunRequest
 
 _MOST_BYTES = 2_000_000
 _SAFELY = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)

@@ -2,6 +2,7 @@
 
 from langchain_agent_skills.runners.confined import SandboxRunner
 from langchain_agent_skills.runners.paths import existing_spelling, locate_files
+from langchain_agent_skills.runners.pooled import capabilities_of
 from langchain_agent_skills.runners.remote import RemoteRunner
 from langchain_agent_skills.runners.unconfined import SubprocessRunner
 
@@ -9,6 +10,7 @@ __all__ = [
     "RemoteRunner",
     "SandboxRunner",
     "SubprocessRunner",
+    "capabilities_of",
     "existing_spelling",
     "locate_files",
 ]

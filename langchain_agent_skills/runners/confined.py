@@ -17,6 +17,7 @@ from langchain_agent_skills.sandbox import (
     CERTIFICATE_VARIABLES,
     MEGABYTE,
     Aftermath,
+    Capabilities,
     Capture,
     DiskLimit,
     Launch,
@@ -112,6 +113,7 @@ class SandboxRunner(LocalRunner):
         self._candidates = (backend,) if backend else _CANDIDATES.get(sys.platform, ())
         self._limits = Limits(int(max_memory_mb), int(max_file_mb) * MEGABYTE, max_processes)
         self._host_packages = host_packages
+        self.capabilities = Capabilities(host_lists=True, has_module=self.has_module)
         self._lock = threading.Lock()
         self._backend: Backend | None = None
         self._way = "confine"

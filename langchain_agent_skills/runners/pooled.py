@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from langchain_agent_skills.errors import ConfigurationError, SkillError
-from langchain_agent_skills.sandbox import Capture
+from langchain_agent_skills.sandbox import Capabilities, Capture
 from langchain_agent_skills.skill import Emit, RunRequest, RunResult, Stream
 
 
@@ -82,6 +82,11 @@ class PooledRunner(ABC):
             backend=backend,
             overflow={stream: text for stream, text in overflow.items() if text},
         )
+
+
+def capabilities_of(runner: object) -> Capabilities:
+    """Return what a runner says that it can do. One that does not say, such as a plain function, promises nothing."""
+    return getattr(runner, "capabilities", Capabilities())
 
 
 def refuse_hosts(request: RunRequest, runner_name: str) -> None:

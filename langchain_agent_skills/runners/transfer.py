@@ -11,9 +11,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from langchain_agent_skills._util import is_hidden, is_private, is_read_only
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.sandbox import KEPT_CHARACTERS
-from langchain_agent_skills.skill import RunRequest, is_hidden, is_private, is_read_only
+from langchain_agent_skills.skill import RunRequest
 
 _TOO_LARGE = "The run's files are over the limit set by RemoteRunner(max_transfer_mb=...)."
 _SYSTEM_FOLDER = re.compile(r"/(?:usr|s?bin|lib\d*|etc|dev|proc|sys)(?:/|$)")

@@ -7,7 +7,7 @@ from importlib.machinery import PathFinder
 
 from langchain_agent_skills.runners.local import LocalRunner
 from langchain_agent_skills.runners.pooled import refuse_hosts
-from langchain_agent_skills.sandbox import Launch, Surroundings, under_supervisor
+from langchain_agent_skills.sandbox import Capabilities, Launch, Surroundings, under_supervisor
 from langchain_agent_skills.skill import Emit, RunRequest, RunResult
 
 
@@ -24,6 +24,11 @@ class SubprocessRunner(LocalRunner):
         toolkit = SkillToolkit("skills", runner=SubprocessRunner(timeout=30))
         ```
     """
+
+    @property
+    def capabilities(self) -> Capabilities:
+        """What it can do."""
+        return Capabilities(has_module=self.has_module)
 
     def has_module(self, name: str) -> bool:
         """Tell whether the host has installed that module, which an unconfined run then sees too."""

@@ -23,6 +23,7 @@ from langchain_agent_skills.packages import (
     needs_of,
     unmet_python_versions,
 )
+from langchain_agent_skills.runners import capabilities_of
 from langchain_agent_skills.runs.authorise import Answers, answers_for, as_lists, can_ask, policy_verdicts
 from langchain_agent_skills.runs.kept_packages import BY_THE_MODEL, keep_packages, kept_packages, not_replaced
 from langchain_agent_skills.skill import Run, RunRequest, RunResult, Skill
@@ -79,7 +80,7 @@ class _RunPackages:
         unknown = {(registry, module.lower().replace("_", "-")) for registry, module in needs.unknown}
         self.optional = self.answers.packages(unknown) + await self._allowed(earlier)
 
-        has_module = getattr(self.caller.config.runner, "has_module", lambda _: False)
+        has_module = capabilities_of(self.caller.config.runner).has_module
         imported = await asyncio.to_thread(lambda: [each for name, each in needs.imported if not has_module(name)])
         imported = self._not_yet_provided(imported, also=needs.typed)
         allowed = await self._allowed([*needs.typed, *imported])

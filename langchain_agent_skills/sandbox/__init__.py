@@ -1,6 +1,7 @@
 """Starting a process under a policy. It knows nothing of skills, LangChain or wording."""
 
 from langchain_agent_skills.sandbox.aftermath import Aftermath
+from langchain_agent_skills.sandbox.api import Capabilities
 from langchain_agent_skills.sandbox.disk import DiskLimit
 from langchain_agent_skills.sandbox.interpreters import (
     LANGUAGES,
@@ -42,6 +43,7 @@ __all__ = [
     "TAKEN_FILE",
     "TICK",
     "Aftermath",
+    "Capabilities",
     "Capture",
     "DiskLimit",
     "Interpreters",

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
-from langchain_agent_skills.skill import WORKSPACE_SUFFIX, is_read_only, is_secret
+from langchain_agent_skills._util import WORKSPACE_SUFFIX, is_read_only, is_secret
 
 _SETTLED_NANOSECONDS = 2 * 10**9  # the coarsest clock that a file system stamps changes with
 _LONGEST_PATH = 2000  # a path near the kernel's limit could not be named in a rule

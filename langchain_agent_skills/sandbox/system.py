@@ -11,8 +11,8 @@ from collections.abc import Container, Iterable
 from functools import cache
 from pathlib import Path
 
+from langchain_agent_skills._util import is_secret
 from langchain_agent_skills.sandbox.interpreters import find_interpreters, host_packages, node_modules
-from langchain_agent_skills.skill import is_secret
 
 # /etc is listed piece by piece, because applications keep secrets there in files that everyone may read.
 _LINUX = """

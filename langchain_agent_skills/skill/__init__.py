@@ -3,19 +3,17 @@
 Nothing here knows where a skill came from, and nothing imports LangChain.
 """
 
+from langchain_agent_skills._util import WORKSPACE_SUFFIX, is_hidden, is_private, is_read_only, is_secret
 from langchain_agent_skills.skill.bundled import BUNDLED_SKILLS
 from langchain_agent_skills.skill.diagnostic import Diagnostic
 from langchain_agent_skills.skill.export import export_files, render
 from langchain_agent_skills.skill.files import (
-    WORKSPACE_SUFFIX,
     bundled_files,
     folder_digest,
     installed_elsewhere,
     is_environment,
-    is_private,
     is_script,
     is_searched,
-    is_secret,
     is_shared,
     skill_file_in,
 )
@@ -33,7 +31,6 @@ from langchain_agent_skills.skill.parsing import (
 )
 from langchain_agent_skills.skill.pending import Outcome, PendingRun, Run
 from langchain_agent_skills.skill.placeholders import SKILL_DIR_PLACEHOLDER, Filled, fill
-from langchain_agent_skills.skill.project import is_hidden, is_read_only
 from langchain_agent_skills.skill.request import Emit, RunRequest, RunResult, ScriptRunner, Stream, map_values
 from langchain_agent_skills.skill.specification import check_specification
 from langchain_agent_skills.skill.stored import Library, StoredSkill, content_key, read_skill_file

@@ -3,22 +3,14 @@
 import contextlib
 import hashlib
 import os
-import re
 import time
 from collections.abc import Collection
 from pathlib import Path, PurePosixPath
 
-from langchain_agent_skills._util import LRU
+from langchain_agent_skills._util import LRU, WORKSPACE_SUFFIX, is_private
 
-WORKSPACE_SUFFIX = ".skill-workspace"
 _NOT_SEARCHED = {".git", ".hg", ".svn", "node_modules", "__pycache__", "__MACOSX", ".skill-workspaces"}
 _SCRIPT_SUFFIXES = {".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".cts", ".sh", ".bash", ".ps1", ".rb", ".pl"}
-_SECRET = re.compile(
-    r"(?!.*(?:example|sample|template))(?:.*\.env|\.env\..*|.*\.(?:tfstate|p12|pfx))"
-    r"|id_(?:rsa|dsa|ecdsa|ed25519)|credentials\.json|secrets\.(?:toml|json|ya?ml)"
-    r"|\.(?:envrc|netrc|npmrc|pypirc|git-credentials|pgpass|htpasswd|ssh|aws|gnupg|kube|docker)",
-    re.IGNORECASE,
-)
 _digests: LRU[bytes] = LRU(20_000)
 _SETTLED_NANOSECONDS = 2 * 10**9
 
@@ -59,16 +51,6 @@ def installed_elsewhere(path: str) -> list[tuple[str, str]]:
         return []
     first = parts.index("skills") + 1
     return [(parts[at], "/".join(parts[at + 1 :]) or ".") for at in range(first, min(first + 3, len(parts)))]
-
-
-def is_secret(file_name: str) -> bool:
-    """Whether a file or folder is named like one that holds credentials."""
-    return _SECRET.fullmatch(file_name) is not None
-
-
-def is_private(file_name: str) -> bool:
-    """Whether a file or folder is the author's own and no part of the skill: secrets, or a desktop's litter."""
-    return is_secret(file_name) or file_name == ".DS_Store"
 
 
 def is_shared(path: Path, root: Path) -> bool:

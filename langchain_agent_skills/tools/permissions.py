@@ -11,7 +11,7 @@ from langchain_agent_skills import prompts
 from langchain_agent_skills._util import parse_entry
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.packages import Package, granted_packages, parse_package, survey_skill
-from langchain_agent_skills.runners import RemoteRunner, SubprocessRunner
+from langchain_agent_skills.runners import capabilities_of
 from langchain_agent_skills.runs import (
     BY_THE_MODEL,
     PERMISSION_TOOL,
@@ -66,7 +66,7 @@ class _Decision:
 async def _request_permission(caller: Caller, parameters: PermissionParameters) -> Reply:
     skill = await caller.confirmed_skill(parameters.skill_name) if parameters.skill_name else None
     named = list(_requested(parameters))
-    if parameters.hosts and isinstance(caller.config.runner, SubprocessRunner | RemoteRunner):
+    if parameters.hosts and not capabilities_of(caller.config.runner).host_lists:
         raise SkillError(prompts.permissions.NO_LIST_OF_HOSTS)  # they would refuse every later run of the skill
     await take_turn(caller)
     if skill:

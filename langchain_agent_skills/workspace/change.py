@@ -8,8 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from langchain_agent_skills._util import read_bounded
-from langchain_agent_skills.skill import WORKSPACE_SUFFIX
+from langchain_agent_skills._util import WORKSPACE_SUFFIX, read_bounded
 from langchain_agent_skills.workspace import access, names
 from langchain_agent_skills.workspace.events import NotAFileError
 from langchain_agent_skills.workspace.history import Author

@@ -8,8 +8,9 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from langchain_agent_skills._util import is_hidden
 from langchain_agent_skills.errors import SkillError
-from langchain_agent_skills.skill import Grant, RunRequest, RunResult, is_hidden
+from langchain_agent_skills.skill import Grant, RunRequest, RunResult
 from langchain_agent_skills.workspace import access, names
 from langchain_agent_skills.workspace.events import Deleted, DeletedError, NotSaved
 from langchain_agent_skills.workspace.history import Author

@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO
 
-from langchain_agent_skills.skill import is_hidden
+from langchain_agent_skills._util import is_hidden
 from langchain_agent_skills.workspace import access, names
 from langchain_agent_skills.workspace.change import Change, changing
 from langchain_agent_skills.workspace.checkout import Checkout, Rights

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from langchain_agent_skills.skill import is_hidden
+from langchain_agent_skills._util import is_hidden
 from langchain_agent_skills.workspace.events import BadNameError, HiddenError
 from langchain_agent_skills.workspace.paths import AROUND, WORK, WorkspacePaths, tree_of
 from langchain_agent_skills.workspace.tree import Tree

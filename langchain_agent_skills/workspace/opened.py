@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from langchain_agent_skills._util import is_read_only
 from langchain_agent_skills.sandbox import Project
-from langchain_agent_skills.skill import is_read_only
 from langchain_agent_skills.workspace import access, names, roots
 from langchain_agent_skills.workspace.change import Change, changing
 from langchain_agent_skills.workspace.events import Conflict, Event, NotRestored, NotSaved, OverLimit, ReadOnlyError

@@ -11,9 +11,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from langchain_agent_skills._util import cache_dir
+from langchain_agent_skills._util import WORKSPACE_SUFFIX, cache_dir
 from langchain_agent_skills.errors import ConfigurationError
-from langchain_agent_skills.skill import WORKSPACE_SUFFIX
 from langchain_agent_skills.workspace.storage import Storage, make_private_folder, storage_at
 from langchain_agent_skills.workspace.tree import Tree
 

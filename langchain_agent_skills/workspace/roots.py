@@ -5,8 +5,7 @@ import uuid
 from pathlib import Path
 from typing import NamedTuple
 
-from langchain_agent_skills._util import remove_tree
-from langchain_agent_skills.skill import WORKSPACE_SUFFIX
+from langchain_agent_skills._util import WORKSPACE_SUFFIX, remove_tree
 from langchain_agent_skills.workspace import access
 from langchain_agent_skills.workspace.paths import (
     HOMES,

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from langchain_agent_skills._util import is_hidden, is_read_only
 from langchain_agent_skills.sandbox import Project
-from langchain_agent_skills.skill import is_hidden, is_read_only
 
 
 @dataclass(frozen=True)

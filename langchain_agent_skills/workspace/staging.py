@@ -13,8 +13,9 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
+from langchain_agent_skills._util import WORKSPACE_SUFFIX, is_read_only, is_secret
 from langchain_agent_skills.sandbox import Project, scratch_folder, survey
-from langchain_agent_skills.skill import WORKSPACE_SUFFIX, RunRequest, is_read_only, is_secret, map_values
+from langchain_agent_skills.skill import RunRequest, map_values
 from langchain_agent_skills.workspace.staged_copy import Guards, StagedCopy
 
 # A shell sources, and Node requires, a file of any name. So data is what is listed, and code is all the rest.

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from langchain_agent_skills.skill import WORKSPACE_SUFFIX
+from langchain_agent_skills._util import WORKSPACE_SUFFIX
 from langchain_agent_skills.workspace.events import KeepsMovingError, NotAFileError, OutsideError
 
 DRAFT = re.compile(rf"(?:^|/)\.draft-[0-9a-f]{{32}}{re.escape(WORKSPACE_SUFFIX)}$")

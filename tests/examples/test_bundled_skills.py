@@ -7,7 +7,7 @@ from PIL import Image
 
 from langchain_agent_skills import BUNDLED_SKILLS, SkillToolkit
 from langchain_agent_skills.evals.cases import read_cases
-from tests.execution.conftest import SANDBOXES, make_runner
+from tests.sandbox.conftest import SANDBOXES, make_runner
 from tests.support import use
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path")

@@ -15,7 +15,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from tests.execution.conftest import backend, bench, runner, sandbox  # noqa: F401
+from tests.sandbox.conftest import backend, bench, runner, sandbox  # noqa: F401
 
 
 class FileServer(ThreadingHTTPServer):

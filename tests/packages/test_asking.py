@@ -10,6 +10,7 @@ from langchain_agent_skills import (
     DirectorySource,
     InMemorySource,
     RunResult,
+    SandboxRunner,
     SkillToolkit,
     StoreSource,
     SubprocessRunner,
@@ -20,6 +21,15 @@ from tests.support import Agent, answers, run, write_skill
 
 APPROVE, REJECT = {"type": "approve"}, {"type": "reject", "message": "Not that one."}
 KEY = "k" * 20
+
+
+def recording(grants):
+    def runner(request):
+        grants.append(request.grant)
+        return RunResult()
+
+    runner.capabilities = SandboxRunner().capabilities
+    return runner
 
 
 def ask(**args):
@@ -158,6 +168,23 @@ def test_a_runner_that_cannot_limit_hosts_asks_for_none(agent):
     assert ("Nothing was asked" in answers(result)[0], answers(result)[1]) == (True, "ran")
 
 
+@pytest.mark.parametrize("inner", [SubprocessRunner, SandboxRunner])
+@pytest.mark.parametrize("passes_them_on", [False, True])
+def test_a_wrapper_is_allowed_hosts_only_by_its_capabilities(agent, inner, passes_them_on):
+    runner = inner()
+
+    async def wrapper(request):
+        return await runner(request)
+
+    if passes_them_on:
+        wrapper.capabilities = runner.capabilities
+    result = agent(
+        ask(hosts=["a.example.com"]), run("demo", "run.py"), runner=wrapper, permissions=lambda _: True
+    ).ask()
+    is_allowed = passes_them_on and inner is SandboxRunner
+    assert ("Nothing was asked" not in answers(result)[0], answers(result)[1]) == (is_allowed, "ran")
+
+
 def test_a_function_decides_or_passes_the_question_on(agent, grants):
     def decide(request):
         assert (request.skill.name, request.reason) == ("demo", "To look it up.")
@@ -191,7 +218,7 @@ def test_answers_are_audited(agent, caplog):
 
 
 def test_an_agent_and_its_sub_agents_share_their_answers(make_agent, skill, grants):
-    toolkit = SkillToolkit(skill, permissions="ask", runner=lambda request: grants.append(request.grant) or RunResult())
+    toolkit = SkillToolkit(skill, permissions="ask", runner=recording(grants))
     job, delegate = run("demo", "run.py"), tool_call("ask_demo", task="Go.")
     helper = toolkit.subagent("demo", ScriptedModel([ask(hosts=["b.example.com"]), job, "Done."]))
     model = ScriptedModel([ask(hosts=["a.example.com"]), delegate, run("demo", "run.py"), "Done."])

@@ -16,7 +16,7 @@ from langchain_agent_skills.packages.cache import LIMIT_VARIABLE
 from langchain_agent_skills.runners.remote import RemoteRunner
 from langchain_agent_skills.runners.unconfined import SubprocessRunner
 from langchain_agent_skills.skill.grant import Grant
-from tests.execution.test_remote import LocalBackend
+from tests.sandbox.test_remote import LocalBackend
 
 USE = "import demo_lib; print(demo_lib.WORD)"
 GRANT = Grant(packages=("demo-lib",))

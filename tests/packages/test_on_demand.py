@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from langchain_agent_skills import DirectorySource, InMemorySource, RemoteRunner, SkillToolkit
-from tests.execution.test_remote import LocalBackend
+from tests.sandbox.test_remote import LocalBackend
 from tests.support import use, write_skill
 
 SHOW = "python -c \"print(__import__('tabulate').WORD)\""

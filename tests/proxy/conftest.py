@@ -10,8 +10,8 @@ from langchain_agent_skills.runners import confined as runner
 from langchain_agent_skills.sandbox.proxy import open_proxy
 from langchain_agent_skills.sandbox.proxy.certificates import Authority
 from langchain_agent_skills.skill.grant import make_grant
-from tests.execution.conftest import SANDBOXES, bench, make_runner  # noqa: F401
 from tests.proxy.servers import KEY, Client, Server
+from tests.sandbox.conftest import SANDBOXES, bench, make_runner  # noqa: F401
 
 
 @pytest.fixture(scope="session")

@@ -18,8 +18,8 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langchain_agent_skills import DirectorySource, SkillError, SkillToolkit, SubprocessRunner
 from langchain_agent_skills.skill.grant import make_grant
 from langchain_agent_skills.testing import ScriptedModel, tool_call
-from tests.execution.conftest import eventually, make_runner
 from tests.proxy.servers import KEY, Server
+from tests.sandbox.conftest import eventually, make_runner
 from tests.support import answers, run, use, write_skill
 
 pytestmark = pytest.mark.containment

@@ -8,7 +8,7 @@ import pytest
 
 from langchain_agent_skills import SandboxRunner, Skill, SkillToolkit
 from langchain_agent_skills.testing import ScriptedModel
-from tests.execution.conftest import SANDBOXES, make_runner
+from tests.sandbox.conftest import SANDBOXES, make_runner
 from tests.support import ECHO, command, run, use, write_skill
 
 PARSER = """

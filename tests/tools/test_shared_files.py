@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from langchain_agent_skills import DirectorySource, SkillToolkit
-from tests.execution.conftest import SANDBOXES, make_runner
+from tests.sandbox.conftest import SANDBOXES, make_runner
 from tests.support import use, write_skill
 
 MANIFESTS = {

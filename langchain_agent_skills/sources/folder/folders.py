@@ -5,16 +5,8 @@ import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from langchain_agent_skills.skill import (
-    WORKSPACE_SUFFIX,
-    as_flag,
-    is_environment,
-    is_private,
-    is_script,
-    is_searched,
-    parse_skill,
-    read_skill_file,
-)
+from langchain_agent_skills._util import WORKSPACE_SUFFIX, is_private
+from langchain_agent_skills.skill import as_flag, is_environment, is_script, is_searched, parse_skill, read_skill_file
 from langchain_agent_skills.sources.folder.plugins import MANIFESTS, is_within, plugins_in
 
 Stamp = tuple[int, int, int, int] | None

@@ -6,7 +6,8 @@ from collections.abc import Container, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from langchain_agent_skills.skill import Diagnostic, is_private, is_script
+from langchain_agent_skills._util import is_private
+from langchain_agent_skills.skill import Diagnostic, is_script
 from langchain_agent_skills.sources.folder.entries import ParsedFile
 from langchain_agent_skills.sources.folder.folders import Look
 from langchain_agent_skills.sources.folder.namesakes import settle_name

@@ -13,18 +13,9 @@ from typing import Any
 
 from langgraph.runtime import Runtime
 
-from langchain_agent_skills._util import LRU
+from langchain_agent_skills._util import LRU, is_private
 from langchain_agent_skills.errors import SourceError
-from langchain_agent_skills.skill import (
-    Diagnostic,
-    Listing,
-    Skill,
-    bundled_files,
-    is_private,
-    is_script,
-    read_skill,
-    skill_file_in,
-)
+from langchain_agent_skills.skill import Diagnostic, Listing, Skill, bundled_files, is_script, read_skill, skill_file_in
 from langchain_agent_skills.sources.caller import current_caller_info
 from langchain_agent_skills.sources.fetched import (
     BAD_LINK,

@@ -1,9 +1,15 @@
-"""What is kept from a model that works in the user's own folder. The sandbox and the file tools share these rules."""
+"""File names that are kept from a model: secrets, workspaces, and what the host would run unasked."""
 
+import re
 from itertools import pairwise
 
-from langchain_agent_skills.skill.files import WORKSPACE_SUFFIX, is_private
-
+WORKSPACE_SUFFIX = ".skill-workspace"
+_SECRET = re.compile(
+    r"(?!.*(?:example|sample|template))(?:.*\.env|\.env\..*|.*\.(?:tfstate|p12|pfx))"
+    r"|id_(?:rsa|dsa|ecdsa|ed25519)|credentials\.json|secrets\.(?:toml|json|ya?ml)"
+    r"|\.(?:envrc|netrc|npmrc|pypirc|git-credentials|pgpass|htpasswd|ssh|aws|gnupg|kube|docker)",
+    re.IGNORECASE,
+)
 # Version control, editors, agents and shells run what these name as soon as the user opens or uses the folder.
 _RUN_UNASKED = {
     *(".hg", ".githooks", ".husky", ".pre-commit-config.yaml", "lefthook.yml", ".lefthook.yml", ".gitmodules"),
@@ -15,6 +21,16 @@ _RUN_UNASKED = {
 # The rest of `.git` stays writable, so that a run can stage and commit.
 _RUN_BY_GIT = {"hooks", "config", "config.worktree", "commondir", "modules", "worktrees"}
 _WORKSPACES = (WORKSPACE_SUFFIX, ".skill-workspaces")
+
+
+def is_secret(file_name: str) -> bool:
+    """Whether a file or folder is named like one that holds credentials."""
+    return _SECRET.fullmatch(file_name) is not None
+
+
+def is_private(file_name: str) -> bool:
+    """Whether a file or folder is the author's own and no part of the skill: secrets, or a desktop's litter."""
+    return is_secret(file_name) or file_name == ".DS_Store"
 
 
 def is_hidden(name: str) -> bool:
