@@ -26,7 +26,7 @@ KEY = "k" * 20
 def recording(grants):
     def runner(request):
         grants.append(request.grant)
-        return RunResult()
+        return RunResult(stdout="ran")
 
     runner.capabilities = SandboxRunner().capabilities
     return runner
@@ -55,11 +55,7 @@ def grants():
 @pytest.fixture
 def agent(make_agent, skill, grants):
     """Makes agents that share their threads, as workers do, with a runner that notes each run's rights."""
-    saver = InMemorySaver()
-
-    def runner(request):
-        grants.append(request.grant)
-        return RunResult(stdout="ran")
+    saver, runner = InMemorySaver(), recording(grants)
 
     def make(*steps, source=None, **options):
         toolkit = SkillToolkit(source or skill, **{"permissions": "ask", "runner": runner, **options})
