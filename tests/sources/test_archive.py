@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from langchain_agent_skills.errors import ConfigurationError, SourceError
 from langchain_agent_skills.sources.fetched.archive import ArchiveSource
-from langchain_agent_skills.sources.fetched.unpack import unpack
+from langchain_agent_skills.sources.fetched.unpacking import unpack
 from tests.sources.helpers import listed, names, skill_md, write, zipped
 from tests.support import wait_until
 

@@ -10,7 +10,7 @@ from langchain_agent_skills.sources.fetched.remote import RemoteSource, import_e
 from langchain_agent_skills.sources.fetched.skill_file import RepositoryFileSource, SkillFileSource
 from langchain_agent_skills.sources.fetched.transfer import Download, download
 from langchain_agent_skills.sources.fetched.tree import omissions, successor
-from langchain_agent_skills.sources.fetched.unpack import (
+from langchain_agent_skills.sources.fetched.unpacking import (
     BAD_LINK,
     MAX_BYTES,
     MAX_FILES,

@@ -17,7 +17,7 @@ from langchain_agent_skills.skill import Listing
 from langchain_agent_skills.sources.fetched.remote import import_extra
 from langchain_agent_skills.sources.fetched.transfer import transfer
 from langchain_agent_skills.sources.fetched.tree import TreeSource
-from langchain_agent_skills.sources.fetched.unpack import MAX_BYTES, MAX_FILES, check_limits, unpack
+from langchain_agent_skills.sources.fetched.unpacking import MAX_BYTES, MAX_FILES, check_limits, unpack
 from langchain_agent_skills.sources.fetched.version_cache import VersionCache
 from langchain_agent_skills.sources.folder import stamp
 from langchain_agent_skills.sources.redaction import public_url

@@ -13,7 +13,7 @@ from langchain_agent_skills.skill import Listing
 from langchain_agent_skills.sources.fetched.git_command import run_git
 from langchain_agent_skills.sources.fetched.transfer import transfer
 from langchain_agent_skills.sources.fetched.tree import TreeSource
-from langchain_agent_skills.sources.fetched.unpack import MAX_BYTES, MAX_FILES, Unpacked, safe_parts, unpack
+from langchain_agent_skills.sources.fetched.unpacking import MAX_BYTES, MAX_FILES, Unpacked, safe_parts, unpack
 from langchain_agent_skills.sources.fetched.version_cache import VersionCache
 from langchain_agent_skills.sources.redaction import public_url
 

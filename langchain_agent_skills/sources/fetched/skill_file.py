@@ -9,7 +9,7 @@ from langchain_agent_skills.skill import MAX_SKILL_FILE_BYTES, Diagnostic, Listi
 from langchain_agent_skills.sources.fetched.git import RefAndPath, RepositorySource
 from langchain_agent_skills.sources.fetched.transfer import download
 from langchain_agent_skills.sources.fetched.tree import TreeSource
-from langchain_agent_skills.sources.fetched.unpack import lone_skill_file
+from langchain_agent_skills.sources.fetched.unpacking import lone_skill_file
 from langchain_agent_skills.sources.fetched.version_cache import VersionCache
 from langchain_agent_skills.sources.redaction import public_url
 

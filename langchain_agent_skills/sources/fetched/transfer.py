@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from langchain_agent_skills.errors import SourceError
 from langchain_agent_skills.sources.base import logger
-from langchain_agent_skills.sources.fetched.unpack import check_limits
+from langchain_agent_skills.sources.fetched.unpacking import check_limits
 from langchain_agent_skills.sources.redaction import public_url
 
 Report = Callable[[int, int | None], None]

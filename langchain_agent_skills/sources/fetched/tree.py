@@ -13,7 +13,7 @@ from langchain_agent_skills._util import LRU
 from langchain_agent_skills.errors import SourceError
 from langchain_agent_skills.skill import Diagnostic, Listing, Skill, skill_file_in
 from langchain_agent_skills.sources.fetched.remote import RemoteSource
-from langchain_agent_skills.sources.fetched.unpack import Unpacked
+from langchain_agent_skills.sources.fetched.unpacking import Unpacked
 from langchain_agent_skills.sources.fetched.version_cache import Manifest, VersionCache, are_intact
 from langchain_agent_skills.sources.folder import Scan
 from langchain_agent_skills.sources.redaction import public_url

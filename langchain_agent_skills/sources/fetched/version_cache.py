@@ -16,7 +16,7 @@ from pathlib import Path
 
 from langchain_agent_skills._util import cache_dir
 from langchain_agent_skills.errors import SourceError
-from langchain_agent_skills.sources.fetched.unpack import Unpacked
+from langchain_agent_skills.sources.fetched.unpacking import Unpacked
 
 _MONTH_SECONDS = 30 * 24 * 3600
 _MANIFEST = "manifest.json"
