@@ -17,7 +17,7 @@ import typer
 from langchain_agent_skills import Diagnostic, DirectorySource, RunRequest, SkillError, SkillToolkit
 from langchain_agent_skills.cli.options import Json, Sources, no_skills, open_source
 from langchain_agent_skills.cli.terminal import say, say_json
-from langchain_agent_skills.packages import known, wanted_by
+from langchain_agent_skills.packages import for_module, wanted_by
 from langchain_agent_skills.skill import SKILL_DIR_PLACEHOLDER, bundled_files, check_specification, read_skill
 from langchain_agent_skills.sources import Scan
 
@@ -135,7 +135,7 @@ def _undeclared_imports(folder: Path, scripts: list[Path]) -> Iterator[Diagnosti
         packages = " ".join(declared.values()) if is_helper else declared[script]
         for module, line in modules.items():
             # Most packages' names hold their module's, as `pyyaml` does `yaml`.
-            package = known.for_module("python", module)
+            package = for_module("python", module)
             name = package.name if package else module.lower().replace("_", "-")
             if module not in provided and name.removesuffix("-headless").removesuffix("-binary") not in packages:
                 provided.add(module)  # once is enough to say it

@@ -7,7 +7,7 @@ from langchain_agent_skills.packages.cache import INSTALL_TIMEOUT, InstallError
 from langchain_agent_skills.packages.declared import declared_packages, granted_packages, wanted_by
 from langchain_agent_skills.packages.files import Files
 from langchain_agent_skills.packages.installer import Installed, Installer, Wanted
-from langchain_agent_skills.packages.known import as_listed, for_command
+from langchain_agent_skills.packages.known import as_listed, for_command, for_module, keys_like
 from langchain_agent_skills.packages.local import LocalInstaller
 from langchain_agent_skills.packages.missing import Missing, ending_of, missing_in
 from langchain_agent_skills.packages.needs import Needs, needs_of, unmet_python_versions
@@ -33,7 +33,9 @@ __all__ = [
     "declared_packages",
     "ending_of",
     "for_command",
+    "for_module",
     "granted_packages",
+    "keys_like",
     "missing_in",
     "needs_of",
     "parse_package",

@@ -15,10 +15,11 @@ from langchain_agent_skills.packages import (
     Needs,
     Package,
     Registry,
+    as_listed,
     as_wanted,
     declared_packages,
     granted_packages,
-    known,
+    keys_like,
     missing_in,
     needs_of,
     unmet_python_versions,
@@ -173,7 +174,7 @@ class _RunPackages:
 
     def _not_yet_provided(self, packages: Iterable[Package], also: Sequence[Package] = ()) -> list[Package]:
         provided = {package.key for package in (*self.required, *self.optional, *also)}
-        return [package for package in packages if provided.isdisjoint(known.keys_like(package))]
+        return [package for package in packages if provided.isdisjoint(keys_like(package))]
 
     def _leave_out_the_cause_of(self, error: InstallError, is_careful: bool) -> None:
         suspects = [package for package in self.optional if package not in self.required]
@@ -191,7 +192,7 @@ class _RunPackages:
     async def _about_packages(self, missing: Missing) -> list[str]:
         typed, found = missing.typed, missing.known
         if self.request.grant.is_privileged:  # the model may have steered the output, so it picks no name or version
-            typed, found = [], [*found, *filter(None, map(known.as_listed, typed))]
+            typed, found = [], [*found, *filter(None, map(as_listed, typed))]
         typed = [package for package in typed if package not in (*self.required, *self.optional)]
         typed = [package for package in typed if package.key not in self.failed]
         found = [package for package in self._not_yet_provided(found) if package.key not in self.failed]

@@ -114,9 +114,11 @@ def _identify(probe: Matrix) -> int:
 
 
 def _load(keys: list[bytes]) -> dict[bytes, bytes]:
+    found: dict[bytes, bytes] = {}
     with _cache_faults_ignored(), _connect() as database:
-        return dict(row for key in keys for row in database.execute("SELECT * FROM vectors WHERE key = ?", [key]))
-    return {}
+        for key in keys:
+            found.update(database.execute("SELECT * FROM vectors WHERE key = ?", [key]))
+    return found
 
 
 def _save(rows: dict[bytes, bytes]) -> None:

@@ -284,4 +284,7 @@ def _texts(value: Any) -> list[str]:
 
 
 def _tool_names(value: Any) -> list[str]:
-    return list(dict.fromkeys(name for text in _texts(value) for name in _TOOL_NAME.findall(text)))
+    names = []
+    for text in _texts(value):
+        names += _TOOL_NAME.findall(text)
+    return list(dict.fromkeys(names))

@@ -200,7 +200,8 @@ def _load(text: str) -> dict[str, Any] | None:
 
 
 def _as_text(raw: str) -> str:
-    text = " ".join(word for line in raw.split("\n") if not line.startswith("#") for word in line.split())
+    lines = [line for line in raw.split("\n") if not line.startswith("#")]
+    text = " ".join(" ".join(lines).split())
     text = re.sub(r"^[>|][+-]?(?: |$)", "", text)
     # Quotes around the whole text are YAML's. One that closes early, as in `"A" or "B"`, is part of the prose.
     quoted = re.fullmatch(r"([\"'])(.+)\1", text)

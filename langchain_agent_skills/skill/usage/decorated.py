@@ -40,8 +40,9 @@ def _shallow(usage: Usage | None, levels: int = MOST_LEVELS) -> Usage | None:
     """Drop the subcommands that lie deeper than any real program's."""
     if usage is not None and levels == 0:
         usage.commands = {}
-    for command in usage.commands.values() if usage else ():
-        _shallow(command, levels - 1)
+    if usage:
+        for command in usage.commands.values():
+            _shallow(command, levels - 1)
     return usage
 
 

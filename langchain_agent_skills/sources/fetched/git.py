@@ -86,7 +86,9 @@ class RepositorySource(TreeSource):
 
     def _resolve(self, git: _Git) -> tuple[RefAndPath, str]:
         """Return the first place that exists, with its ref's whole name, and its commit."""
-        patterns = [pattern for ref, _ in self._places for pattern in (ref, f"{ref}^{{}}")]
+        patterns = []
+        for ref, _ in self._places:
+            patterns += [ref, f"{ref}^{{}}"]  # the second is the commit that an annotated tag points to
         commits = {}
         for line in git("ls-remote", "--", self._url, *patterns).splitlines():
             commit, _, name = line.partition("\t")

@@ -95,9 +95,13 @@ def _plugin(root: str, manifest: dict[str, Any], *, with_default_home: bool = Tr
 def _listed_plugins(folder: str, marketplace: dict[str, Any]) -> Iterator[Plugin]:
     """Yield a marketplace's plugins that lie in its own folder. They need no manifest of their own."""
     entries, metadata = marketplace.get("plugins"), marketplace.get("metadata")
+    if not isinstance(entries, list):
+        return
     base = _inside(folder, metadata.get("pluginRoot")) if isinstance(metadata, dict) else None
-    for entry in entries if isinstance(entries, list) else []:
-        source = entry.get("source") if isinstance(entry, dict) else None
+    for entry in entries:
+        if not isinstance(entry, dict):
+            continue
+        source = entry.get("source")
         if root := _inside(base or folder, source) or _inside(folder, source):
             # Several entries may share one root, and each then names its own skills.
             yield _plugin(root, entry, with_default_home=root != folder)

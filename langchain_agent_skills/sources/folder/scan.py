@@ -124,12 +124,18 @@ class Scan:
         plugins[:0] = [Plugin(*plugin) for look in reversed(looks.values()) for plugin in look.plugins]
 
         entries = {folder: self._entries.get(folder) for folder in listed if looks[folder].skill_file}
-        changed = {f: looks[f] for f, entry in entries.items() if not entry or looks[f] is not self._looks.get(f)}
+        changed = {}
+        for folder, entry in entries.items():
+            if not entry or looks[folder] is not self._looks.get(folder):
+                changed[folder] = looks[folder]
         complete: dict[str, Any] = entries | dict(self._read(changed, len(entries)))
         removed = len(self._entries.keys() - entries.keys())
         traits = Traits(looks, complete, plugins, self._shared)
-        notes = [note for folder in listed for note in looks[folder].notes]
-        notes += [note for entry in complete.values() for note in entry.notes]
+        notes: list[Note] = []
+        for folder in listed:
+            notes += looks[folder].notes
+        for parsed in complete.values():
+            notes += parsed.notes
 
         self._looks = looks
         self._linking = [folder for folder, look in looks.items() if look.links]

@@ -80,7 +80,10 @@ class LibraryCopy(RemoteSource):
         has_changed = self._known is None or found != known
         if has_changed:
             skills = [fetched.skill for fetched in found.values() if fetched.skill]
-            listing = Listing(skills, [diagnostic for fetched in found.values() for diagnostic in fetched.diagnostics])
+            diagnostics: list[Diagnostic] = []
+            for each in found.values():
+                diagnostics += each.diagnostics
+            listing = Listing(skills, diagnostics)
             self._known = found, listing
         self._remove_old_versions(found, has_changed)
         return listing
