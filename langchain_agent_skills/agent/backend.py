@@ -14,7 +14,7 @@ from langgraph.prebuilt import ToolRuntime
 from langchain_agent_skills import prompts
 from langchain_agent_skills._util import run_sync
 from langchain_agent_skills.errors import ConfigurationError, SkillError
-from langchain_agent_skills.runs import execute
+from langchain_agent_skills.runs import execute_run
 from langchain_agent_skills.skill import PendingRun, Run
 from langchain_agent_skills.sources import current_runtime
 from langchain_agent_skills.thread import KEY, Caller, ToolkitConfig, find_caller, running_call
@@ -158,7 +158,7 @@ class _Files(BaseSandbox):
         caller = self._access.files.caller
         pending = PendingRun(None, None, (), _ISOLATED + command, caller.tool_runtime)
         try:
-            result = run_sync(execute(caller, Run(pending, max_output=_MAX_OUTPUT))).result
+            result = run_sync(execute_run(caller, Run(pending, max_output=_MAX_OUTPUT))).result
         except (SkillError, OSError) as error:
             return protocol.ExecuteResponse(prompts.errors.failed(error), 1)
         return protocol.ExecuteResponse(result.stdout + result.stderr, result.exit_code, bool(result.overflow))

@@ -17,7 +17,7 @@ from langchain_agent_skills.runs.authorise import (
     policy_verdicts,
     version_of,
 )
-from langchain_agent_skills.runs.execute import execute, run_function
+from langchain_agent_skills.runs.execute import execute_run, run_function
 from langchain_agent_skills.runs.kept_packages import BY_THE_MODEL, keep_packages
 from langchain_agent_skills.runs.lookup import Location, locate
 from langchain_agent_skills.runs.overflow import is_saved_output, read_saved_output
@@ -39,7 +39,7 @@ __all__ = [
     "as_lists",
     "ask_person",
     "can_ask",
-    "execute",
+    "execute_run",
     "is_saved_output",
     "keep_answers",
     "keep_packages",

@@ -38,7 +38,7 @@ from langchain_agent_skills.workspace import Checkout
 logger = logging.getLogger("langchain_agent_skills")
 
 
-async def execute(caller: Caller, run: Run) -> Outcome:
+async def execute_run(caller: Caller, run: Run) -> Outcome:
     """Do a run that has been authorised and approved.
 
     Raises:

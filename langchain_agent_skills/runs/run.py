@@ -11,7 +11,7 @@ from langchain_agent_skills import prompts
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.runs.approve import Report, RunRecord, needs_approval, request_approval
 from langchain_agent_skills.runs.authorise import authorise
-from langchain_agent_skills.runs.execute import execute
+from langchain_agent_skills.runs.execute import execute_run
 from langchain_agent_skills.runs.resolve import CommandCall, ScriptCall, resolve
 from langchain_agent_skills.skill import Run
 from langchain_agent_skills.thread import Caller, audit, wait_for_earlier_calls, wait_for_resume
@@ -81,7 +81,7 @@ async def _run_if_approved(caller: Caller, run: Run, form: ApprovalForm, is_its_
 async def _execute_and_report(caller: Caller, run: Run) -> Report:
     skill, script = run.pending.skill, run.pending.script
     try:
-        outcome = await execute(caller, run)
+        outcome = await execute_run(caller, run)
     except (SkillError, OSError):
         await audit(caller, "ran", skill, "error", script=script, exit_code=None)
         raise
