@@ -24,6 +24,7 @@ RUN_COMMAND = (
     "Batched calls run in order."
 )
 COMMANDS_SKILL = "Gives it that skill's hosts, keys, packages and $SKILL_DIR"
+NOT_STARTED = "The script was not started."
 NUL_IN_AN_ARGUMENT = "An argument cannot hold a NUL character. Pass such data in a file."
 
 

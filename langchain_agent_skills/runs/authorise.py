@@ -185,7 +185,9 @@ def _shared_with_parent(caller: Caller, facts: dict[str, Any]) -> dict[str, Any]
     if outer.state is caller.state:
         return facts
     parents = remembered(outer.state)
-    outer.facts |= {key: fact for key, fact in facts.items() if key.startswith(_PREFIX) and key not in parents}
+    for key, fact in facts.items():
+        if key.startswith(_PREFIX) and key not in parents:
+            outer.facts[key] = fact
     return parents | outer.facts | facts
 
 
@@ -196,7 +198,8 @@ def _answers_in_this_batch(caller: Caller) -> dict[str, Any]:
         if call["id"] == caller.tool_runtime.tool_call_id:
             break
         if call["name"] == PERMISSION_TOOL:
-            facts |= json.loads(workspace_of(caller).records.read(_record_name(caller, call["id"])) or "{}")
+            record = workspace_of(caller).records.read(_record_name(caller, call["id"]))
+            facts |= json.loads(record or "{}")
     return facts
 
 

@@ -137,7 +137,7 @@ class _RunPackages:
         allowed = await self._allowed(declared)
         refusals = await self._refusals(declared)
         if self.request.script and any(self.verdicts[package] == "ask" for package in declared):
-            raise SkillError(" ".join(["The script was not started.", *refusals]))
+            raise SkillError(" ".join([prompts.tools.NOT_STARTED, *refusals]))
         self.notes += refusals
         return allowed
 

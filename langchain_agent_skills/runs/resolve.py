@@ -100,12 +100,14 @@ async def _resolve_script(caller: Caller, call: ScriptCall) -> Run:
 async def _find_script(caller: Caller, skill: Skill, written: str) -> _FoundScript:
     """Take `written` as a script's name, or else as a whole command line."""
     try:
-        return _FoundScript(*await _script_named(caller, skill, written), [])
+        owner, name = await _script_named(caller, skill, written)
+        return _FoundScript(owner, name, typed_arguments=[])
     except SkillError:
         script, typed_arguments = split_invocation(written)
         if script == written:
             raise
-    return _FoundScript(*await _script_named(caller, skill, script), typed_arguments)
+    owner, name = await _script_named(caller, skill, script)
+    return _FoundScript(owner, name, typed_arguments)
 
 
 async def _script_named(caller: Caller, skill: Skill, written: str) -> tuple[Skill, str]:

@@ -53,6 +53,7 @@ from langchain_agent_skills.thread.state import (
     receipt_of,
     remember_in,
     remembered,
+    unanswered_before,
 )
 
 __all__ = [
@@ -101,6 +102,7 @@ __all__ = [
     "saved_pauses",
     "shared_files",
     "take_turn",
+    "unanswered_before",
     "wait_for_earlier_calls",
     "wait_for_resume",
     "worded_errors",

@@ -82,9 +82,7 @@ async def saved_pauses(runtime: Runtime[Any]) -> AsyncIterator[SavedPause]:
     if info is None or saver is None:
         return
     namespace = info.checkpoint_ns.rpartition("|")[0]
-    # Checkpoints are saved under the id as text, but the runtime has it as the application gave it.
-    place = {"thread_id": str(info.thread_id), "checkpoint_ns": namespace, "checkpoint_id": info.checkpoint_id}
-    saved = await _read_checkpoint(saver, RunnableConfig(configurable=place))
+    saved = await _read_checkpoint(saver, _address(info.thread_id, namespace, info.checkpoint_id))
     has_same_tasks = True
     while saved:
         for task_id, _, written in saved.pending_writes or ():
@@ -94,7 +92,8 @@ async def saved_pauses(runtime: Runtime[Any]) -> AsyncIterator[SavedPause]:
         # `update_state` during a pause makes a new checkpoint, and leaves the question in its parent.
         if saved.metadata.get("source") != "update" or saved.parent_config is None:
             return
-        saved, has_same_tasks = await _read_checkpoint(saver, saved.parent_config), False
+        saved = await _read_checkpoint(saver, saved.parent_config)
+        has_same_tasks = False
 
 
 async def is_saved(runtime: Runtime[Any], checkpoint_id: str) -> bool:
@@ -102,8 +101,7 @@ async def is_saved(runtime: Runtime[Any], checkpoint_id: str) -> bool:
     info, saver = runtime.execution_info, checkpointer()
     if info is None or saver is None:
         return False
-    place = {"thread_id": str(info.thread_id), "checkpoint_ns": "", "checkpoint_id": checkpoint_id}
-    return await _read_checkpoint(saver, RunnableConfig(configurable=place)) is not None
+    return await _read_checkpoint(saver, _address(info.thread_id, "", checkpoint_id)) is not None
 
 
 async def checkpoints_back_from(runtime: Runtime[Any], checkpoint_id: str | None) -> AsyncIterator[CheckpointTuple]:
@@ -111,11 +109,16 @@ async def checkpoints_back_from(runtime: Runtime[Any], checkpoint_id: str | None
     info, saver = runtime.execution_info, checkpointer()
     if info is None or saver is None:
         return
-    place = {"thread_id": str(info.thread_id), "checkpoint_ns": "", "checkpoint_id": checkpoint_id}
-    config: RunnableConfig | None = RunnableConfig(configurable=place)
+    config: RunnableConfig | None = _address(info.thread_id, "", checkpoint_id)
     while config and (saved := await _read_checkpoint(saver, config)):
         yield saved
         config = saved.parent_config
+
+
+def _address(thread: object, namespace: str, checkpoint_id: str | None) -> RunnableConfig:
+    # Checkpoints are saved under the id as text, but the runtime has it as the application gave it.
+    place = {"thread_id": str(thread), "checkpoint_ns": namespace, "checkpoint_id": checkpoint_id}
+    return RunnableConfig(configurable=place)
 
 
 async def _read_checkpoint(saver: BaseCheckpointSaver[Any], config: RunnableConfig) -> CheckpointTuple | None:

@@ -19,7 +19,7 @@ from langchain_agent_skills._util import LRU
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.thread import compat
 from langchain_agent_skills.thread.caller import Caller
-from langchain_agent_skills.thread.state import latest_calls, messages_of
+from langchain_agent_skills.thread.state import unanswered_before
 
 WorkspaceUse = Literal["none", "shared", "exclusive"]
 """Calls that are `shared`, such as two sub-agents, run side by side. An `exclusive` one runs beside neither kind."""
@@ -70,25 +70,24 @@ async def wait_for_earlier_calls(caller: Caller, use: WorkspaceUse) -> bool:
 
 
 def _earlier_calls(caller: Caller, use: WorkspaceUse) -> list[ToolCall]:
-    calls, answered = latest_calls(messages_of(caller.state))
-    ids = [call["id"] for call in calls]
-    if caller.runtime.execution_info is None or caller.tool_runtime.tool_call_id not in ids:
+    if caller.runtime.execution_info is None:
         return []
     clashing = ("exclusive", "shared") if use == "exclusive" else ("exclusive",)
-    earlier = calls[: ids.index(caller.tool_runtime.tool_call_id)]
-    return [call for call in earlier if call["id"] not in answered and _use_of(caller, call) in clashing]
+    earlier = unanswered_before(caller.state, caller.tool_runtime.tool_call_id)
+    return [call for call in earlier if _use_of(caller, call) in clashing]
 
 
 def _use_of(caller: Caller, call: ToolCall) -> WorkspaceUse:
     tool = next((tool for tool in caller.tool_runtime.tools if tool.name == call["name"]), None)
-    use = cast(WorkspaceUse, getattr(tool, "workspace_use", "none"))
+    use = cast(WorkspaceUse, getattr(tool, "workspace_use", "none"))  # the application's tools do not say
     skill = caller.listing.by_name.get(str(call["args"].get("skill_name")))
     is_code_script = skill is not None and str(call["args"].get("script_name")) in skill.scripts
     return "shared" if use == "exclusive" and is_code_script else use
 
 
 async def _has_finished(caller: Caller, call: ToolCall) -> bool:
-    key, step = _key(caller.runtime, call["id"]), compat.current_step()
+    key = _key(caller.runtime, call["id"])
+    step = compat.current_step()
     ending = step.ending_of(call["id"]) if step and step.has_task_for_each_call else _ending(key)
     if ending is None:
         raise SkillError(prompts.report.out_of_order(call["name"]))

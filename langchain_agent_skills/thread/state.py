@@ -104,6 +104,16 @@ def latest_calls(messages: Sequence[AnyMessage]) -> tuple[list[ToolCall], set[st
     return [], answered
 
 
+def unanswered_before(state: Any, call_id: str | None) -> list[ToolCall]:
+    """Return the calls that come before this one in the model's last batch, and have no answer yet."""
+    calls, answered = latest_calls(messages_of(state))
+    ids = [call["id"] for call in calls]
+    if call_id not in ids:
+        return []
+    earlier = calls[: ids.index(call_id)]
+    return [call for call in earlier if call["id"] not in answered]
+
+
 def remembered(state: Any) -> dict[str, Any]:
     """Return what tools have asked this thread to keep, by `"remember": {key: json}` in their artifacts."""
     facts = dict(memory_of(state).get("remember", {}))

@@ -7,7 +7,7 @@ from langchain_core.messages import AIMessage, ToolCall
 from langchain_agent_skills import prompts
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.skill import Skill
-from langchain_agent_skills.thread import Caller, audit, digest, held_facts, latest_calls, messages_of, receipt_of
+from langchain_agent_skills.thread import Caller, audit, digest, held_facts, messages_of, receipt_of, unanswered_before
 from langchain_agent_skills.tools.spec import Parameters, Reply, ToolSpec
 
 
@@ -45,11 +45,7 @@ def _model_has(caller: Caller, skill: Skill, text: str) -> bool:
 
 def loads_before(state: Any, call_id: str | None) -> list[ToolCall]:
     """Return the calls to `load_skill` that come before this call in its batch and have no answer yet."""
-    calls, answered = latest_calls(messages_of(state))
-    ids = [call["id"] for call in calls]
-    if call_id not in ids:
-        return []
-    return [call for call in calls[: ids.index(call_id)] if call["name"] == LOAD.name and call["id"] not in answered]
+    return [call for call in unanswered_before(state, call_id) if call["name"] == LOAD.name]
 
 
 def loaded_earlier_in_batch(caller: Caller, call_id: str | None) -> list[str]:
