@@ -15,12 +15,14 @@ _SAVED_NAME = re.compile(r"/tmp/output-[0-9a-f]{8}-std(?:out|err)\.log")
 
 def save_output(overflow: Mapping[str, str], tmp: Path | None) -> dict[str, str]:
     """Write each stream to the run's temporary folder, and return its name by stream. It blocks."""
+    if tmp is None:
+        return {}
     saved = {}
-    for stream, text in overflow.items() if tmp else ():
+    for stream, text in overflow.items():
         name = f"output-{uuid.uuid4().hex[:8]}-{stream}.log"
         try:
             # Exclusive, so that it follows no link that the run left.
-            with open(Path(tmp or "", name), "x", encoding="utf-8", errors="replace") as file:
+            with open(tmp / name, "x", encoding="utf-8", errors="replace") as file:
                 file.write(text)
         except OSError:  # a full disk must not hide the rest of the result
             continue

@@ -54,6 +54,13 @@ def is_inside_tool_call(runtime: Runtime[Any]) -> bool:
     return info is not None and re.search(r"(?:^|\|)tools:[^|]*\|", info.checkpoint_ns) is not None
 
 
+def enclosing_nodes(runtime: Runtime[Any]) -> str:
+    """Return the path of the nodes that hold this graph, which is empty for the outermost one."""
+    info = runtime.execution_info
+    steps = info.checkpoint_ns.split("|")[:-1] if info else []
+    return "|".join(step.partition(":")[0] for step in steps)
+
+
 def agent_place(runtime: Runtime[Any]) -> str:
     """Tell apart the agents that share one list of messages, in the same way on every worker and in every turn."""
     info = runtime.execution_info
@@ -85,15 +92,23 @@ async def saved_pauses(runtime: Runtime[Any]) -> AsyncIterator[SavedPause]:
     saved = await _read_checkpoint(saver, _address(info.thread_id, namespace, info.checkpoint_id))
     has_same_tasks = True
     while saved:
-        for task_id, _, written in saved.pending_writes or ():
-            for value in written if isinstance(written, list | tuple) else ():
-                if isinstance(value, Interrupt):
-                    yield SavedPause(value, task_id == info.task_id if has_same_tasks else None)
+        for task_id, interrupt in interrupts_in(saved):
+            is_own = task_id == info.task_id if has_same_tasks else None
+            yield SavedPause(interrupt, is_own)
         # `update_state` during a pause makes a new checkpoint, and leaves the question in its parent.
         if saved.metadata.get("source") != "update" or saved.parent_config is None:
             return
         saved = await _read_checkpoint(saver, saved.parent_config)
         has_same_tasks = False
+
+
+def interrupts_in(saved: CheckpointTuple) -> list[tuple[str, Interrupt]]:
+    """Return the interrupts that were saved with a checkpoint, each after the id of the task that raised it."""
+    found = []
+    for task_id, _, written in saved.pending_writes or ():
+        if isinstance(written, list | tuple):
+            found += [(task_id, value) for value in written if isinstance(value, Interrupt)]
+    return found
 
 
 async def is_saved(runtime: Runtime[Any], checkpoint_id: str) -> bool:

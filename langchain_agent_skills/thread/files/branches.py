@@ -12,7 +12,6 @@ from typing import Any, TypedDict
 
 from langchain_core.messages import AIMessage
 from langgraph.checkpoint.base import CheckpointTuple
-from langgraph.types import Interrupt
 
 from langchain_agent_skills.thread import compat
 from langchain_agent_skills.thread.caller import RunningCall
@@ -63,7 +62,7 @@ def author_of(call: RunningCall) -> Author:
     key, mark = _call_key(reply, call.tool_runtime.tool_call_id), remembered(state).get(FILES)
     # A graph of the user's own remembers only through its messages, which it may have cleared.
     may_have_forgotten = mark is None and not (isinstance(state, Mapping) and KEY in state)
-    node = "|".join(part.partition(":")[0] for part in info.checkpoint_ns.split("|")[:-1])
+    node = compat.enclosing_nodes(call.runtime)
     step = call.outermost_step if node else info.checkpoint_id
     conversation = (mark and mark["conversation"]) or step
     return Author("agent", key, None if may_have_forgotten else step, conversation, node)
@@ -140,8 +139,7 @@ def _has_waited(saved: CheckpointTuple) -> bool:
     """Tell whether the graph stood still at a checkpoint, until someone went on from it."""
     if saved.metadata.get("source") in ("update", "fork"):
         return True
-    lists = (written for _, _, written in saved.pending_writes or () if isinstance(written, list | tuple))
-    return any(isinstance(value, Interrupt) for written in lists for value in written)
+    return bool(compat.interrupts_in(saved))
 
 
 async def _is_on_another_branch(call: RunningCall, theirs: Author, ours: Author) -> bool:
