@@ -13,8 +13,8 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
+from langchain_agent_skills import sandbox
 from langchain_agent_skills._util import WORKSPACE_SUFFIX, is_read_only, is_secret
-from langchain_agent_skills.sandbox import Project, scratch_folder, survey
 from langchain_agent_skills.skill import RunRequest, map_values
 from langchain_agent_skills.workspace.staged_copy import Guards, StagedCopy
 
@@ -69,11 +69,11 @@ class Stage:
         request, workspace = self._original, self._original.workspace
         parent, self._guards = None, Guards()
         if request.is_project:
-            self._guards = Guards(Project(str(self._real)), hidden=request.hidden, read_only=request.shared)
+            self._guards = Guards(sandbox.Project(str(self._real)), hidden=request.hidden, read_only=request.shared)
         else:  # on the workspace's own file system, so that files can be linked
             parent = workspace.parent / f".staging{WORKSPACE_SUFFIX}"
             parent.mkdir(mode=0o700, exist_ok=True)
-        folder = self._cleanup.enter_context(scratch_folder(parent)) / (workspace.name or "workspace")
+        folder = self._cleanup.enter_context(sandbox.scratch_folder(parent)) / (workspace.name or "workspace")
         self._data = StagedCopy(self._real, folder, self._guards)
         self.withheld = self._data.place(self._real, _is_no_data)
         cwd = request.cwd and Path(self._staged(str(request.cwd)))
@@ -153,7 +153,7 @@ class Stage:
             self._named[known_as] = StagedCopy(root, folder, self._guards)
         copy = self._named[known_as]
         if os.path.isdir(path):
-            found = survey(str(path))
+            found = sandbox.survey(str(path))
             unasked = {*found.secrets, *found.run_unasked}
             self.withheld += copy.place(path, lambda inner: str(inner) in unasked or inner.name == "node_modules")
         else:
