@@ -145,7 +145,7 @@ class RemoteRunner(PooledRunner):
             "max_bytes": self._max_bytes,
         }
         extra = {**plan.files, **installer.files, "stdin": (request.stdin or "").encode(errors="replace")}
-        modules = Path(__file__).parent / "standalone"
+        modules = Path(__file__).parent.parent / "sandbox" / "standalone"
         return {
             **{f"standalone/{name}": (modules / name).read_bytes() for name in _JOB_MODULES},
             "job.json": json.dumps(job).encode(),
