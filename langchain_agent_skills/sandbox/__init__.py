@@ -1,5 +1,7 @@
 """Starting a process under a policy. It knows nothing of skills, LangChain or wording."""
 
+from typing import TYPE_CHECKING
+
 from langchain_agent_skills.sandbox.aftermath import Aftermath
 from langchain_agent_skills.sandbox.api import Capabilities
 from langchain_agent_skills.sandbox.disk import DiskLimit
@@ -19,7 +21,6 @@ from langchain_agent_skills.sandbox.mounts import remove_mount_points
 from langchain_agent_skills.sandbox.policy import CERTIFICATE_VARIABLES, Policy, Surroundings, policy_for
 from langchain_agent_skills.sandbox.process import TICK, Launch, run_process, supervised
 from langchain_agent_skills.sandbox.project import Project
-from langchain_agent_skills.sandbox.proxy import Proxy, open_proxy
 from langchain_agent_skills.sandbox.scratch import scratch_folder
 from langchain_agent_skills.sandbox.standalone.output import (
     KEPT_CHARACTERS,
@@ -31,6 +32,19 @@ from langchain_agent_skills.sandbox.standalone.output import (
 )
 from langchain_agent_skills.sandbox.supervision import LEFT_RUNNING_NOTE, left_running_notes, under_supervisor
 from langchain_agent_skills.sandbox.survey import survey
+
+if TYPE_CHECKING:
+    from langchain_agent_skills.sandbox.proxy import Proxy, open_proxy
+else:
+
+    def __getattr__(name):
+        """Import the proxy when a run first needs it, because it loads cryptography and h11."""
+        if name not in ("Proxy", "open_proxy"):
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from langchain_agent_skills.sandbox import proxy
+
+        return getattr(proxy, name)
+
 
 __all__ = [
     "CERTIFICATE_VARIABLES",
