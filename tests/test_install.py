@@ -9,7 +9,10 @@ from uv import find_uv_bin
 
 from tests.support import ROOT
 
-pytestmark = pytest.mark.skipif(not os.environ.get("TEST_INSTALL"), reason="Downloads packages: set TEST_INSTALL=1.")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not os.environ.get("TEST_INSTALL"), reason="Downloads packages: set TEST_INSTALL=1."),
+]
 
 
 @pytest.mark.parametrize("origin", ["wheel", "git"])

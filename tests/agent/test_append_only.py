@@ -88,7 +88,7 @@ class World:
 
 
 @pytest.mark.parametrize("keeper", ["checkpointer", "parent", "client"])
-@pytest.mark.parametrize("streaming", [False, True])
+@pytest.mark.parametrize("streaming", [False, pytest.param(True, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("kind", CLIENTS)
 def test_random_events_never_change_what_was_sent(kind, streaming, keeper):
     with loopback() as endpoint:

@@ -48,7 +48,10 @@ def saved(tmp_path, name):
     return json.loads(file.read_text("utf-8"))
 
 
-@pytest.mark.parametrize("library", ["ours", "cb2f164", "deepagents", "pydantic-ai-skills"])
+@pytest.mark.parametrize(
+    "library",
+    ["ours", *(pytest.param(name, marks=pytest.mark.slow) for name in ("cb2f164", "deepagents", "pydantic-ai-skills"))],
+)
 def test_each_library_can_run_a_script_and_is_not_asked_twice(library, tmp_path, capsys):
     if library == "pydantic-ai-skills":
         pytest.importorskip("pydantic_ai_skills")
@@ -61,6 +64,7 @@ def test_each_library_can_run_a_script_and_is_not_asked_twice(library, tmp_path,
     assert capsys.readouterr().out.count(f"| {library} | 1 of 1 | 1 of 1 | 0 of 0 | 0 of 0 | 1 of 1 | 3.0 |") == 2
 
 
+@pytest.mark.slow
 def test_the_cap_ends_a_request_and_an_outage_is_not_scored(tmp_path):
     with openai_server(playing("ours")) as (url, requests):
         main(["--base-url", url, "--libraries", "ours", "--only", "locker-pin-1", "--max-calls", "2"])

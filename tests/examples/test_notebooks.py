@@ -37,6 +37,7 @@ def execute(tmp_path):
 
 
 @pytest.mark.parametrize("name", EXPECTED)
+@pytest.mark.slow
 def test_it_runs_without_a_key_and_says_so(execute, name):
     shown = execute(name)
     assert [text for text in ["is scripted, not an LLM", *EXPECTED[name]] if text not in shown] == []

@@ -18,6 +18,7 @@ from tests.support import ROOT, wait_until
 from tests.workspace.s3 import free_ports, s3  # noqa: F401
 
 pytest.importorskip("fastapi")
+pytestmark = pytest.mark.slow
 ACME, GLOBEX = (f"{name}-{uuid.uuid4().hex[:8]}" for name in ("acme", "globex"))
 
 

@@ -112,6 +112,7 @@ def test_matches_come_with_the_request_and_the_rest_can_be_searched(make_agent):
 
 
 @pytest.mark.parametrize(("size", "budget"), [(600, 2_000), (150, 16_000), (1500, 16_000), (2000, 16_000)])
+@pytest.mark.slow
 def test_fifty_requests_all_get_suggestions_within_three_budgets(size, budget):
     model, messages = ScriptedModel(lambda sent: "ok"), []
     agent = Agent(create_skill_graph(model, SkillToolkit(library(size), catalog_budget=budget)))

@@ -167,6 +167,7 @@ def test_large_bodies_pass_both_ways_in_little_memory(api, client_for, key):
     assert peak < len(block) * count / 2
 
 
+@pytest.mark.slow
 def test_two_hundred_runs_at_once_each_with_its_own_secret(api):
     all_in_flight = threading.Barrier(200, timeout=120)
     api.routes["/"] = lambda h: (all_in_flight.wait(), h.reply(h.headers["X-Key"][::-1].encode()))

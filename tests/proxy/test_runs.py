@@ -94,6 +94,7 @@ async def test_git_clones_with_a_token(sandbox, bench, api, tmp_path):
 
 
 @needs("npm")
+@pytest.mark.slow
 async def test_npm_installs_with_a_token(sandbox, bench, api):
     manifest, archive = {"name": "ours", "version": "1.0.0"}, io.BytesIO()
     with tarfile.open(fileobj=archive, mode="w:gz") as tar:

@@ -86,6 +86,7 @@ async def test_huge_output_costs_no_memory(bench):
     assert peak < 20_000_000
 
 
+@pytest.mark.slow
 async def test_200_conversations_stay_apart_and_leak_nothing(bench):
     runner = SandboxRunner()
     if not runner.report().backend:

@@ -121,6 +121,7 @@ async def test_shared_memory_is_private_to_a_run(sandbox, bench):
     ],
 )
 @pytest.mark.may_skip
+@pytest.mark.slow
 async def test_system_programs(sandbox, bench, program, command):
     needed = [program, "pdftotext"] if program == "soffice" else [program]
     if not all(shutil.which(name, path="/usr/bin:/bin") for name in needed):

@@ -161,6 +161,7 @@ def test_search_goes_on_when_the_embeddings_fail(caplog):
 
 
 @pytest.mark.skipif(not os.environ.get("TEST_EMBEDDINGS"), reason="Downloads a 90 MB model: set TEST_EMBEDDINGS=1.")
+@pytest.mark.slow
 def test_real_embeddings_find_what_no_keyword_does():
     from benchmarks.minilm import MiniLM
 

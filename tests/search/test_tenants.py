@@ -28,6 +28,7 @@ def work(monkeypatch):
     return count_calls(monkeypatch, *makers)
 
 
+@pytest.mark.slow
 def test_a_returning_tenant_costs_nothing_however_many_there_are(make_agent, work):
     source = (InMemorySource(*SKILLS).filtered(all_but_its_own_number) + InMemorySource()).granted("s99", home=True)
     model = ScriptedModel(lambda sent: "Done.")

@@ -244,6 +244,7 @@ def test_with_nowhere_to_write(library, cache, monkeypatch):
     wait_until(lambda: found(toolkit, "zebra") == ["s3"])
 
 
+@pytest.mark.slow
 def test_processes_share_one_build(tmp_path, cache, work):
     for number in range(210):
         write_skill(tmp_path / f"many/s{number}", body=f"Covers word{number}.")

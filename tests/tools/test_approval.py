@@ -96,6 +96,7 @@ def test_parallel_calls_are_each_decided_and_run_once(start):
     assert len(answers(result)) == 4
 
 
+@pytest.mark.slow
 def test_more_calls_than_worker_threads(start):
     agent, pauses = start([run("kit", "log", [str(number)]) for number in range(40)])
     agent.send(Command(resume={pause.id: {"decisions": [APPROVE]} for pause in pauses}))

@@ -14,6 +14,7 @@ deepagents = pytest.importorskip("deepagents")
 OUTDATED = re.compile(r"test_write_existing_file_fails|test_glob(_basic_pattern|_hidden_files_explicitly|_with_\w+)?")
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:Class-scoped fixtures defined as instance methods")  # the suite's own
 class TestStandard(SandboxIntegrationTests):
     @pytest.fixture(scope="class")

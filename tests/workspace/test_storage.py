@@ -85,6 +85,7 @@ def test_a_turn_that_runs_nothing_touches_no_storage(url):
     assert Watched.calls == []
 
 
+@pytest.mark.slow
 def test_a_run_that_changes_one_file_of_5000_moves_one_file_and_a_manifest(url, on_disk, tmp_path):
     (tmp_path / "many").mkdir()
     for number in range(5000):
@@ -183,6 +184,7 @@ def test_looking_at_a_workspace_creates_nothing(root, tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.slow
 async def test_1000_conversations_of_100_tenants_show_no_mix_up(tmp_path):
     toolkit, turns = toolkit_on(tmp_path, tenant=lambda runtime: runtime.context), asyncio.Semaphore(20)
     builder = StateGraph(MessagesState).add_node("tools", ToolNode(toolkit.middleware().tools))

@@ -182,6 +182,7 @@ def descendants():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Counts processes and descriptors through /proc.")
+@pytest.mark.slow
 async def test_200_concurrent_conversations(toolkit):
     model = ScriptedModel(lambda sent: run("kit", "upper") if sent[-1].type == "human" else sent[-1].text.split()[0])
     graph = create_skill_graph(model, toolkit)
