@@ -19,8 +19,10 @@ from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+from langchain_agent_skills.sandbox import Policy, Secret
 from langchain_agent_skills.sandbox.proxy import open_proxy
 from langchain_agent_skills.sandbox.proxy.certificates import Authority
+from langchain_agent_skills.skill import Grant
 from langchain_agent_skills.skill.grant import make_grant
 
 TARGET_MS = 10
@@ -79,13 +81,18 @@ def measure_requests(routes: dict[str, dict[str, str]], url: str, rounds: int) -
             print(f"{label:<16} {name:<14} {median:6.2f} ms  {verdict(median - medians['direct'])}")
 
 
+def proxy_policy(grant: Grant) -> Policy:
+    secrets = {name: Secret(value, grant.hosts) for name, value in grant.proxied_secrets.items()}
+    return Policy(hosts=grant.hosts, secrets=secrets)
+
+
 def measure_first_requests(direct: dict[str, str], entry: str, rounds: int, folder: Path) -> None:
     """Each round has a new proxy, as each run does."""
     grant = make_grant("bench", network=[entry], secrets=SECRETS["with a secret"])
     opening, added = [], []
     for _ in range(rounds):
         start = time.perf_counter()
-        with open_proxy(grant, Path(tempfile.mkdtemp(dir=folder))) as proxy:
+        with open_proxy(proxy_policy(grant), Path(tempfile.mkdtemp(dir=folder))) as proxy:
             opening.append((time.perf_counter() - start) * 1000)
             [first] = curl(proxy.environment(proxy.listen_on_loopback()), f"https://{entry}/0")
         [bare] = curl(direct, f"https://{entry}/0")
@@ -124,7 +131,7 @@ def main(rounds: int = 100, megabytes: int = 100) -> None:
         routes = {"direct": {"CURL_CA_BUNDLE": str(folder / "server.pem")}}
         for name, secrets in SECRETS.items():
             grant = make_grant("bench", network=[entry], secrets=secrets)
-            proxy = stack.enter_context(open_proxy(grant, Path(tempfile.mkdtemp(dir=folder))))
+            proxy = stack.enter_context(open_proxy(proxy_policy(grant), Path(tempfile.mkdtemp(dir=folder))))
             routes[name] = proxy.environment(proxy.listen_on_loopback())
         measure_requests(routes, f"https://{entry}", rounds)
         measure_first_requests(routes["direct"], entry, rounds, folder)

@@ -13,9 +13,8 @@ import time
 from pathlib import Path
 from unittest.mock import patch
 
-from langchain_agent_skills.runners.confined import _WAYS as WAYS
-from langchain_agent_skills.runners.confined import SandboxRunner
-from langchain_agent_skills.runners.unconfined import SubprocessRunner
+from langchain_agent_skills.runners import SandboxRunner, SubprocessRunner
+from langchain_agent_skills.sandbox import Landlock
 from langchain_agent_skills.skill.request import RunRequest
 
 SKILL = Path(__file__).resolve().parents[1] / "skills" / "unit-converter"
@@ -33,7 +32,7 @@ async def measure(request: RunRequest, rounds: int) -> None:
     for name in ("bubblewrap", "landlock", "traced", "seatbelt"):
         runner = SandboxRunner(backend="landlock" if name == "traced" else name)
         # Landlock traces a run only where it can make no namespaces, so here it is not let try.
-        with patch.dict(WAYS, landlock=WAYS["landlock"][name == "traced" :]):
+        with patch.object(Landlock, "works", (lambda _: False) if name == "traced" else Landlock.works):
             report = runner.report()
         if report.backend:
             runners[name] = runner

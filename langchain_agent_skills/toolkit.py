@@ -15,11 +15,7 @@ from pydantic import PrivateAttr
 
 from langchain_agent_skills import prompts
 from langchain_agent_skills._util import run_sync
-from langchain_agent_skills.agent import (
-    SkillToolkitMiddleware,
-    deepagents_backend,
-    subagent_tool,
-)
+from langchain_agent_skills.agent import SkillToolkitMiddleware, deepagents_backend, subagent_tool
 from langchain_agent_skills.errors import ConfigurationError
 from langchain_agent_skills.runners import SandboxRunner
 from langchain_agent_skills.search import Search

@@ -23,15 +23,12 @@ logger = logging.getLogger("langchain_agent_skills.execution.packages")
 
 
 def wanted_by(request: RunRequest) -> Wanted:
-    """Return what a runner installs: the grant's packages, and the skill's own if the request trusts them.
+    """Return the grant's packages, and those that the skill declares.
 
     Raises:
         SkillError: If one is not a name with versions, or the file that lists it is broken.
     """
-    packages = granted_packages(request.grant)
-    if request.trusts_declared:
-        packages += declared_packages(request)
-    return as_wanted(packages)
+    return as_wanted([*granted_packages(request.grant), *declared_packages(request)])
 
 
 def granted_packages(grant: Grant) -> list[Package]:

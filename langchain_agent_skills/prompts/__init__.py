@@ -15,6 +15,7 @@ from langchain_agent_skills.prompts import (
     pages,
     permissions,
     report,
+    sandbox,
     suggestions,
     tools,
 )
@@ -31,6 +32,7 @@ __all__ = [
     "pages",
     "permissions",
     "report",
+    "sandbox",
     "suggestions",
     "tools",
 ]

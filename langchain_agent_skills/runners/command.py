@@ -1,18 +1,24 @@
-"""Shell commands as a `SKILL.md` spells them: a relative path that the workspace lacks is looked up in the skill.
+"""The command line of a script, and of a shell command.
+
+A command works as a `SKILL.md` spells it: a relative path that the workspace lacks is looked up in the skill.
 
 Each program that the command names is wrapped in a bash function, so bash does all the parsing, a file made
 earlier in the same command wins, and nothing is put in the workspace.
 """
 
+import os
 import re
 import shlex
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
+from langchain_agent_skills import prompts
 from langchain_agent_skills.errors import SkillError
-from langchain_agent_skills.sandbox import TAKEN_FILE, Interpreters, script_argv
+from langchain_agent_skills.sandbox import Interpreters, language_of
 from langchain_agent_skills.skill import RunRequest, installed_elsewhere
 
 COMMAND_FILE = ".command"
+TAKEN_FILE = ".from-skill"
+"""The file in the scratch folder where a command notes each path that it took from the skill."""
 _PRELUDE = r"""
 __with_skill() {
   local program=$1 word previous= left found inner IFS=$' \t\n' words=(); shift; left=$#
@@ -92,3 +98,42 @@ def _script_function(word: str, skill_dir: Path, request: RunRequest, interprete
     if word.startswith("~/"):  # bash looks the function up after it has filled in the home
         return f'eval "function $HOME{word[1:]} "{shlex.quote(definition)} 2>/dev/null\n'
     return f"function {word} {definition}\n"
+
+
+def shebang(script: Path) -> list[str]:
+    """Return the program and options on a script's `#!` line, without `env`."""
+    try:
+        with script.open("rb") as file:
+            line = file.readline(512).decode("utf-8-sig", "replace")
+    except OSError as error:
+        raise SkillError(prompts.sandbox.unreadable(script.name, error.strerror)) from error
+    words = line[2:].split() if line.startswith("#!") else []
+    if words and PurePosixPath(words[0]).name == "env":
+        return [word for word in words[1:] if word != "-S"]
+    return words
+
+
+def interpreter(language: str, interpreters: Interpreters, purpose: str) -> list[str]:
+    """Return a language's interpreter, or say what is missing."""
+    if language not in interpreters:
+        raise SkillError(prompts.sandbox.no_interpreter(purpose, language))
+    return list(interpreters[language])
+
+
+def script_argv(script: Path, location: str, interpreters: Interpreters) -> list[str]:
+    """Return the command line for `script`, which the run finds at `location`. It needs no run bit."""
+    words = shebang(script)
+    language = language_of(script, words)
+    if language is None and not words:
+        if not os.access(script, os.X_OK):
+            raise SkillError(prompts.sandbox.not_a_program(script.name))
+        return [location]
+    argv = interpreter(language, interpreters, script.name) if language else words
+    is_shell = language == "bash" or PurePosixPath(argv[0]).name == "sh"
+    if is_shell and language:
+        argv += [word for word in words[1:] if re.fullmatch("-[eux]+", word)]
+    if is_shell and re.search(rb"\r\n|\A\xef\xbb\xbf", script.read_bytes()):
+        # Shells choke on CRLF and a BOM. Evaluating a cleaned text keeps $0, which replaces BASH_SOURCE.
+        clean = shlex.quote("s/\r$//; 1s/^\ufeff//; s/BASH_SOURCE/SKILL_SCRIPT/g")
+        argv += ["-c", f'SKILL_SCRIPT=$0; eval "$(sed {clean} "$0")"']
+    return [*argv, location]

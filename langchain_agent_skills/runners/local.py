@@ -1,182 +1,141 @@
-"""A run on this machine: install its packages, plan its launch, confine it, and collect its output."""
+"""The runners on this machine: `SandboxRunner`, which never runs a script unconfined, and `SubprocessRunner`."""
 
-import os
 import shlex
-import shutil
 import sys
-import tempfile
 import threading
-from abc import abstractmethod
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import replace
-from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Literal, cast, get_args
 
-from langchain_agent_skills.errors import SkillError
-from langchain_agent_skills.packages import Installer, LocalInstaller, wanted_by
-from langchain_agent_skills.runners.paths import unseen_paths
-from langchain_agent_skills.runners.plan import Machine, Plan, launch_plan, with_absolute_paths
-from langchain_agent_skills.runners.pooled import PooledRunner
+from langchain_agent_skills.errors import ConfigurationError
+from langchain_agent_skills.runners.base import Runner
 from langchain_agent_skills.sandbox import (
-    Launch,
-    Surroundings,
+    MEGABYTE,
+    Backend,
+    Bubblewrap,
+    Capabilities,
+    ConfinedBackend,
+    Landlock,
+    Limits,
+    SandboxError,
+    Seatbelt,
+    TracedLandlock,
+    Unconfined,
     find_interpreters,
-    host_packages,
-    node_modules,
-    run_process,
-    scratch_folder,
-    taken_from_skill,
-    with_installed_tsx,
+    first_working,
 )
-from langchain_agent_skills.skill import Emit, RunRequest, RunResult
+from langchain_agent_skills.skill import RunRequest
 
-if TYPE_CHECKING:
-    from langchain_agent_skills.sandbox import Proxy
-
-_LONGEST_SOCKET_FOLDER = 60
-_WINDOWS_NEEDS = (
-    "SYSTEMROOT",
-    "SYSTEMDRIVE",
-    "WINDIR",
-    "COMSPEC",
-    "PATHEXT",
-    "PROGRAMFILES",
-    "PROGRAMDATA",
-    "USERNAME",
-)
-_WINDOWS_HOMES = ("USERPROFILE", "APPDATA", "LOCALAPPDATA")
+BackendName = Literal["bubblewrap", "landlock", "seatbelt"]
+_BACKENDS = (Bubblewrap, Landlock, TracedLandlock, Seatbelt)
+_NATIVE = {"linux": ("bubblewrap", "landlock"), "darwin": ("seatbelt",)}
 
 
-class LocalRunner(PooledRunner):
-    """The steps that confined and unconfined runs have in common."""
+@dataclass(frozen=True)
+class SandboxReport:
+    """What a `SandboxRunner` found on this machine."""
 
-    _installer: Installer = LocalInstaller()
+    backend: BackendName | None
+    """None when scripts are refused."""
+    passed_over: dict[str, str]
+    """The reason for each backend that was tried and failed."""
+    interpreters: dict[str, str]
+    """The command for each language that can be run."""
+    has_namespaces: bool = False
+    """Whether runs get mounts and a network of their own. Landlock traces them where they do not."""
 
-    @abstractmethod
-    def _backend_name(self) -> str:
-        """Return the name for results, or raise `SkillError` when nothing can be run."""
 
-    @abstractmethod
-    def _wrap(self, launch: Launch, request: RunRequest, surroundings: Surroundings) -> Launch:
-        """Return the launch that supervises, and perhaps confines, the script's own."""
+class SandboxRunner(Runner):
+    """Runs scripts that see only the system's programs, their skill and their workspace, and reach no network.
 
-    def _search_path(self) -> list[str]:
-        """Return the folders of the host's `PATH` that a run can use."""
-        return [folder for folder in os.get_exec_path() if os.path.isabs(folder)]
+    Args:
+        timeout: Seconds after which a run and everything it started are ended.
+        backend: The only backend to try. By default the first that passes its proof at first use.
+        max_memory_mb: Memory of each process, and of a run's processes together.
+        max_file_mb: Size of any file that a run writes.
+        max_processes: Processes in a run at one time.
+        max_output: Characters kept of each stream: its head and its tail.
+        max_concurrency: Runs at one time. The rest wait. By default twice the cores, from 8 to 32.
+        host_packages: Whether runs can import and read the host's Python packages. Your application is among them
+            if it was installed with pip.
 
-    def _run(self, request: RunRequest, emit: Emit, cancelled: threading.Event) -> RunResult:
-        self._backend_name()  # so that nothing is installed for a run that will be refused
-        request = with_absolute_paths(request)
-        installed = self._installer.install(request, wanted_by(request), emit, cancelled)
-        with scratch_folder() as scratch, _proxy_for(request) as proxy:
-            home, tmp = request.home or _made(scratch / "home"), request.tmp or _made(scratch / "tmp")
-            surroundings = Surroundings(scratch, home, tmp, installed.readable, proxy)
-            plan = launch_plan(request, self._machine(surroundings), installed)
-            if cancelled.is_set():
-                raise SkillError("The run was cancelled.")
-            result = self._launch(_launch_of(plan, request, scratch), request, surroundings, emit, cancelled)
-            if proxy is None:
-                return result
-            return replace(result, refused_hosts=tuple(proxy.refused), notes=(*result.notes, *proxy.notes))
+    Raises:
+        ConfigurationError: If the backend is unknown, or a limit is below 1.
 
-    def _launch(
-        self, launch: Launch, request: RunRequest, surroundings: Surroundings, emit: Emit, cancelled: threading.Event
-    ) -> RunResult:
-        stdout = self._capture(request, partial(emit, "stdout"))
-        stderr = self._capture(request, partial(emit, "stderr"))
-        broken_limit = None
+    Example:
+        ```python
+        toolkit = SkillToolkit("skills", runner=SandboxRunner(timeout=30, max_memory_mb=1024))
+        ```
+    """
 
-        def should_stop(pid: int) -> bool:
-            nonlocal broken_limit
-            broken_limit = launch.broken_limit(pid) if launch.broken_limit else None
-            return cancelled.is_set() or broken_limit is not None
+    def __init__(
+        self,
+        *,
+        timeout: float = 120,
+        backend: BackendName | None = None,
+        max_memory_mb: int = 4096,
+        max_file_mb: int = 1024,
+        max_processes: int = 256,
+        max_output: int = 30_000,
+        max_concurrency: int | None = None,
+        host_packages: bool = False,
+    ) -> None:
+        super().__init__(timeout=timeout, max_output=max_output, max_concurrency=max_concurrency)
+        if backend is not None and backend not in get_args(BackendName):
+            raise ConfigurationError(f"Unknown sandbox backend {backend!r}. Choose from {get_args(BackendName)}.")
+        if min(max_memory_mb, max_file_mb, max_processes) < 1:
+            raise ConfigurationError("max_memory_mb, max_file_mb and max_processes must be at least 1.")
+        names = (backend,) if backend else _NATIVE.get(sys.platform, ())
+        self._candidates = [kind(host_packages=host_packages) for kind in _BACKENDS if kind.name in names]
+        self._limits = Limits(int(max_memory_mb), int(max_file_mb) * MEGABYTE, max_processes)
+        self._lock = threading.Lock()
+        self._chosen: ConfinedBackend | None = None
+        # The candidates can all do the same, so the answer need not wait for a proof.
+        self.capabilities = self._candidates[0].capabilities if self._candidates else Capabilities(host_lists=True)
 
-        launch = self._wrap(launch, request, surroundings)
-        try:
-            timeout = request.timeout or self.timeout
-            code = run_process(launch, stdout, stderr, stdin=request.stdin, timeout=timeout, should_stop=should_stop)
-        finally:
-            notes = tuple(launch.finish()) if launch.finish else ()
-        return replace(
-            self._result(stdout, stderr, code, self._backend_name()),
-            hint=broken_limit,
-            notes=notes,
-            from_skill=tuple(taken_from_skill(str(surroundings.scratch))),
-            unseen=unseen_paths(request, launch.sees) if launch.sees else (),
+    def report(self) -> SandboxReport:
+        """Prove a backend if none is proven yet. This blocks.
+
+        Returns:
+            The backend, why others were passed over, and the interpreters on this machine.
+        """
+        with suppress(SandboxError):
+            self._choose()
+        interpreters = {language: shlex.join(argv) for language, argv in find_interpreters().items()}
+        passed_over = {backend.name: backend.problem for backend in self._candidates if backend.problem}
+        if self._chosen is None:
+            return SandboxReport(None, passed_over, interpreters)
+        passed_over.pop(self._chosen.name, None)  # Landlock is tried in two ways
+        return SandboxReport(
+            cast(BackendName, self._chosen.name), passed_over, interpreters, self._chosen.has_namespaces
         )
 
-    def _machine(self, surroundings: Surroundings) -> Machine:
-        search_path = self._search_path()
-        node_folders = {os.path.dirname(node) for node in find_interpreters().get("node", ())} - set(search_path)
-        return Machine(
-            interpreters=with_installed_tsx(find_interpreters()),
-            search_path=[str(_python_folder(surroundings.scratch)), *node_folders, *search_path],
-            scratch=surroundings.scratch.as_posix(),
-            home=str(surroundings.home),
-            tmp=str(surroundings.tmp),
-            variables=_host_variables(surroundings),
-            python_path=host_packages(),
-            node_path=[str(node_modules() or "")],
-        )
+    def _choose(self) -> ConfinedBackend:
+        with self._lock:
+            if self._chosen is None:
+                self._chosen = first_working(self._candidates)
+            return self._chosen
+
+    def _backend_for(self, request: RunRequest) -> Backend:
+        return self._choose()
 
 
-@contextmanager
-def _proxy_for(request: RunRequest) -> Iterator["Proxy | None"]:
-    """Open the run's way out if its grant lists hosts, in a folder that the run cannot write."""
-    if not request.grant.uses_proxy:
-        yield None
-        return
-    from langchain_agent_skills.sandbox import open_proxy
+class SubprocessRunner(Runner):
+    """Runs scripts with all the rights of the host's user. Use it only for skills and models that you trust.
 
-    is_short = len(tempfile.gettempdir()) <= _LONGEST_SOCKET_FOLDER  # a Unix socket's path has about 100 bytes
-    with scratch_folder(None if is_short else Path("/tmp")) as folder, open_proxy(request.grant, folder) as proxy:
-        yield proxy
+    Args:
+        timeout: Seconds after which a run and everything it started are ended.
+        max_output: Characters shown of each stream: its head and its tail.
+        max_concurrency: Runs at one time. The rest wait. By default twice the cores, from 8 to 32.
 
+    Example:
+        ```python
+        toolkit = SkillToolkit("skills", runner=SubprocessRunner(timeout=30))
+        ```
+    """
 
-def _made(folder: Path) -> Path:
-    folder.mkdir()
-    return folder
+    _backend = Unconfined()
+    capabilities = _backend.capabilities
 
-
-def _host_variables(surroundings: Surroundings) -> dict[str, str]:
-    """Return the host's time zone and locale, and what programs need to start at all."""
-    variables = {"LANG": "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8"}
-    for name, value in os.environ.items():
-        is_locale = name == "LANG" or name.startswith("LC_")
-        # Output is read as UTF-8, so a locale in another encoding would garble it.
-        if name in ("TZ", "LANGUAGE", "USER", "LOGNAME") or (
-            is_locale and value.lower().replace("-", "").endswith("utf8")
-        ):
-            variables[name] = value
-    if sys.platform == "win32":
-        variables |= {name: os.environ[name] for name in _WINDOWS_NEEDS if name in os.environ}
-        variables |= dict.fromkeys(_WINDOWS_HOMES, str(surroundings.home))
-        variables |= dict.fromkeys(("TEMP", "TMP"), str(surroundings.tmp))
-    return variables
-
-
-def _launch_of(plan: Plan, request: RunRequest, scratch: Path) -> Launch:
-    """Write the plan's files, and find its program."""
-    for name, content in plan.files.items():
-        (scratch / name).write_bytes(content)
-    name, *arguments = plan.argv
-    search_path = plan.env["PATH"]
-    program = shutil.which(name, path=search_path) or shutil.which(os.path.basename(name), path=search_path)
-    if program is None:
-        what = request.script.name if request.script else "A command"
-        raise SkillError(f"{what} needs {name}, which is not installed where scripts run.")
-    return Launch([program, *arguments], plan.env, Path(plan.cwd))
-
-
-def _python_folder(scratch: Path) -> Path:
-    """Return a folder in which `python` and `python3` are both the interpreter that runs scripts."""
-    own, names = Path(find_interpreters()["python"][0]), ("python", "python3")
-    if all((own.parent / name).exists() and own.samefile(own.parent / name) for name in names):
-        return own.parent
-    folder = _made(scratch / ".bin")
-    for name in names:
-        (folder / name).write_bytes(os.fsencode(f'#!/bin/sh\nexec {shlex.quote(own.as_posix())} "$@"\n'))
-        (folder / name).chmod(0o755)
-    return folder
+    def _backend_for(self, request: RunRequest) -> Backend:
+        return self._backend

@@ -100,7 +100,7 @@ class _RunPackages:
             wanted = as_wanted([*self.required, *self.optional])
             grant = replace(self.request.grant, packages=wanted.python, npm=wanted.npm)
             try:
-                request = replace(self.request, grant=grant, trusts_declared=False)
+                request = replace(self.request, grant=grant)
                 result: RunResult = await call_maybe_async(self.caller.config.runner, request)
             except InstallError as error:
                 tries += 1

@@ -1,7 +1,24 @@
-"""The sandbox's interface."""
+"""The sandbox's interface. A backend opens a sandbox, which starts processes, each with rights of its own.
 
-from collections.abc import Callable
-from dataclasses import dataclass
+```python
+sandbox = await backend.open(Folders(work))
+process = await sandbox.start(Command(["ls"], work), Policy(write=(work,)))
+result = await process.wait()
+await sandbox.close()
+```
+"""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, Protocol
+
+from langchain_agent_skills.sandbox.events import Event, RequestRefused
+from langchain_agent_skills.sandbox.interpreters import Interpreters
+
+MEGABYTE = 2**20
+Stream = Literal["stdout", "stderr"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -10,5 +27,161 @@ class Capabilities:
 
     host_lists: bool = False
     """Whether it can hold a process to a list of hosts."""
+    interactive: bool = False
+    """Whether a running process can be written to, and its output read as it arrives."""
     has_module: Callable[[str], bool] = lambda name: False
     """Tells whether its processes can import a top-level Python module with nothing installed for them."""
+
+
+@dataclass(frozen=True)
+class Folders:
+    """The folders that a sandbox's processes have in common, as absolute paths of the host."""
+
+    work: Path
+    home: Path | None = None
+    """With None, each process gets an empty one that is removed afterwards. The same goes for `tmp`."""
+    tmp: Path | None = None
+    is_project: bool = False
+    """Whether `work` is the user's own folder. If not, the folder above it holds other sandboxes' and is hidden."""
+
+
+@dataclass(frozen=True)
+class Limits:
+    """How much a process may use, with all that it starts."""
+
+    memory_mb: int = 4096
+    file_bytes: int = 1024 * MEGABYTE
+    processes: int = 256
+    disk_bytes: int | None = None
+    """The most that its writable folders may hold together."""
+
+
+@dataclass(frozen=True)
+class Secret:
+    """A value that the process never sees. It holds a stand-in, which the proxy replaces on the way to `hosts`."""
+
+    value: str = field(repr=False)
+    hosts: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Policy:
+    """The rights of one process. Beyond them it has only the system's programs and the sandbox's home and `/tmp`."""
+
+    read: tuple[Path, ...] = ()
+    write: tuple[Path, ...] = ()
+    hosts: tuple[str, ...] = ()
+    """What it may reach through the proxy. This needs `Capabilities.host_lists`."""
+    secrets: Mapping[str, Secret] = field(default_factory=dict)
+    """By the name of the variable that holds the stand-in."""
+    limits: Limits = Limits()
+    code: tuple[Path, ...] = ()
+    """Like `read`, but without the files that are named like secrets, and without git's history."""
+    hidden: tuple[Path, ...] = ()
+    """Folders that it must not see, even inside one that it may read."""
+    network: bool = False
+    """Whether it has the host's whole network."""
+    explain: Callable[[RequestRefused], str] = repr
+    """Words the answer that the proxy gives to a request that it refuses."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Machine:
+    """Where one process will run. Every path is spelt as the process knows it."""
+
+    interpreters: Interpreters
+    search_path: Sequence[str]
+    scratch: str
+    """A private folder that is removed after the process."""
+    home: str
+    tmp: str
+    variables: Mapping[str, str]
+    """What any program on this machine expects, such as `LANG`."""
+    python_path: Sequence[str] = ()
+    node_path: Sequence[str] = ()
+    path_separator: str = os.pathsep
+    translate: Callable[[str], str] = str
+    """Rewrites the host's paths in a text as the process's."""
+
+
+@dataclass(frozen=True)
+class Command:
+    """What to start, and what to keep of it. Paths are spelt as the process knows them."""
+
+    argv: Sequence[str]
+    """The program is looked up in the `PATH` of `env`."""
+    cwd: Path | str
+    env: Mapping[str, str] = field(default_factory=lambda: {"PATH": os.defpath}, repr=False)
+    stdin: str | None = None
+    timeout: float = 120
+    is_interactive: bool = False
+    """Whether its input stays open for `Process.write`."""
+    machine: Machine | None = None
+    """The answer of `Sandbox.prepare`, if the command was made from one. Each serves one process."""
+    files: Mapping[str, bytes] = field(default_factory=dict, repr=False)
+    """What is first written to its scratch folder, by name."""
+    setup: Sequence[Sequence[str]] = ()
+    """Programs that a remote backend runs first, in the scratch folder and with the network."""
+    collect: tuple[str, ...] = ()
+    """The names of small files that it may leave in its scratch folder, to be read afterwards."""
+    max_output: int = 30_000
+    masked: tuple[str, ...] = field(default=(), repr=False)
+    """Values that are masked in its output."""
+    on_output: Callable[[Stream, str], None] = lambda stream, text: None
+    """Called on another thread with text as it arrives."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """How a process ended."""
+
+    stdout: str
+    stderr: str
+    exit_code: int | None
+    """None when it was stopped at its time limit."""
+    events: tuple[Event, ...] = ()
+    overflow: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """The longer text of `"stdout"` or `"stderr"`, where that was cut."""
+    collected: Mapping[str, str] = field(default_factory=dict)
+    """The text of each file in `Command.collect`, which is empty if there was none."""
+    sees: Callable[[str], bool] | None = None
+    """Tells from an absolute path of the host alone whether the process could see it. None if nothing was hidden."""
+
+
+class Process(Protocol):
+    """A program and all that it starts."""
+
+    async def wait(self) -> Result:
+        """Return once all of it is gone. Raises `SandboxError` or `OSError` if it could not be run."""
+
+    def output(self, stream: Stream = "stdout") -> str:
+        """Return what it has printed so far."""
+
+    def write(self, text: str) -> None:
+        """Add to the input of an interactive command."""
+
+    def kill(self) -> None:
+        """Have all of it ended soon."""
+
+
+class Sandbox(Protocol):
+    """A set of folders in which processes run. It has no rights of its own."""
+
+    async def prepare(self, policy: Policy) -> Machine:
+        """Make room for one process, and say what it will find, for a command that depends on that."""
+
+    async def start(self, command: Command, policy: Policy) -> Process:
+        """Start a process. Raises `SandboxError` if the policy lists hosts that the backend cannot enforce."""
+
+    async def close(self) -> None:
+        """End its processes, and remove what it made."""
+
+
+class Backend(Protocol):
+    """A way to run processes."""
+
+    name: str
+    capabilities: Capabilities
+
+    async def open(self, folders: Folders) -> Sandbox:
+        """Return a sandbox, which the caller must close. Raises `SandboxError` if the backend does not work here."""

@@ -1,8 +1,7 @@
-"""Which program runs a script."""
+"""The interpreters on this machine, and their packages."""
 
 import os
 import re
-import shlex
 import shutil
 import site
 import subprocess
@@ -10,8 +9,6 @@ import sys
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path, PurePosixPath
-
-from langchain_agent_skills.errors import SkillError
 
 Interpreters = Mapping[str, tuple[str, ...]]
 """The start of a command line for each language that can be run."""
@@ -23,7 +20,6 @@ LANGUAGES = {
     **dict.fromkeys((".sh", ".bash"), "bash"),
     ".ps1": "pwsh",
 }
-_NEEDS = {"typescript": "tsx, bun, deno, or node 22.6 or later", "pwsh": "PowerShell (pwsh)"}
 
 
 @cache
@@ -69,51 +65,12 @@ def _find_node() -> tuple[str, tuple[int, ...]] | None:
         return None
 
 
-def shebang(script: Path) -> list[str]:
-    """Return the program and options on a script's `#!` line, without `env`."""
-    try:
-        with script.open("rb") as file:
-            line = file.readline(512).decode("utf-8-sig", "replace")
-    except OSError as error:
-        raise SkillError(f"The script {script.name} cannot be read: {error.strerror}.") from error
-    words = line[2:].split() if line.startswith("#!") else []
-    if words and PurePosixPath(words[0]).name == "env":
-        return [word for word in words[1:] if word != "-S"]
-    return words
-
-
 def language_of(script: Path, words: list[str]) -> str | None:
     """Return a script's language: by its extension, or else by the `words` of its `#!` line."""
     name = PurePosixPath(words[0]).name if words else ""
     if re.fullmatch(r"python[\d.]*", name) or (name == "uv" and "run" in words):
         name = "python"
     return LANGUAGES.get(script.suffix.lower()) or (name if name in LANGUAGES.values() else None)
-
-
-def interpreter(language: str, interpreters: Interpreters, purpose: str) -> list[str]:
-    """Return a language's interpreter, or say what is missing."""
-    if language not in interpreters:
-        raise SkillError(f"{purpose} needs {_NEEDS.get(language, language)}, which is not installed on this machine.")
-    return list(interpreters[language])
-
-
-def script_argv(script: Path, location: str, interpreters: Interpreters) -> list[str]:
-    """Return the command line for `script`, which the run finds at `location`. It needs no run bit."""
-    words = shebang(script)
-    language = language_of(script, words)
-    if language is None and not words:
-        if not os.access(script, os.X_OK):
-            raise SkillError(f"{script.name} has no known extension, #! line or run bit. Read it as a resource.")
-        return [location]
-    argv = interpreter(language, interpreters, script.name) if language else words
-    is_shell = language == "bash" or PurePosixPath(argv[0]).name == "sh"
-    if is_shell and language:
-        argv += [word for word in words[1:] if re.fullmatch("-[eux]+", word)]
-    if is_shell and re.search(rb"\r\n|\A\xef\xbb\xbf", script.read_bytes()):
-        # Shells choke on CRLF and a BOM. Evaluating a cleaned text keeps $0, which stands in for BASH_SOURCE.
-        clean = shlex.quote("s/\r$//; 1s/^\ufeff//; s/BASH_SOURCE/SKILL_SCRIPT/g")
-        argv += ["-c", f'SKILL_SCRIPT=$0; eval "$(sed {clean} "$0")"']
-    return [*argv, location]
 
 
 @cache

@@ -1,42 +1,133 @@
-"""Limits on memory, file size and process count."""
+"""Enforcing limits. The kernel holds each process to its own, and the totals of a run are checked at each tick."""
 
+import os
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+import stat
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
+from langchain_agent_skills.sandbox.api import (
+    MEGABYTE,
+    Limits,
+)
+from langchain_agent_skills.sandbox.events import (
+    LimitReached,
+)
+from langchain_agent_skills.sandbox.policy import Rules
 from langchain_agent_skills.sandbox.standalone.tree import descendants
 
-MEGABYTE = 2**20
+_SMALL_FILE = 2**16  # what a run in a full workspace may still write, since even `rm` may need a here-document
+_IDLE_FACTOR = 5  # after a count, wait this many times as long as it took
 
 
-@dataclass(frozen=True)
-class Limits:
-    """The kernel holds each process to its limits. The totals of a run are checked at each tick."""
+class DiskLimit:
+    """Counts a run's writable folders, now and again. Of a project, only the files that the run changed count."""
 
-    memory_mb: int
-    file_bytes: int
-    processes: int
+    def __init__(self, rules: Rules, limit: int) -> None:
+        self.limit, self._project = limit, rules.project
+        self._folders = rules.paths("write")
+        self._started = time.time_ns()
+        self._free_at_start = self._free()
+        sizes = [_size(status) for folder in self._folders if folder != self._project for status in _walk(folder)]
+        self._at_start = sum(sizes)
+        self._next_count = 0.0
+        self.largest_file = _SMALL_FILE
+        """The size to which the kernel should hold each file, so that one file cannot pass the limit between counts."""
+        if self._at_start < limit:
+            self.largest_file = limit - self._at_start + max(sizes, default=0)
 
-    def rlimits(self) -> dict[int, int]:
-        """Return Linux's RLIMIT_FSIZE, RLIMIT_DATA and RLIMIT_CORE."""
-        # The data limit, not the address space: Node and the JVM reserve far more than they use.
-        return {1: self.file_bytes, 2: self.memory_mb * MEGABYTE, 4: 0}
-
-    def in_shell(self, script: str, argv: Sequence[str]) -> list[str]:
-        """Return the command line of a shell that sets the same limits, and runs `script` with `argv` as "$@"."""
-        limits = f"ulimit -c 0; ulimit -f {-(-self.file_bytes // 512)}; ulimit -d {self.memory_mb * 1024}"
-        return ["/bin/sh", "-c", f"{{ {limits}; }} 2>&-; {script}", "sh", *argv]
-
-    def broken_by(self, leader: int) -> str | None:
-        """Say which total the processes below `leader` exceed. RLIMIT_NPROC cannot: it counts by user, and not root."""
-        resident = {pid: size for pid, (_, size) in descendants(leader).items()}
-        if len(resident) > self.processes + 1:
-            return f"Stopped at the limit of {self.processes} processes. SandboxRunner(max_processes=...) raises it."
-        limit = self.memory_mb * MEGABYTE
-        if sum(resident.values()) > limit and sum(_share(pid, size) for pid, size in resident.items()) > limit:
-            return f"Stopped at the limit of {self.memory_mb} MB of memory. SandboxRunner(max_memory_mb=...) raises it."
+    def broken_by(self, leader: int) -> LimitReached | None:
+        """Say so if the run below `leader` has added to its folders, and they are over the limit."""
+        now = time.monotonic()
+        if now < self._next_count:
+            return None
+        used = self._used() + _deleted_but_open(leader)
+        self._next_count = now + _IDLE_FACTOR * (time.monotonic() - now)
+        if used > max(self.limit, self._at_start + _SMALL_FILE):
+            return LimitReached("disk", self.limit)
         return None
+
+    def is_full(self) -> bool:
+        """Tell whether the folders are at the limit, once the run has ended."""
+        is_unchanged = self._at_start < self.limit and self._free() == self._free_at_start
+        return not is_unchanged and self._used() >= self.limit
+
+    def _used(self) -> int:
+        used, unseen = 0, list[OSError]()
+        for folder in self._folders:
+            since = self._started if folder == self._project else 0
+            used += sum(_size(status) for status in _walk(folder, unseen) if status.st_ctime_ns >= since)
+        if unseen:  # a folder that is locked or too deep may hold all that the disk has lost
+            return max(used, self._at_start + self._free_at_start - self._free())
+        return used
+
+    def _free(self) -> int:
+        disks = {}
+        for folder in self._folders:
+            with suppress(OSError):
+                disk = os.statvfs(folder)
+                disks[disk.f_fsid] = disk.f_bfree * disk.f_frsize
+        return sum(disks.values())
+
+
+def _size(status: os.stat_result) -> int:
+    """Count a sparse file in full, as its copies will, and a file with several names once."""
+    names = status.st_nlink if stat.S_ISREG(status.st_mode) else 1
+    return max(status.st_size, status.st_blocks * 512) // max(names, 1)
+
+
+def _walk(root: str, unseen: list[OSError] | None = None) -> Iterator[os.stat_result]:
+    pending = [root]
+    while pending:
+        try:
+            with os.scandir(pending.pop()) as entries:
+                for entry in entries:
+                    with suppress(FileNotFoundError):
+                        yield entry.stat(follow_symlinks=False)
+                    if entry.is_dir(follow_symlinks=False):
+                        pending.append(entry.path)
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+        except OSError as error:
+            if unseen is not None:
+                unseen.append(error)
+
+
+def _deleted_but_open(leader: int) -> int:
+    sizes = {}
+    for pid in descendants(leader):
+        with suppress(OSError):
+            for fd in os.listdir(f"/proc/{pid}/fd"):
+                with suppress(OSError):
+                    status = os.stat(f"/proc/{pid}/fd/{fd}")
+                    if stat.S_ISREG(status.st_mode) and status.st_nlink == 0:
+                        sizes[status.st_dev, status.st_ino] = status.st_blocks * 512
+    return sum(sizes.values())
+
+
+def rlimits(limits: Limits) -> dict[int, int]:
+    """Return Linux's RLIMIT_FSIZE, RLIMIT_DATA and RLIMIT_CORE."""
+    # The data limit, not the address space: Node and the JVM reserve far more than they use.
+    return {1: limits.file_bytes, 2: limits.memory_mb * MEGABYTE, 4: 0}
+
+
+def in_shell(limits: Limits, script: str, argv: Sequence[str]) -> list[str]:
+    """Return the command line of a shell that sets the same limits, and runs `script` with `argv` as "$@"."""
+    ulimit = f"ulimit -c 0; ulimit -f {-(-limits.file_bytes // 512)}; ulimit -d {limits.memory_mb * 1024}"
+    return ["/bin/sh", "-c", f"{{ {ulimit}; }} 2>&-; {script}", "sh", *argv]
+
+
+def broken_total(limits: Limits, leader: int) -> LimitReached | None:
+    """Say which total the processes below `leader` exceed. RLIMIT_NPROC cannot: it counts by user, and not root."""
+    resident = {pid: size for pid, (_, size) in descendants(leader).items()}
+    if len(resident) > limits.processes + 1:
+        return LimitReached("processes", limits.processes)
+    limit = limits.memory_mb * MEGABYTE
+    if sum(resident.values()) > limit and sum(_share(pid, size) for pid, size in resident.items()) > limit:
+        return LimitReached("memory", limit)
+    return None
 
 
 def _share(pid: int, resident: int) -> int:

@@ -1,4 +1,4 @@
-"""What one run may see, in terms that every backend can enforce."""
+"""A policy as rules about paths: what one process may see, as every backend can enforce it."""
 
 import os
 import sys
@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from langchain_agent_skills._util import cache_dir
-from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.sandbox import system
+from langchain_agent_skills.sandbox.api import Folders, Limits, Machine, Policy
+from langchain_agent_skills.sandbox.events import SandboxError
 from langchain_agent_skills.sandbox.project import Project
 from langchain_agent_skills.sandbox.survey import survey
 from langchain_agent_skills.sandbox.system import resolved, within
-from langchain_agent_skills.skill import RunRequest
 
 if TYPE_CHECKING:
     from langchain_agent_skills.sandbox.proxy import Proxy
@@ -26,7 +26,7 @@ _LIBRARY = Path(__file__).parents[1]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Policy:
+class Rules:
     """A run's files and network. Its paths are real ones, free of links."""
 
     access: dict[str, Access]
@@ -42,6 +42,7 @@ class Policy:
     scratch: str
     tmp: str
     project: str | None
+    limits: Limits
     network: bool
     """Whether it has the host's whole network."""
     proxy: tuple[int, str] | None
@@ -55,8 +56,8 @@ class Policy:
         """Tell whether an absolute path lies among the host's files that the run has, whether or not it exists."""
         return _level(os.path.normpath(path), self.outline) != "hidden"
 
-    def with_readable(self, *paths: str) -> "Policy":
-        """Return this policy with more files to read, which the backend itself needs inside."""
+    def with_readable(self, *paths: str) -> "Rules":
+        """Return these rules with more files to read, which the backend itself needs inside."""
         added = {name: real for name, real in resolved(paths).items() if self.level(real) == "hidden"}
         return replace(
             self,
@@ -69,52 +70,38 @@ class Policy:
         return [path for path, its_level in self.access.items() if its_level == level]
 
 
-@dataclass(frozen=True)
-class Surroundings:
-    """What exists on the host for the time of one run, beyond what its request names."""
-
-    scratch: Path
-    """A private folder that is removed after the run."""
-    home: Path
-    """The request's home, or else a folder in `scratch`. The same goes for `tmp`."""
-    tmp: Path
-    readable: tuple[Path, ...] = ()
-    """The folders of its packages."""
-    proxy: "Proxy | None" = None
-    """Its way out, if its grant lists hosts."""
-
-
-def policy_for(
-    request: RunRequest,
-    surroundings: Surroundings,
+def rules_for(
+    policy: Policy,
+    folders: Folders,
+    machine: Machine,
     *,
     project: Project | None = None,
+    proxy: "Proxy | None" = None,
     proxy_port: int = 0,
     host_packages: bool = False,
-) -> Policy:
-    """Return the policy for a request whose paths are absolute.
+) -> Rules:
+    """Return the rules that give one process what its policy says.
 
     Raises:
-        SkillError: If the run would see other workspaces, or needs more than `MOST_RULES` rules.
+        SandboxError: If the run would see other workspaces, or needs more than `MOST_RULES` rules.
     """
-    proxy = surroundings.proxy
-    machine = _machine(request.grant.network, host_packages)
-    content = resolved([request.skill_dir or request.script, *request.shared])
-    granted = resolved([*request.grant.read, *surroundings.readable, *(proxy.readable if proxy else ())])
+    programs = _machine(policy.network, host_packages)
+    content = resolved(policy.code)
+    granted = resolved([*policy.read, *(proxy.readable if proxy else ())])
     if "/" in granted.values():  # the run keeps its own processes, devices and temporary files
         granted = {name: real for name, real in granted.items() if real != "/"}
         granted |= resolved(f"/{name}" for name in os.listdir("/") if name not in ("proc", "dev", "tmp"))
-    writable = resolved([request.workspace, surroundings.home, surroundings.tmp, surroundings.scratch])
-    workspace = os.path.realpath(request.workspace)
+    writable = resolved([*policy.write, machine.home, machine.tmp, machine.scratch])
+    workspace = os.path.realpath(folders.work)
     own = [*content.values(), *granted.values(), *writable.values()]
-    names = machine | content | granted | writable
+    names = programs | content | granted | writable
     hosts_own: dict[str, Access] = dict.fromkeys(_hosts_own(own, host_packages), "hidden")
 
     # Each line overrules those before it where both name the same path.
     access = dict(hosts_own)
-    access |= dict.fromkeys(machine.values(), "read")
-    guarded = _guarded(request, [*content.values(), *granted.values()])
-    guarded += [str(surroundings.scratch.parent), *system.private_settings()]  # the first holds other runs' folders
+    access |= dict.fromkeys(programs.values(), "read")
+    guarded = _guarded(policy, folders, [*content.values(), *granted.values()])
+    guarded += [os.path.dirname(machine.scratch), *system.private_settings()]  # the first holds other runs' folders
     anchored: set[str] = set()
     if project:
         host_code = [path for path in resolved([sys.prefix, _LIBRARY]).values() if within(path, [workspace])]
@@ -127,21 +114,22 @@ def policy_for(
     access |= dict.fromkeys(writable.values(), "write")
     access = _without_repeats(access)
     if len(access) + len(anchored) > MOST_RULES:
-        raise SkillError(f"The run's folders hold over {MOST_RULES} secret or guarded files, too many to confine it.")
+        raise SandboxError("too_many_rules", limit=MOST_RULES)
 
     texts = dict(project.texts) if project else {}
     if sys.platform == "linux":
-        texts |= system.machine_files(str(surroundings.home), request.grant.network)
-    return Policy(
+        texts |= system.machine_files(machine.home, policy.network)
+    return Rules(
         access=access,
         links={name: real for name, real in names.items() if name != real},
         texts={path: text for path, text in texts.items() if path not in granted},
         anchored=tuple(path for path in sorted(anchored) if _level(path, access) == "write"),
         outline=hosts_own | dict.fromkeys([*names, *names.values(), *texts, "/dev", "/proc"], "read"),
-        scratch=str(surroundings.scratch),
-        tmp=os.path.realpath(surroundings.tmp),
+        scratch=machine.scratch,
+        tmp=os.path.realpath(machine.tmp),
         project=workspace if project else None,
-        network=request.grant.network,
+        limits=policy.limits,
+        network=policy.network,
         proxy=(proxy_port, os.path.realpath(proxy.socket_path)) if proxy else None,
     )
 
@@ -161,14 +149,14 @@ def _hosts_own(own: list[str], host_packages: bool) -> list[str]:
     return [path for path in folders if not within(path, own)]
 
 
-def _guarded(request: RunRequest, readable: list[str]) -> list[str]:
+def _guarded(policy: Policy, folders: Folders, readable: list[str]) -> list[str]:
     """Return the folders that hold other conversations' files and other skills."""
-    hidden = list(resolved([*request.hidden, cache_dir()]).values())
-    roots = [path for path in hidden if within(os.path.realpath(request.workspace), [path])]
-    if not request.is_project:
-        roots.append(os.path.realpath(request.workspace.parent))
+    hidden = list(resolved([*policy.hidden, cache_dir()]).values())
+    roots = [path for path in hidden if within(os.path.realpath(folders.work), [path])]
+    if not folders.is_project:
+        roots.append(os.path.realpath(folders.work.parent))
     for root in set(roots) & set(readable):
-        raise SkillError(f"The run would see every workspace in {root}. Set workspace_root= to a folder of its own.")
+        raise SandboxError("sees_other_sandboxes", folder=root)
     return hidden + roots
 
 

@@ -1,20 +1,22 @@
 """Running one process tree to its end. Everything here blocks, so it belongs on a worker thread."""
 
+import marshal
 import os
 import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO
 
-from langchain_agent_skills.errors import SkillError
+from langchain_agent_skills.sandbox.events import (
+    SandboxError,
+)
 from langchain_agent_skills.sandbox.standalone.output import Capture
 from langchain_agent_skills.sandbox.standalone.tree import kill, kill_descendants
-from langchain_agent_skills.sandbox.windows import end_tree_on_close
 
 TICK = 0.25 if sys.platform == "darwin" else 0.05  # on macOS, each look at a tree starts `ps`
 GRACE = 5.0
@@ -29,12 +31,6 @@ class Launch:
     env: Mapping[str, str] = field(repr=False)
     cwd: Path
     fds: tuple[int, ...] = ()
-    broken_limit: Callable[[int], str | None] | None = None
-    """Asked at each tick, with the process id. An answer stops the run, and becomes its hint."""
-    finish: Callable[[], Sequence[str]] | None = None
-    """Called once the run has ended, however it did. It returns notes for the model."""
-    sees: Callable[[str], bool] | None = None
-    """Tells from an absolute path alone whether it lies among the host's files that the run can see."""
 
 
 def supervised(argv: Sequence[str], jail: str = "") -> list[str]:
@@ -49,7 +45,7 @@ def run_process(
     stdout: Capture,
     stderr: Capture,
     *,
-    stdin: str | None = None,
+    stdin: Iterable[str] | None = None,
     timeout: float,
     should_stop: Callable[[int], bool],
 ) -> int | None:
@@ -59,7 +55,7 @@ def run_process(
     exited = _thread(process.wait)
     pumps = [_thread(stdout.drain, process.stdout), _thread(stderr.drain, process.stderr)]
     if stdin is not None:
-        pumps.append(_thread(_write, process.stdin, stdin.encode(errors="replace")))
+        _thread(_write, process.stdin, stdin)
     deadline = time.monotonic() + timeout
     try:
         while not _ends_within(exited, TICK) and not should_stop(process.pid):
@@ -89,7 +85,7 @@ def _start(launch: Launch, has_stdin: bool) -> "subprocess.Popen[bytes]":
             start_new_session=True,
         )
     except (OSError, ValueError) as error:
-        raise SkillError(f"The run could not start: {error}. Pass long or binary data in a file.") from error
+        raise SandboxError("cannot_start", error=error) from error
     finally:
         for fd in launch.fds:
             os.close(fd)
@@ -105,9 +101,11 @@ def _stop(leader: int, exited: threading.Thread) -> None:
             return
 
 
-def _write(pipe: IO[bytes], data: bytes) -> None:
+def _write(pipe: IO[bytes], texts: Iterable[str]) -> None:
     with suppress(OSError), pipe:  # a script need not read its input
-        pipe.write(data)
+        for text in texts:
+            pipe.write(text.encode(errors="replace"))
+            pipe.flush()
 
 
 def _thread(target: Callable[..., object], *args: object) -> threading.Thread:
@@ -119,3 +117,35 @@ def _thread(target: Callable[..., object], *args: object) -> threading.Thread:
 def _ends_within(thread: threading.Thread, seconds: float) -> bool:
     thread.join(seconds)
     return not thread.is_alive()
+
+
+def under_supervisor(launch: Launch, scratch: Path | str, **settings: object) -> Launch:
+    """Return `launch` under the supervisor, with `settings` as `standalone.supervisor` reads them."""
+    file = Path(scratch, ".supervisor")
+    file.write_bytes(marshal.dumps({**settings, "left_running": left_running_marker(scratch)}))
+    return replace(launch, argv=supervised(launch.argv, str(file)))
+
+
+def left_running_marker(scratch: Path | str) -> str:
+    """Return the path that is made when processes that outlived the run's program had to be ended."""
+    return os.path.join(scratch, ".left-running")
+
+
+def end_tree_on_close(pid: int) -> Callable[[], object]:
+    """Put a process in a Windows job, and return the function that closes it. That, or the host's death, ends the tree."""
+    if sys.platform != "win32":
+        raise OSError("Job objects exist only on Windows.")
+    import ctypes
+    from ctypes.wintypes import HANDLE
+
+    kernel = ctypes.WinDLL("kernel32", use_last_error=True)
+    kernel.CreateJobObjectW.restype = kernel.OpenProcess.restype = HANDLE
+    extended_limits, kill_on_close, set_quota_and_terminate = 9, 0x2000, 0x0101
+    limits = (ctypes.c_uint32 * (36 if sys.maxsize > 2**32 else 28))()  # JOBOBJECT_EXTENDED_LIMIT_INFORMATION
+    limits[4] = kill_on_close
+    job = HANDLE(kernel.CreateJobObjectW(None, None))
+    kernel.SetInformationJobObject(job, extended_limits, limits, ctypes.sizeof(limits))
+    process = HANDLE(kernel.OpenProcess(set_quota_and_terminate, False, pid))
+    kernel.AssignProcessToJobObject(job, process)
+    kernel.CloseHandle(process)
+    return lambda: kernel.CloseHandle(job)

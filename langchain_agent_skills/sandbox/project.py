@@ -2,11 +2,16 @@
 
 import json
 import os
+import pickle
 import re
 import stat
+import subprocess
+import sys
+import tempfile
 from contextlib import suppress
 from pathlib import Path
 
+from langchain_agent_skills.sandbox.standalone.tree import kill
 from langchain_agent_skills.sandbox.survey import survey
 from langchain_agent_skills.sandbox.system import resolved, within
 
@@ -18,7 +23,10 @@ _FRESH_CONFIG = re.compile(
 )
 _ATTRIBUTES = "/etc/gitattributes-hidden"
 _AS_IN_THE_INDEX = f'\n[core]\nattributesFile = {_ATTRIBUTES}\n[filter "hidden"]\nclean = git cat-file blob :%f\n'
-_LARGEST_STAND_IN = 2**20
+_LARGEST_BLANK = 2**20
+# A shell waits, because it costs next to nothing. Its input ends when both the worker and the run are gone.
+_WAIT_THEN_RUN = 'cat > /dev/null; exec "$@" <&1 > /dev/null'
+_DISARM = "import pickle, sys; sys.path[:] = sys.argv[1:]; pickle.load(sys.stdin.buffer).disarm()"
 
 
 class Project:
@@ -44,7 +52,7 @@ class Project:
         self._missing = [path for path in map(os.path.normpath, by_git) if not os.path.lexists(path)]
         self.read_only = {real for real in resolved(paths + by_git).values() if within(real, [root])}
         self.secrets = [*self.found.secrets, *self.found.closed]
-        self.texts = self._stand_ins()
+        self.texts = self._replacements()
 
     def guards(self, path: Path) -> bool:
         """Tell whether the host would run the real path `path`, whether or not it exists yet."""
@@ -64,7 +72,7 @@ class Project:
             self.cleaned[config] = _CREDENTIAL.sub("", text)
         return paths
 
-    def _stand_ins(self) -> dict[str, str]:
+    def _replacements(self) -> dict[str, str]:
         """Return texts for the run to find in place of files. A secret folder that git tracks is hidden file by file.
 
         Git would fail at a tracked file that is hidden, or commit its removal. So the run finds a blank one of the
@@ -81,7 +89,7 @@ class Project:
                     self.secrets += [entry.path for entry in list(os.scandir(path))]
                     self.read_only.add(path)
                     opened.add(path)
-                elif f"{name}\0" in index and os.path.isfile(path) and os.path.getsize(path) < _LARGEST_STAND_IN:
+                elif f"{name}\0" in index and os.path.isfile(path) and os.path.getsize(path) < _LARGEST_BLANK:
                     blanks[path] = "\n" * os.path.getsize(path)
         self.secrets = [path for path in self.secrets if path not in opened]
         config = f"{self.root}/.git/config"
@@ -96,7 +104,7 @@ class Project:
         }
 
     def disarm(self) -> list[str]:
-        """Rename what has appeared since and would be run unasked, and return a note about it.
+        """Rename what has appeared since and would be run unasked, and return the names.
 
         A mount can guard only what exists. A new name gets a suffix, so that nothing is lost and nothing runs it.
         """
@@ -115,12 +123,7 @@ class Project:
                 with suppress(OSError):
                     os.rename(path, _free_name(path))
                     renamed.append(os.path.relpath(path, self.root))
-        if not renamed:
-            return []
-        return [
-            f"The user's own programs would run {', '.join(map(repr, renamed[:10]))} unasked, so each such new name "
-            "got the suffix .disabled. Tell the user, who can review it and rename it."
-        ]
+        return renamed
 
 
 def _unlock(folder: str) -> None:
@@ -163,3 +166,39 @@ def _text(path: str, limit: int = 2**20) -> str:
 def _free_name(path: str) -> str:
     path += ".disabled"
     return f"{path}-{os.urandom(4).hex()}" if os.path.lexists(path) else path
+
+
+class ProjectWatcher:
+    """A process that outlives the worker, and does what `finish` would have done.
+
+    A run writes to the real project. Without this, a killed worker would leave a new `.envrc` for the user's shell.
+
+    Attributes:
+        lifeline: A descriptor that the run must inherit.
+    """
+
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        argv = [sys.executable, "-I", "-c", _DISARM, *map(os.path.abspath, sys.path)]
+        waits_on, self._lifeline = os.pipe()
+        with open(waits_on, "rb") as pipe, tempfile.TemporaryFile() as before:  # it has no name that a run could find
+            pickle.dump(project, before)
+            before.seek(0)
+            self._process = subprocess.Popen(
+                ["/bin/sh", "-c", _WAIT_THEN_RUN, "sh", *argv],
+                stdin=pipe,
+                stdout=before,
+                stderr=subprocess.DEVNULL,
+                cwd="/",
+                start_new_session=True,
+            )
+        self.lifeline = os.dup(self._lifeline)
+
+    def finish(self) -> list[str]:
+        """Disarm the project, end the process, and return what was renamed."""
+        try:
+            return self._project.disarm()
+        finally:
+            kill(-self._process.pid)
+            self._process.wait()
+            os.close(self._lifeline)

@@ -5,11 +5,10 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from langchain_agent_skills.errors import SkillError
-from langchain_agent_skills.sandbox.limits import Limits
-from langchain_agent_skills.sandbox.policy import Policy
-from langchain_agent_skills.sandbox.process import Launch
-from langchain_agent_skills.sandbox.supervision import under_supervisor
+from langchain_agent_skills.sandbox.confined import ConfinedBackend
+from langchain_agent_skills.sandbox.limits import in_shell
+from langchain_agent_skills.sandbox.policy import Rules
+from langchain_agent_skills.sandbox.process import Launch, under_supervisor
 
 # The two fcntl commands change a file through a descriptor that was opened for reading.
 _BASE = """(version 1)
@@ -45,28 +44,34 @@ exec /usr/bin/mktemp $options "$TMPDIR/tmp.XXXXXXXXXX"
 """
 
 
-def confine(launch: Launch, policy: Policy, limits: Limits) -> Launch:
-    """Return `launch` inside `sandbox-exec`, under the supervisor."""
-    if sys.platform != "darwin":
-        raise SkillError("it needs macOS")
-    argv = ["/usr/bin/sandbox-exec", "-p", profile(policy), *limits.in_shell('exec "$@"', launch.argv)]
-    env = {**launch.env, "PATH": f"{_own_mktemp(policy.scratch)}:{launch.env.get('PATH', '')}"}
-    return under_supervisor(replace(launch, argv=argv, env=env), policy.scratch)
+class Seatbelt(ConfinedBackend):
+    """Uses the `sandbox-exec` program."""
+
+    name = "seatbelt"
+    shares_loopback = True
+
+    def confine(self, launch: Launch, rules: Rules) -> Launch:
+        """Return `launch` inside `sandbox-exec`, under the supervisor."""
+        if sys.platform != "darwin":
+            raise OSError("it needs macOS")
+        argv = ["/usr/bin/sandbox-exec", "-p", profile(rules), *in_shell(rules.limits, 'exec "$@"', launch.argv)]
+        env = {**launch.env, "PATH": f"{_own_mktemp(rules.scratch)}:{launch.env.get('PATH', '')}"}
+        return under_supervisor(replace(launch, argv=argv, env=env), rules.scratch)
 
 
-def profile(policy: Policy) -> str:
+def profile(rules: Rules) -> str:
     """Return the profile. Its last matching rule wins, so a folder comes before what it holds."""
     lines = [_BASE]
-    for path, level in policy.access.items():
+    for path, level in rules.access.items():
         lines += [f"({rule} (subpath {_quoted(path)}))" for rule in _RULES[level]]
-    lines += [f"(deny file-write-unlink (literal {_quoted(path)}))" for path in policy.anchored]
+    lines += [f"(deny file-write-unlink (literal {_quoted(path)}))" for path in rules.anchored]
     # bash 3.2 keeps a here-document in /var/tmp if it can, and else in the working folder, which may be read-only.
     lines.append('(allow file-read* file-write* (regex #"^/private/var/tmp/sh-thd[-.][0-9A-Za-z]+$"))')
     lines.append('(allow file-write-data (literal "/private/var/tmp"))')
-    if policy.network:
+    if rules.network:
         lines.append(_NETWORK)
-    elif policy.proxy:
-        lines.append(f'(allow network-outbound (remote tcp "localhost:{policy.proxy[0]}"))')
+    elif rules.proxy:
+        lines.append(f'(allow network-outbound (remote tcp "localhost:{rules.proxy[0]}"))')
     return "\n".join(lines)
 
 

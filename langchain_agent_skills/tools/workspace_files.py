@@ -11,14 +11,7 @@ from pydantic import Field
 from langchain_agent_skills import prompts
 from langchain_agent_skills._util import Content, read_bounded, sniff
 from langchain_agent_skills.errors import SkillError
-from langchain_agent_skills.thread import (
-    Caller,
-    CallFiles,
-    files_of,
-    masked,
-    take_turn,
-    worded_errors,
-)
+from langchain_agent_skills.thread import Caller, CallFiles, files_of, masked, take_turn, worded_errors
 from langchain_agent_skills.tools.spec import Offset, P, Parameters, Reply, ToolSpec
 from langchain_agent_skills.workspace import Change, Workspace
 

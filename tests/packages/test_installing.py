@@ -13,8 +13,8 @@ from langchain_agent_skills.packages import index as index_module
 from langchain_agent_skills.packages import wanted_by
 from langchain_agent_skills.packages.browser import system_browser
 from langchain_agent_skills.packages.cache import LIMIT_VARIABLE
+from langchain_agent_skills.runners import SubprocessRunner
 from langchain_agent_skills.runners.remote import RemoteRunner
-from langchain_agent_skills.runners.unconfined import SubprocessRunner
 from langchain_agent_skills.skill.grant import Grant
 from tests.sandbox.test_remote import LocalBackend
 

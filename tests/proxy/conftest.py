@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from langchain_agent_skills.runners import confined as runner
+from langchain_agent_skills.sandbox import Landlock
 from langchain_agent_skills.sandbox.proxy import open_proxy
 from langchain_agent_skills.sandbox.proxy.certificates import Authority
 from langchain_agent_skills.skill.grant import make_grant
-from tests.proxy.servers import KEY, Client, Server
+from tests.proxy.servers import KEY, Client, Server, proxy_policy
 from tests.sandbox.conftest import SANDBOXES, bench, make_runner  # noqa: F401
 
 
@@ -53,7 +53,7 @@ def sandbox(request):
         return make_runner(request.param)
     made = make_runner("landlock", timeout=120)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(runner._WAYS, "landlock", ("confine_without_namespaces",))
+        patch.setattr(Landlock, "works", lambda _: False)
         assert made.report().backend
     return made
 
@@ -86,6 +86,6 @@ def client_for(stack):
     def open_one(*hosts, grant=None, key=KEY):
         grant = grant or make_grant("demo", network=hosts, secrets=key and {"KEY": key})
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        return Client(stack.enter_context(open_proxy(grant, folder)))
+        return Client(stack.enter_context(open_proxy(proxy_policy(grant), folder)))
 
     return open_one

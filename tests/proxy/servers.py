@@ -8,7 +8,16 @@ import threading
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from urllib.parse import urlsplit
+
+from langchain_agent_skills import prompts
+from langchain_agent_skills.runners.translation import policy_of
+from langchain_agent_skills.sandbox import (
+    HostRefused,
+    Limits,
+)
+from langchain_agent_skills.skill import RunRequest
 
 KEY = "Zq7/real+KEY=9f8e7d6c5b4a"
 
@@ -107,6 +116,10 @@ class Server(ThreadingHTTPServer):
         self.server_close()
 
 
+def proxy_policy(grant):
+    return policy_of(RunRequest(workspace=Path(), grant=grant), Limits())
+
+
 class Client:
     """Stands where a run would."""
 
@@ -115,6 +128,14 @@ class Client:
         self.env = proxy.environment(1)
         self.key = self.env.get("KEY")
         self.bearer = {"Authorization": f"Bearer {self.key}"}
+
+    @property
+    def refused(self):
+        return tuple(event.host for event in self.proxy.events if isinstance(event, HostRefused))
+
+    @property
+    def notes(self):
+        return tuple(prompts.sandbox.note(event) for event in self.proxy.events if not isinstance(event, HostRefused))
 
     def connect(self):
         sock = socket.socket(socket.AF_UNIX)

@@ -53,7 +53,7 @@ def test_a_wildcard_covers_the_names_below_it_on_its_port(api, other, client_for
     for target in refused:
         with pytest.raises(ConnectionRefusedError, match=f"403 .* reach {target.removesuffix(':443')}"):
             client.tunnel(target)
-    assert client.proxy.refused == (*refused[:3], "other.test")
+    assert client.refused == (*refused[:3], "other.test")
     assert (dns.asked, other.connections) == (("cdn.api.test",), 0)
 
 
@@ -61,8 +61,8 @@ def test_a_name_that_leads_to_loopback_needs_its_address_listed(api, client_for)
     client = client_for(f"api.test:{api.port}")
     with pytest.raises(ConnectionRefusedError, match="loopback or private"):
         client.tunnel(f"api.test:{api.port}")
-    assert (client.proxy.refused, api.connections) == ((f"api.test:{api.port}",), 0)
-    assert "must list the address too" in client.proxy.notes[0]
+    assert (client.refused, api.connections) == ((f"api.test:{api.port}",), 0)
+    assert "must list the address too" in client.notes[0]
 
 
 @pytest.mark.parametrize(
@@ -90,7 +90,7 @@ def test_the_tls_name_must_be_the_tunnels(api, client_for, key):
     client = client_for(f"api.test:{api.port}", api.entry, key=key)
     with pytest.raises((ssl.SSLError, ConnectionError)), client.https(f"api.test:{api.port}", tls_name="other.test"):
         pass
-    assert f"cannot ask for other.test:{api.port}" in client.proxy.notes[0]
+    assert f"cannot ask for other.test:{api.port}" in client.notes[0]
 
 
 def test_the_host_header_and_the_url_must_be_the_tunnels(api, client_for):
@@ -130,7 +130,7 @@ def test_a_server_that_the_host_would_not_trust_gets_nothing(stack, trusted, cli
     client = client_for(f"api.test:{server.port}", server.entry)
     reply = client.fetch(f"https://api.test:{server.port}", headers=client.bearer)
     assert (reply.status, server.seen) == (502, [])
-    assert "is not trusted" in client.proxy.notes[0]
+    assert "is not trusted" in client.notes[0]
 
 
 def test_another_runs_stand_in_and_authority_are_worth_nothing(api, client_for):

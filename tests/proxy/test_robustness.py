@@ -19,7 +19,7 @@ import pytest
 
 from langchain_agent_skills.sandbox.proxy import open_proxy, server
 from langchain_agent_skills.skill.grant import make_grant
-from tests.proxy.servers import KEY, Client, read_all
+from tests.proxy.servers import KEY, Client, proxy_policy, read_all
 from tests.support import wait_until
 
 JUNK = [
@@ -80,7 +80,7 @@ def test_broken_requests_hang_nothing_and_leak_nothing(api, plain, other, client
             answers.append(read_all(tls))
 
     assert {b"200", b"400"} <= {answer[9:12] for answer in answers}
-    assert "9f8e7d6c" not in f"{answers}{client.proxy.notes}{client.proxy.refused}"
+    assert "9f8e7d6c" not in f"{answers}{client.notes}{client.refused}"
     assert [record.message for record in caplog.records if record.levelno >= logging.WARNING] == []
     assert other.connections == 0
     assert json.loads(client.fetch(f"{api.url}/check", headers=client.bearer).data) == {"authorised": True}
@@ -174,7 +174,7 @@ def test_two_hundred_runs_at_once_each_with_its_own_secret(api):
 
     def run(number):
         grant = make_grant("x", network=[api.entry], secrets={"KEY": f"tenant-{number}"})
-        with tempfile.TemporaryDirectory() as folder, open_proxy(grant, Path(folder)) as proxy:
+        with tempfile.TemporaryDirectory() as folder, open_proxy(proxy_policy(grant), Path(folder)) as proxy:
             client = Client(proxy)
             return client.fetch(api.url, headers={"X-Key": client.key}).data[::-1].decode()
 
@@ -188,13 +188,13 @@ def test_one_run_cannot_take_all_the_connections(plain, client_for, stack, monke
     greedy, modest = client_for(plain.entry), client_for(plain.entry)
     held = [stack.enter_context(greedy.connect()) for _ in range(5)]
     assert held[-1].recv(1) == b""
-    assert "only 4 connections" in greedy.proxy.notes[0]
+    assert "only 4 connections" in greedy.notes[0]
     assert modest.fetch(plain.url).status == 200
 
 
 def test_the_end_of_a_run_ends_its_connections_and_its_port(api):
     grant = make_grant("x", network=[api.entry])
-    with tempfile.TemporaryDirectory() as folder, open_proxy(grant, Path(folder)) as proxy:
+    with tempfile.TemporaryDirectory() as folder, open_proxy(proxy_policy(grant), Path(folder)) as proxy:
         tunnel, idle = Client(proxy).tunnel(api.entry), Client(proxy).connect()
         proxy.listen_on_loopback()
         sockets = list(proxy._tasks.values())
@@ -210,7 +210,7 @@ def test_a_forked_child_has_a_proxy_of_its_own_and_leaves_the_parents_alone(api,
             code = 1
             try:
                 grant = make_grant("x", network=[api.entry], secrets={"KEY": KEY})
-                with tempfile.TemporaryDirectory() as folder, open_proxy(grant, Path(folder)) as proxy:
+                with tempfile.TemporaryDirectory() as folder, open_proxy(proxy_policy(grant), Path(folder)) as proxy:
                     code = Client(proxy).fetch(api.url).status
             finally:
                 os._exit(code)

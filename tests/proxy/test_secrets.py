@@ -119,7 +119,7 @@ def test_plain_http_carries_a_secret_only_to_an_address_that_is_granted_with_it(
     client = client_for(grant=grant.with_allowed_hosts([plain.entry]))
     assert client.fetch(url, headers=client.bearer).status == 403
     assert client.fetch(url).status == 200
-    assert client.proxy.notes == (f"KEY is not sent to api.test:{plain.port} in plain HTTP. Use https.",)
+    assert client.notes == (f"KEY is not sent to api.test:{plain.port} in plain HTTP. Use https.",)
     assert len(plain.seen) == 2
 
 

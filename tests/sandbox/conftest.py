@@ -8,8 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from langchain_agent_skills.runners.confined import SandboxRunner
-from langchain_agent_skills.runners.unconfined import SubprocessRunner
+from langchain_agent_skills.runners import SandboxRunner, SubprocessRunner
 from langchain_agent_skills.skill.request import RunRequest
 
 SANDBOXES = ("bubblewrap", "landlock")

@@ -10,9 +10,8 @@ import sys
 from pathlib import Path
 
 from langchain_agent_skills.errors import SkillError
-from langchain_agent_skills.runners.confined import SandboxRunner
-from langchain_agent_skills.runners.unconfined import SubprocessRunner
-from langchain_agent_skills.sandbox import landlock, seccomp
+from langchain_agent_skills.runners import SandboxRunner, SubprocessRunner
+from langchain_agent_skills.sandbox.linux import landlock, seccomp
 from langchain_agent_skills.skill.grant import make_grant
 from langchain_agent_skills.skill.request import RunRequest
 

@@ -11,8 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from langchain_agent_skills.runners.confined import SandboxRunner
-from langchain_agent_skills.runners.unconfined import SubprocessRunner
+from langchain_agent_skills.runners import SandboxRunner, SubprocessRunner
 
 from .conftest import eventually, make_runner, processes_with
 

@@ -15,8 +15,8 @@ from deepagents.backends.protocol import ExecuteResponse, FileDownloadResponse, 
 from deepagents.backends.sandbox import BaseSandbox
 
 from langchain_agent_skills.errors import SkillError
+from langchain_agent_skills.runners import SubprocessRunner
 from langchain_agent_skills.runners.remote import RemoteRunner
-from langchain_agent_skills.runners.unconfined import SubprocessRunner
 from langchain_agent_skills.skill.grant import Grant
 from tests.support import wait_until
 

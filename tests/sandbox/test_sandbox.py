@@ -8,9 +8,10 @@ from types import SimpleNamespace
 import pytest
 
 from langchain_agent_skills.errors import ConfigurationError, SkillError
-from langchain_agent_skills.runners.confined import SandboxRunner
-from langchain_agent_skills.runners.local import Surroundings
-from langchain_agent_skills.sandbox import bubblewrap, policy, seatbelt, survey, system
+from langchain_agent_skills.runners import SandboxRunner
+from langchain_agent_skills.runners.translation import folders_of, policy_of
+from langchain_agent_skills.sandbox import Limits, Machine, policy, seatbelt, survey, system
+from langchain_agent_skills.sandbox.linux import bubblewrap
 from langchain_agent_skills.skill.grant import Grant
 
 from .conftest import SANDBOXES, make_runner
@@ -33,7 +34,7 @@ def test_backend_works_wherever_the_machine_offers_it(name):
 
 
 async def test_backend_that_confines_nothing_is_refused(bench, monkeypatch):
-    monkeypatch.setattr(bubblewrap, "confine", lambda launch, *_: launch)
+    monkeypatch.setattr(bubblewrap.Bubblewrap, "confine", lambda _, launch, rules: launch)
     with pytest.raises(SkillError, match=r"outside the sandbox could be read.*runner=SubprocessRunner\(\).*gVisor"):
         await SandboxRunner(backend="bubblewrap")(bench.command("touch ran"))
     assert not list(bench.workspace.iterdir())
@@ -159,7 +160,7 @@ async def test_hosts_packages_are_seen_only_when_the_application_says_so(name, b
     default, opened = make_runner(name), make_runner(name, host_packages=True)
     assert "No module named 'pytest'" in (await default(request)).stderr
     assert (await opened(request)).exit_code == 0
-    assert (default.has_module("pytest"), opened.has_module("pytest")) == (False, True)
+    assert (default.capabilities.has_module("pytest"), opened.capabilities.has_module("pytest")) == (False, True)
 
 
 async def test_nodes_tools_in_a_prefix_of_the_users_can_be_run(sandbox, bench, tmp_path, monkeypatch):
@@ -196,10 +197,13 @@ async def test_skill_that_is_the_workspace_root_is_refused(sandbox, bench):
         await sandbox(bench.command("ls", skill_dir=bench.workspace.parent))
 
 
-def seatbelt_profile(bench, tmp_path, surroundings=None, **fields):
+def seatbelt_profile(bench, tmp_path, proxy=None, **fields):
     (scratch := tmp_path / 'a"b').mkdir(exist_ok=True)
     request = bench.command("ls", **fields)
-    made = policy.policy_for(request, Surroundings(scratch, scratch, scratch, **(surroundings or {})), proxy_port=4321)
+    machine = Machine(
+        interpreters={}, search_path=[], scratch=str(scratch), home=str(scratch), tmp=str(scratch), variables={}
+    )
+    made = policy.rules_for(policy_of(request, Limits()), folders_of(request), machine, proxy=proxy, proxy_port=4321)
     return seatbelt.profile(made)
 
 
@@ -214,5 +218,5 @@ def test_seatbelt_profile_orders_rules_from_folder_to_contents(bench, tmp_path):
 
 def test_seatbelt_profile_opens_only_the_proxys_port(bench, tmp_path):
     proxy = SimpleNamespace(readable=(), socket_path=tmp_path / "proxy.sock")
-    lines = seatbelt_profile(bench, tmp_path, {"proxy": proxy}).splitlines()
+    lines = seatbelt_profile(bench, tmp_path, proxy).splitlines()
     assert [line for line in lines if "(remote " in line] == ['(allow network-outbound (remote tcp "localhost:4321"))']

@@ -7,9 +7,10 @@ from pathlib import Path
 import pytest
 
 from langchain_agent_skills.errors import ConfigurationError, SkillError
-from langchain_agent_skills.runners import local
-from langchain_agent_skills.runners.unconfined import SubprocessRunner
-from langchain_agent_skills.sandbox.interpreters import find_interpreters, script_argv
+from langchain_agent_skills.runners import SubprocessRunner
+from langchain_agent_skills.runners.command import script_argv
+from langchain_agent_skills.sandbox import local
+from langchain_agent_skills.sandbox.interpreters import find_interpreters
 from langchain_agent_skills.skill.grant import Grant
 
 SCRIPTS = {

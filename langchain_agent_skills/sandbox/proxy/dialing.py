@@ -32,7 +32,7 @@ class Line:
 
 
 class Dialer:
-    """Opens one run's connections, to the hosts of its grant alone."""
+    """Opens one run's connections, to the hosts of its policy alone."""
 
     def __init__(self, entries: tuple[str, ...], context: ssl.SSLContext, refusals: Refusals) -> None:
         self._entries = entries
@@ -57,27 +57,23 @@ class Dialer:
         allowed = [address for address in addresses if may_connect(address, self._entries)]
         # Another proxy looks the name up for itself, and might choose any of the addresses.
         if allowed != addresses and (upstream or not allowed):
-            problem = (
-                f"{host.entry} leads to a loopback or private address. To allow that, "
-                "the application must list the address too, such as '127.0.0.1:8000', in granted(network=[...])."
-            )
-            raise Refusal(403, problem, host)
+            raise Refusal(403, "private_address", host, host=host.entry)
         if upstream:
             return await self._dial_through(upstream, scheme, host)
         channel, address = await _connect(allowed, host.entry)
         return Line(host, channel, address)
 
-    async def start_tls(self, channel: Channel, host: Host, called: str) -> Channel:
+    async def start_tls(self, channel: Channel, host: Host, called: str | None) -> Channel:
         """Start TLS, and verify the server as the host would. Raises `Refusal`, which names it as `called`."""
         try:
             return await TlsChannel(channel, self._context, host.name).shake_hands()
         except ssl.SSLCertVerificationError as error:
-            raise Refusal(502, f"The certificate of {called} is not trusted: {error.verify_message}") from None
+            raise Refusal(502, "untrusted", host=called, problem=error.verify_message) from None
         except OSError:
-            raise Refusal(502, f"{called} did not complete a TLS handshake.") from None
+            raise Refusal(502, "no_handshake", host=called) from None
 
     async def _dial_through(self, upstream: Upstream, scheme: str, host: Host) -> Line:
-        called = "the application's own proxy"
+        called = None  # its address stays with the application
         channel, _ = await _connect(await _resolve(upstream.host), called)
         try:
             if upstream.uses_tls:
@@ -111,14 +107,15 @@ async def _resolve(host: Host) -> list[Host]:
     return sorted(addresses, key=lambda address: ":" in address.name)  # a broken IPv6 route is the commoner fault
 
 
-async def _connect(addresses: list[Host], called: str) -> tuple[Channel, Host]:
-    problem = "its name was not found"
+async def _connect(addresses: list[Host], called: str | None) -> tuple[Channel, Host]:
+    if not addresses:
+        raise Refusal(502, "name_not_found", host=called)
     for address in addresses:
         try:
             return await _connect_to(address), address
         except OSError as error:
             problem = type(error).__name__
-    raise Refusal(502, f"Could not connect to {called}: {problem}.")
+    raise Refusal(502, "no_connection", host=called, problem=problem)
 
 
 async def _connect_to(address: Host) -> Channel:
@@ -139,9 +136,9 @@ async def _tunnel(channel: Channel, upstream: Upstream, host: Host) -> Channel:
         await peer.send(request, h11.EndOfMessage())
         reply = await peer.receive()
     except (OSError, h11.ProtocolError):
-        raise Refusal(502, f"The application's own proxy gave no answer for {host.entry}.") from None
+        raise Refusal(502, "upstream_silent", host=host.entry) from None
     if not 200 <= reply.status_code < 300:
-        raise Refusal(502, f"The application's own proxy answered {reply.status_code} for {host.entry}.")
+        raise Refusal(502, "upstream_refused", host=host.entry, answer=reply.status_code)
     return peer.leave_http()
 
 

@@ -1,29 +1,32 @@
 """Why the proxy did not carry a request."""
 
+from typing import TypeVar
+
 from langchain_agent_skills._util import Host
+from langchain_agent_skills.sandbox.events import Cause, RequestRefused
 
 _MOST_KEPT = 20
+T = TypeVar("T")
 
 
 class Refusal(Exception):
-    """The answer that the run gets instead of a server's.
+    """The answer that the run gets instead of a server's. `refused` is a host that it may not reach.
 
-    The text is always our own, because the errors of libraries can quote a header that holds a secret.
+    The details are always our own, because the errors of libraries can quote a header that holds a secret.
     """
 
-    def __init__(self, status: int, text: str, host: Host | None = None) -> None:
-        super().__init__(text)
+    def __init__(self, status: int, cause: Cause, refused: Host | None = None, **details: object) -> None:
+        super().__init__(cause)
         self.status = status
-        self.text = text
-        self.host = host
-        """The host that the run may not reach, if that is the cause."""
+        self.event = RequestRefused(cause, details)
+        self.host = refused
 
 
 class NotListed(Refusal):
-    """The grant does not list the host."""
+    """The policy does not list the host."""
 
     def __init__(self, host: Host) -> None:
-        super().__init__(403, f"The sandbox does not allow this run to reach {host.entry}.", host)
+        super().__init__(403, "not_listed", host, host=host.entry)
 
 
 class Refusals:
@@ -31,21 +34,21 @@ class Refusals:
 
     def __init__(self) -> None:
         self.hosts: tuple[str, ...] = ()
-        self.notes: tuple[str, ...] = ()
+        self.requests: tuple[RequestRefused, ...] = ()
 
     def add(self, refusal: Refusal) -> None:
-        """Keep the host and, unless the host says it all, the text."""
+        """Keep the host and, unless the host says it all, the cause."""
         if refusal.host:
             self.hosts = _with(self.hosts, refusal.host.entry)
         if not isinstance(refusal, NotListed):
-            self.notes = _with(self.notes, refusal.text)
+            self.requests = _with(self.requests, refusal.event)
 
     def withdraw(self, host: Host) -> None:
         """Forget a host that turned out to be the run's own server, which had not started yet."""
         self.hosts = tuple(entry for entry in self.hosts if entry != host.entry)
 
 
-def _with(kept: tuple[str, ...], text: str) -> tuple[str, ...]:
-    if text in kept or len(kept) == _MOST_KEPT:
+def _with(kept: tuple[T, ...], new: T) -> tuple[T, ...]:
+    if new in kept or len(kept) == _MOST_KEPT:
         return kept
-    return (*kept, text)
+    return (*kept, new)

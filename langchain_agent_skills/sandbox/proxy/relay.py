@@ -14,7 +14,7 @@ from langchain_agent_skills.sandbox.proxy.dialing import Line
 from langchain_agent_skills.sandbox.proxy.peer import Headers, Peer, header, without
 from langchain_agent_skills.sandbox.proxy.refusal import Refusal
 from langchain_agent_skills.sandbox.proxy.scrubbing import Scrubber
-from langchain_agent_skills.sandbox.proxy.stand_ins import Secret, StandIns, Swap
+from langchain_agent_skills.sandbox.proxy.stand_ins import StandIn, StandIns, Swap
 from langchain_agent_skills.sandbox.proxy.upstream import DEFAULT_PORTS
 
 SMALL_BODY = 1024 * 1024
@@ -44,7 +44,7 @@ class Relay:
     async def carry(self, request: h11.Request, path: bytes) -> None:
         """Pass on a request whose head has been read, and its reply. Raises `Refusal`."""
         if self._secrets and b"websocket" in header(request, b"upgrade").lower():
-            raise Refusal(501, f"WebSockets to {self._line.host.entry} are refused, because it is granted a secret.")
+            raise Refusal(501, "websocket", host=self._line.host.entry)
         if self._client.http.they_are_waiting_for_100_continue:
             await self._client.send(h11.InformationalResponse(status_code=100, headers=[]))
         head, body = await self._outgoing(request, path)
@@ -76,7 +76,7 @@ class Relay:
         try:
             return h11.Request(method=request.method, target=path, headers=headers), body
         except h11.LocalProtocolError:
-            raise Refusal(400, "A secret that holds a line break cannot be sent in a header.") from None
+            raise Refusal(400, "secret_has_line_break") from None
 
     async def _with_secrets(
         self, request: h11.Request, path: bytes, headers: Headers, body: AsyncIterator[bytes]
@@ -95,11 +95,11 @@ class Relay:
             self._check_is_private(secret)
         return path, headers, body
 
-    def _check_is_private(self, secret: Secret) -> None:
+    def _check_is_private(self, secret: StandIn) -> None:
         host, address = self._line.host, self._line.address
         if self._scheme == "https" or (address and is_spelt_out(address, secret.hosts)):
             return
-        raise Refusal(403, f"{secret.name} is not sent to {host.entry} in plain HTTP. Use https.")
+        raise Refusal(403, "secret_in_plain_http", secret=secret.name, host=host.entry)
 
     async def _upload(self, head: h11.Request, body: AsyncIterator[bytes]) -> None:
         await self._offer(head)
@@ -139,7 +139,7 @@ class Relay:
         except (OSError, h11.ProtocolError):
             if self._is_reused:  # it closed an idle connection just then, and clients try again when they see that
                 raise
-            raise Refusal(502, f"{self._line.host.entry} gave no valid HTTP reply.") from None
+            raise Refusal(502, "no_valid_reply", host=self._line.host.entry) from None
 
     def _scrubbed_headers(self, headers: Headers) -> Headers:
         scrubbed = []
@@ -157,7 +157,7 @@ class Relay:
         if encoding in (b"gzip", b"x-gzip", b"deflate"):
             headers, body = without(headers, b"content-encoding", *_FRAMING), _decompressed(body)
         elif encoding not in (b"", b"identity", b"none", b"utf-8"):
-            raise Refusal(502, f"{self._line.host.entry} replied in an encoding that cannot be checked for secrets.")
+            raise Refusal(502, "unknown_encoding", host=self._line.host.entry)
         lengths = [int(value) for name, value in headers if name.lower() == b"content-length"]
         if lengths and lengths[0] <= CHUNK:
             whole = self._scrub(await _first_bytes(body))

@@ -15,14 +15,15 @@ from pathlib import Path
 from typing import Any
 
 from langchain_agent_skills._util import parse_entry
+from langchain_agent_skills.sandbox.api import Policy
+from langchain_agent_skills.sandbox.events import Event, HostRefused
 from langchain_agent_skills.sandbox.proxy.addresses import is_loopback
 from langchain_agent_skills.sandbox.proxy.certificates import Authority, host_trust
 from langchain_agent_skills.sandbox.proxy.channel import Channel, PlainChannel
 from langchain_agent_skills.sandbox.proxy.dialing import Dialer
 from langchain_agent_skills.sandbox.proxy.refusal import Refusal, Refusals
-from langchain_agent_skills.sandbox.proxy.session import Rules, Session
+from langchain_agent_skills.sandbox.proxy.session import ProxyRules, Session
 from langchain_agent_skills.sandbox.proxy.stand_ins import StandIns
-from langchain_agent_skills.skill import Grant
 
 MAX_CONNECTIONS = 256
 _LOOKUPS_AT_ONCE = 256
@@ -51,10 +52,16 @@ class Proxy:
         readable: The files that the run must be able to read, at these same paths.
     """
 
-    def __init__(self, grant: Grant, folder: Path) -> None:
+    def __init__(self, policy: Policy, folder: Path) -> None:
         trust, refusals = host_trust(), Refusals()
-        self._rules = Rules(Dialer(grant.hosts, trust.context, refusals), StandIns(grant), Authority(), refusals)
-        self._granted_names = {parse_entry(entry).name for entry in grant.hosts}
+        self._rules = ProxyRules(
+            Dialer(policy.hosts, trust.context, refusals),
+            StandIns(policy.secrets),
+            Authority(),
+            refusals,
+            policy.explain,
+        )
+        self._granted_names = {parse_entry(entry).name for entry in policy.hosts}
         self._user_and_password = ""
         self._expects_helper = False
         self._loop = _shared_loop()
@@ -65,19 +72,15 @@ class Proxy:
         self.socket_path = folder / "proxy.sock"
         self.readable = (self._bundle, self._preload)
         # Made while the run starts, so that its first request need not wait for one.
-        likely = [parse_entry(entry) for entry in grant.hosts[:_CERTIFICATES_MADE_AHEAD] if "*" not in entry]
+        likely = [parse_entry(entry) for entry in policy.hosts[:_CERTIFICATES_MADE_AHEAD] if "*" not in entry]
         for host in filter(self._rules.stand_ins.for_host, likely):
             self._loop.call_soon_threadsafe(self._rules.authority.context_for, host.name)
 
     @property
-    def refused(self) -> tuple[str, ...]:
-        """The first hosts that the run tried to reach and may not, as a grant would list them."""
-        return self._rules.refusals.hosts
-
-    @property
-    def notes(self) -> tuple[str, ...]:
-        """Why other requests were not carried, such as a certificate that is not trusted."""
-        return self._rules.refusals.notes
+    def events(self) -> tuple[Event, ...]:
+        """The first hosts that the run may not reach, and why other requests were not carried."""
+        refusals = self._rules.refusals
+        return (*map(HostRefused, refusals.hosts), *refusals.requests)
 
     def listen_on_loopback(self) -> int:
         """Also listen on a port of the host, for a run that shares the host's loopback, and return the port.
@@ -136,7 +139,7 @@ class Proxy:
         except OSError:  # the client has gone, or the host is out of descriptors for now
             return
         if len(self._tasks) > MAX_CONNECTIONS:
-            self._rules.refusals.add(Refusal(503, f"A run may have only {MAX_CONNECTIONS} connections open at once."))
+            self._rules.refusals.add(Refusal(503, "too_many_connections", limit=MAX_CONNECTIONS))
             client.close()
             return
         self._start(self._serve(client), client)
@@ -158,14 +161,14 @@ class Proxy:
 
 
 @contextmanager
-def open_proxy(grant: Grant, folder: Path) -> Iterator[Proxy]:
+def open_proxy(policy: Policy, folder: Path) -> Iterator[Proxy]:
     """Serve one run until the block ends, which closes all its connections. This blocks.
 
     Args:
-        grant: The run's hosts and secrets.
+        policy: The run's hosts and secrets.
         folder: A folder for the socket and the files, which no other run or user can enter.
     """
-    proxy = Proxy(grant, folder)
+    proxy = Proxy(policy, folder)
     proxy._listen(socket.AF_UNIX, str(proxy.socket_path))
     try:
         yield proxy

@@ -5,12 +5,14 @@ import hmac
 import logging
 import re
 import zlib
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 import h11
 
 from langchain_agent_skills._util import Host, parse_host
+from langchain_agent_skills.sandbox.events import RequestRefused
 from langchain_agent_skills.sandbox.proxy.addresses import is_loopback
 from langchain_agent_skills.sandbox.proxy.certificates import Authority
 from langchain_agent_skills.sandbox.proxy.channel import Channel, TlsChannel, requested_tls_name, speaks_first, splice
@@ -29,13 +31,14 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass
-class Rules:
+class ProxyRules:
     """What the connections of one run have in common."""
 
     dialer: Dialer
     stand_ins: StandIns
     authority: Authority
     refusals: Refusals
+    explain: Callable[[RequestRefused], str]
     login: bytes | None = field(default=None, repr=False)
     """The `Proxy-Authorization` that is needed where other processes can connect too."""
 
@@ -43,7 +46,7 @@ class Rules:
 class Session:
     """Serves one connection until either side ends it."""
 
-    def __init__(self, channel: Channel, rules: Rules) -> None:
+    def __init__(self, channel: Channel, rules: ProxyRules) -> None:
         self._client = Peer(channel, h11.SERVER)
         self._rules = rules
         self._tunnel: tuple[str, Host] | None = None
@@ -84,12 +87,12 @@ class Session:
         try:
             return await self._client.receive()
         except h11.RemoteProtocolError:
-            raise Refusal(400, "The sandbox's proxy takes only valid HTTP/1.1 requests.") from None
+            raise Refusal(400, "not_http") from None
 
     def _check_login(self, request: h11.Request) -> None:
         login = self._rules.login
         if login and not hmac.compare_digest(header(request, b"proxy-authorization"), login):
-            raise Refusal(407, "The sandbox's proxy needs the user and password in HTTPS_PROXY.")
+            raise Refusal(407, "no_login")
 
     async def _open_tunnel(self, host: Host) -> bool:
         """Answer CONNECT, and tell whether HTTP requests follow. If not, the tunnel has run its course."""
@@ -123,9 +126,9 @@ class Session:
         elif self._tunnel and request.target.startswith(b"/"):
             (scheme, host), path = self._tunnel, request.target
         else:
-            raise Refusal(400, "The sandbox's proxy takes only http and https URLs.")
+            raise Refusal(400, "not_a_url")
         if request.method == b"CONNECT":
-            raise Refusal(400, "A tunnel cannot be opened inside a tunnel.")
+            raise Refusal(400, "nested_tunnel")
         if self._tunnel:
             _check_is_same(host, self._tunnel[1])
             scheme = self._tunnel[0]
@@ -159,7 +162,7 @@ class Session:
             self._rules.refusals.add(refusal)
         if isinstance(refusal, NotListed) and refusal.host and is_loopback(refusal.host.name):
             return  # to a script that waits for its own server to start, any answer would look like success
-        text = refusal.text.encode("ascii", "replace")
+        text = self._rules.explain(refusal.event).encode("ascii", "replace")
         headers = [("Content-Type", "text/plain"), ("Content-Length", str(len(text) + 1)), ("Connection", "close")]
         if refusal.status == 407:
             headers.append(("Proxy-Authenticate", 'Basic realm="sandbox"'))
@@ -193,9 +196,9 @@ def _host_in(text: bytes, default_port: int | None) -> Host:
     try:
         return parse_host(text.decode("ascii"), default_port)
     except ValueError:
-        raise Refusal(400, "A request named something that is not a valid host.") from None
+        raise Refusal(400, "not_a_host") from None
 
 
 def _check_is_same(named: Host, destination: Host) -> None:
     if named != destination:
-        raise Refusal(403, f"A connection to {destination.entry} cannot ask for {named.entry}.")
+        raise Refusal(403, "other_host", host=destination.entry, other=named.entry)

@@ -5,13 +5,13 @@ import binascii
 import json
 import re
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from urllib.parse import quote
 
 from langchain_agent_skills._util import Host, is_listed
+from langchain_agent_skills.sandbox.api import Secret
 from langchain_agent_skills.sandbox.proxy.scrubbing import spellings_of
-from langchain_agent_skills.skill import Grant
 
 # Scripts often check that a key starts as its vendor's keys do. These beginnings are public.
 _VENDOR_PREFIX = re.compile(
@@ -21,7 +21,7 @@ _VENDOR_PREFIX = re.compile(
 
 
 @dataclass(frozen=True)
-class Secret:
+class StandIn:
     """One secret of one run."""
 
     name: str
@@ -33,15 +33,15 @@ class Secret:
 class StandIns:
     """A run's secrets, each with a stand-in that means nothing to any other run."""
 
-    def __init__(self, grant: Grant) -> None:
+    def __init__(self, given: Mapping[str, Secret]) -> None:
         self._secrets = [
-            Secret(name, _new_stand_in(value), grant.hosts_for(name), value.strip())  # a key file ends in a newline
-            for name, value in grant.proxied_secrets.items()
+            StandIn(name, _new_stand_in(secret.value), secret.hosts, secret.value.strip())  # key files end in newlines
+            for name, secret in given.items()
         ]
         self.variables = {secret.name: secret.stand_in for secret in self._secrets}
         self.spellings = spellings_of({secret.value: secret.stand_in for secret in self._secrets})
 
-    def for_host(self, host: Host) -> list[Secret]:
+    def for_host(self, host: Host) -> list[StandIn]:
         """Return the secrets that were granted for `host`."""
         return [secret for secret in self._secrets if is_listed(host, secret.hosts)]
 
@@ -49,9 +49,9 @@ class StandIns:
 class Swap:
     """Puts real values into the parts of one request, each escaped as its place needs."""
 
-    def __init__(self, available: list[Secret]) -> None:
+    def __init__(self, available: list[StandIn]) -> None:
         self._available = available
-        self.used: list[Secret] = []
+        self.used: list[StandIn] = []
 
     def in_target(self, target: bytes) -> bytes:
         """Swap in the path and the query."""

@@ -14,7 +14,7 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
-from .output import KEPT_CHARACTERS, Capture, taken_from_skill
+from .output import KEPT_CHARACTERS, Capture, read_note
 from .tree import kill_descendants
 
 ROOT = Path(__file__).parent.parent
@@ -46,7 +46,7 @@ def _do_job() -> None:
     after = _snapshot()
     changed = [name for name in after if after[name] != before.get(name)]
     if sum(after[name][0] for name in changed) > job["max_bytes"]:
-        result, changed = {"error": "The run's files are over the limit set by RemoteRunner(max_transfer_mb=...)."}, []
+        result, changed = {"error": "remote_too_large"}, []
     with zipfile.ZipFile(ROOT / "out.part", "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
         archive.writestr("result.json", json.dumps({**result, "deleted": sorted(before.keys() - after.keys())}))
         for name in changed:
@@ -78,11 +78,10 @@ def _install(job: dict[str, Any]) -> dict[str, Any] | None:
     for argv in job["install"]:
         try:
             done = subprocess.run(argv, cwd=ROOT, capture_output=True, env={**os.environ, "PATH": job["env"]["PATH"]})
-            cause = done.stderr[-2000:].decode(errors="replace") if done.returncode else None
         except OSError:
-            cause = f"It has no {argv[0]}."
-        if cause is not None:
-            return {"error": f"Could not install packages in the remote sandbox: {cause}", "was_installing": True}
+            return {"error": "remote_no_installer", "detail": argv[0]}
+        if done.returncode:
+            return {"error": "remote_setup_failed", "detail": done.stderr[-2000:].decode(errors="replace")}
     return None
 
 
@@ -98,7 +97,7 @@ def _run(job: dict[str, Any]) -> dict[str, Any]:
     name, *arguments = job["argv"]
     program = shutil.which(name, path=job["env"]["PATH"])
     if program is None:
-        return {"error": f"The run needs {name}, which is not installed in the remote sandbox."}
+        return {"error": "remote_no_program", "detail": name}
     confinement = [] if job["network"] else _without_network()
     (ROOT / "settings").write_bytes(marshal.dumps({"left_running": str(LEFT_RUNNING)}))
     supervisor = f"import sys; sys.path.append({str(ROOT)!r}); import standalone.supervisor as s; s.main()"
@@ -131,6 +130,6 @@ def _run(job: dict[str, Any]) -> dict[str, Any]:
         "stdout": stdout.finish(),
         "stderr": stderr.finish(),
         "exit_code": code,
-        "taken": taken_from_skill(str(ROOT)),
+        "collected": {name: read_note(str(ROOT), name) for name in job["collect"]},
         "left_running": LEFT_RUNNING.exists(),
     }

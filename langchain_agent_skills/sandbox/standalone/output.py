@@ -1,4 +1,4 @@
-"""What a run gives back: its streams, decoded, masked and capped as they arrive, and its note of paths."""
+"""What a run gives back: its streams, decoded, masked and capped as they arrive, and the notes that it leaves."""
 
 import codecs
 import os
@@ -11,19 +11,17 @@ SHORTEST_SECRET = 4  # masking a value such as "1" would garble every number
 STREAM_LIMIT = 1_000_000
 KEPT_CHARACTERS = 4_000_000
 """How much of a stream is kept for paging when it is too long to show."""
-TAKEN_FILE = ".from-skill"
-"""The file in the scratch folder where a command notes each path that it took from the skill."""
 
 
-def taken_from_skill(scratch: str) -> "list[str]":
-    """Read that note. The run could write anything in its place, so no link is followed and nothing is waited for."""
+def read_note(scratch: str, name: str) -> str:
+    """Read a file that a run left. It could write anything in its place, so no link is followed and nothing is waited for."""
     flags = os.O_RDONLY | getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
     try:
-        with open(os.open(os.path.join(scratch, TAKEN_FILE), flags), "rb") as file:
+        with open(os.open(os.path.join(scratch, name), flags), "rb") as file:
             noted = file.read(20_000) or b""
     except OSError:
-        return []
-    return list(dict.fromkeys(noted.decode(errors="replace").split("\0")[:-1]))
+        return ""
+    return noted.decode(errors="replace")
 
 
 class Capture:
@@ -62,6 +60,10 @@ class Capture:
     def finish(self) -> str:
         """Return what was kept, with the cut marked."""
         self.feed(b"", final=True)
+        return self.so_far()
+
+    def so_far(self) -> str:
+        """Return what has been kept until now."""
         cut = self._total - len(self._head) - len(self._tail)
         return self._head + (f"\n[... {cut:,} characters cut ...]\n" if cut else "") + self._tail
 

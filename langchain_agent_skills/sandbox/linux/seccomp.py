@@ -8,7 +8,6 @@ import struct
 import sys
 from functools import cache
 
-from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.sandbox.standalone.syscalls import (
     FIRST_UNKNOWN,
     MACHINES,
@@ -114,9 +113,9 @@ def traced_filter(abi: int, network: bool) -> bytes:
 def require_known_machine() -> None:
     """Refuse a system for which no filter can be written."""
     if sys.platform != "linux":
-        raise SkillError("it needs Linux")
+        raise OSError("it needs Linux")
     if os.uname().machine not in MACHINES or sys.maxsize < 2**32:
-        raise SkillError("it needs a 64-bit Python on x86-64 or Arm")
+        raise OSError("it needs a 64-bit Python on x86-64 or Arm")
 
 
 def _assemble(rules: list[Rule]) -> bytes:

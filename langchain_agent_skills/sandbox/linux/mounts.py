@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from langchain_agent_skills.sandbox.policy import Policy
+from langchain_agent_skills.sandbox.policy import Rules
 from langchain_agent_skills.sandbox.system import within
 
 Kind = Literal["read", "write", "empty", "link", "copy"]
@@ -15,22 +15,22 @@ Mount = tuple[Kind, str, str]
 """What to make, from which path of the host, and where. An empty folder is made read-only after the rest."""
 
 
-def stand_ins(policy: Policy) -> dict[str, str]:
-    """Make the files and folders that stand in for the host's, and return the real path for each name."""
-    moved = {"/dev/shm": f"{policy.scratch}/.shm"}
+def replacements(rules: Rules) -> dict[str, str]:
+    """Make the files and folders that replace the host's, and return the real path for each name."""
+    moved = {"/dev/shm": f"{rules.scratch}/.shm"}
     os.mkdir(moved["/dev/shm"])
-    if "/tmp" not in policy.access:  # the application may have granted the real one
-        moved["/tmp"] = policy.tmp
-    for number, (name, text) in enumerate(policy.texts.items()):
-        moved[name] = f"{policy.scratch}/.text{number}"
+    if "/tmp" not in rules.access:  # the application may have granted the real one
+        moved["/tmp"] = rules.tmp
+    for number, (name, text) in enumerate(rules.texts.items()):
+        moved[name] = f"{rules.scratch}/.text{number}"
         Path(moved[name]).write_bytes(os.fsencode(text))
     return moved
 
 
-def mounts_for(policy: Policy) -> list[Mount]:
+def mounts_for(rules: Rules) -> list[Mount]:
     """Return the mounts, each folder before what it holds, and prepare the places that they need."""
-    plan: dict[str, tuple[Kind, str]] = {path: ("write", path) for path in policy.anchored}
-    for path, level in policy.access.items():
+    plan: dict[str, tuple[Kind, str]] = {path: ("write", path) for path in rules.anchored}
+    for path, level in rules.access.items():
         if level != "hidden":
             plan[path] = (level, path)
         elif os.path.isdir(path):
@@ -39,31 +39,31 @@ def mounts_for(policy: Policy) -> list[Mount]:
             plan[path] = ("read", "/dev/null")  # a mount allows no devices, so opening it is denied
     visible = {path for path, (kind, _) in plan.items() if kind != "empty"}
     linked: set[str] = set()
-    for name, real in sorted(policy.links.items()):
-        if policy.level(name) == "hidden" and not within(name, linked):
+    for name, real in sorted(rules.links.items()):
+        if rules.level(name) == "hidden" and not within(name, linked):
             linked.add(name)
             plan[name] = ("link", real)
-    for name, real in stand_ins(policy).items():
-        plan[name] = ("read" if name in policy.texts else "write", real)
+    for name, real in replacements(rules).items():
+        plan[name] = ("read" if name in rules.texts else "write", real)
     for path, (kind, source) in plan.items():
         is_setting = path.startswith("/etc/") or path.endswith("/pyvenv.cfg")
         if kind == "read" and is_setting and _is_small_file(source) and not within(os.path.dirname(path), visible):
             plan[path] = ("copy", source)  # it takes less time than a mount
-    if plan.get("/tmp") == ("write", policy.tmp):
+    if plan.get("/tmp") == ("write", rules.tmp):
         for top in _tops_in_tmp(plan):
             _, source = plan.setdefault(top, ("empty", ""))
-            _make_way(policy.tmp + top.removeprefix("/tmp"), plan[top][0], is_file=os.path.isfile(source))
+            _make_way(rules.tmp + top.removeprefix("/tmp"), plan[top][0], is_file=os.path.isfile(source))
     return [(*plan[path], path) for path in sorted(plan)]
 
 
-def remove_mount_points(policy: Policy) -> None:
+def remove_mount_points(rules: Rules) -> None:
     """Remove what the mounts left in the run's /tmp, except folders that a parallel run may have mounted on too."""
-    for top in _tops_in_tmp([*policy.access, *policy.links]):
-        place = policy.tmp + top.removeprefix("/tmp")
+    for top in _tops_in_tmp([*rules.access, *rules.links]):
+        place = rules.tmp + top.removeprefix("/tmp")
         with suppress(OSError):
             if top.startswith("/tmp/skill-scratch-"):
                 os.rmdir(place)
-            elif top in policy.links or (os.path.isfile(top) and os.lstat(place).st_size == 0):
+            elif top in rules.links or (os.path.isfile(top) and os.lstat(place).st_size == 0):
                 os.unlink(place)
 
 

@@ -12,25 +12,24 @@ from pathlib import Path
 from typing import Any
 
 from langchain_agent_skills._util import is_hidden, is_private, is_read_only
-from langchain_agent_skills.errors import SkillError
-from langchain_agent_skills.sandbox import KEPT_CHARACTERS
-from langchain_agent_skills.skill import RunRequest
+from langchain_agent_skills.sandbox.api import Folders, Policy
+from langchain_agent_skills.sandbox.events import SandboxError
+from langchain_agent_skills.sandbox.standalone.output import KEPT_CHARACTERS
 
-_TOO_LARGE = "The run's files are over the limit set by RemoteRunner(max_transfer_mb=...)."
 _SYSTEM_FOLDER = re.compile(r"/(?:usr|s?bin|lib\d*|etc|dev|proc|sys)(?:/|$)")
 _LARGEST_REPORT = 2 * 13 * KEPT_CHARACTERS  # two streams, and JSON spells a character in up to twelve bytes
 
 
 class Layout:
-    """Where each of a request's folders lies in a job's folder on the remote machine."""
+    """Where each of a process's folders lies in a job's folder on the remote machine."""
 
-    def __init__(self, request: RunRequest, root: str) -> None:
-        self.request, self.root = request, root
-        writable = {"workspace": request.workspace, "home": request.home, "tmp": request.tmp}
+    def __init__(self, folders: Folders, policy: Policy, root: str) -> None:
+        self.folders, self.policy, self.root = folders, policy, root
+        writable = {"workspace": folders.work, "home": folders.home, "tmp": folders.tmp}
         self.writable = {name: folder for name, folder in writable.items() if folder}
-        self.granted = {f"read/{number}/{path.name}": path.absolute() for number, path in enumerate(request.grant.read)}
-        self.skills = _skill_places(request)
-        places = {**self.granted, **self.skills, **self.writable}
+        self.granted = {f"read/{number}/{path.name}": path.absolute() for number, path in enumerate(policy.read)}
+        self.code = _code_places(policy.code)
+        places = {**self.granted, **self.code, **self.writable}
         self._remote_names = {
             str(form): f"{root}/{name}" for name, path in places.items() for form in (path.resolve(), path)
         }
@@ -49,13 +48,12 @@ class Layout:
         return _replace_paths(text, {remote: local for local, remote in self._remote_names.items()})
 
 
-def _skill_places(request: RunRequest) -> dict[str, Path]:
-    """Name the skill and what it shares so that they keep their places beside each other."""
-    if request.skill_dir is None:
-        return {f"skill/{request.script.name}": request.script} if request.script else {}
-    folders = [request.skill_dir, *request.shared]
-    common = os.path.commonpath(folders)
-    return {Path("skill", folder.relative_to(common)).as_posix(): folder for folder in folders}
+def _code_places(code: tuple[Path, ...]) -> dict[str, Path]:
+    """Name the code so that its parts keep their places beside each other."""
+    if not code:
+        return {}
+    common = os.path.commonpath([path.parent if path.is_file() else path for path in code])
+    return {Path("skill", path.relative_to(common)).as_posix(): path for path in code}
 
 
 def _replace_paths(text: str, places: Mapping[str, str]) -> str:
@@ -72,18 +70,18 @@ def pack(layout: Layout, extra: Mapping[str, bytes], limit: int) -> bytes:
         for name, path in dict(_travelling(layout)).items():
             limit -= path.stat().st_size
             if limit < 0:
-                raise SkillError(_TOO_LARGE)
+                raise SandboxError("remote_too_large")
             archive.write(path, name)
     return buffer.getvalue()
 
 
 def _travelling(layout: Layout) -> Iterator[tuple[str, Path]]:
-    request = layout.request
-    hidden = {path.resolve() for path in request.hidden}
-    if not request.is_project:
-        hidden.add(request.workspace.parent.resolve())  # the other conversations' files
-    for name, place in {**layout.granted, **layout.skills, **layout.writable}.items():
-        hides_secrets = name in layout.skills or (name == "workspace" and request.is_project)
+    folders = layout.folders
+    hidden = {path.resolve() for path in layout.policy.hidden}
+    if not folders.is_project:
+        hidden.add(folders.work.parent.resolve())  # the other conversations' files
+    for name, place in {**layout.granted, **layout.code, **layout.writable}.items():
+        hides_secrets = name in layout.code or (name == "workspace" and folders.is_project)
         root = place.resolve()
         for path in _walk(root, hidden - {root, *root.parents}, hides_secrets):
             yield (name / path.relative_to(root)).as_posix(), path
@@ -114,7 +112,7 @@ def bring_back(data: bytes, layout: Layout, limit: int) -> dict[str, Any]:
             sum(entry.file_size for entry in entries) > limit
             or archive.getinfo("result.json").file_size > _LARGEST_REPORT
         ):
-            raise SkillError(_TOO_LARGE)
+            raise SandboxError("remote_too_large")
         report: dict[str, Any] = json.loads(archive.read("result.json"))
         if "error" in report:
             return report
@@ -136,9 +134,9 @@ def _local_path(layout: Layout, name: str) -> Path | None:
     is_plain = bool(parts) and all(part not in ("", ".", "..") and os.path.basename(part) == part for part in parts)
     path = layout.writable[top].resolve().joinpath(*parts) if top in layout.writable and is_plain else None
     if path is None or path.parent.resolve() != path.parent:
-        raise SkillError(f"The remote run returned {name!r}, which leads out of the workspace. No file was taken.")
+        raise SandboxError("remote_path_leads_out", name=name)
     inner = "/".join(parts)
-    is_guarded = top == "workspace" and layout.request.is_project and (is_hidden(inner) or is_read_only(inner))
+    is_guarded = top == "workspace" and layout.folders.is_project and (is_hidden(inner) or is_read_only(inner))
     return None if is_guarded else path
 
 

@@ -1,0 +1,192 @@
+"""What the confining backends share: the proof that one works, and a process's rules, proxy and limits."""
+
+import asyncio
+import logging
+import os
+import sys
+import tempfile
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from importlib.machinery import PathFinder
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from langchain_agent_skills.sandbox import system
+from langchain_agent_skills.sandbox.api import Capabilities, Command, Folders, Machine, Policy, Result
+from langchain_agent_skills.sandbox.events import Disarmed, DiskFull, LimitReached, SandboxError
+from langchain_agent_skills.sandbox.interpreters import find_interpreters
+from langchain_agent_skills.sandbox.limits import DiskLimit, broken_total
+from langchain_agent_skills.sandbox.local import LocalSandbox, launch_of, run_to_end
+from langchain_agent_skills.sandbox.policy import CERTIFICATE_VARIABLES, Rules, rules_for
+from langchain_agent_skills.sandbox.process import Launch
+from langchain_agent_skills.sandbox.project import Project, ProjectWatcher
+from langchain_agent_skills.sandbox.scratch import scratch_folder
+from langchain_agent_skills.sandbox.threaded import ThreadedProcess
+
+if TYPE_CHECKING:
+    from langchain_agent_skills.sandbox.proxy import Proxy
+
+PROXY_PORT = 61128
+"""Where a run on Linux finds its proxy: above the ports that the kernel hands out, and that servers ask for."""
+_LONGEST_SOCKET_FOLDER = 60
+_PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy")
+_PROOF = """import os, sys
+open("written", "w").close()
+os.chmod("written", 0o600)
+try: open(os.path.relpath(sys.argv[1]))
+except OSError: print("confined")
+else: sys.exit("a file outside the sandbox could be read")"""
+logger = logging.getLogger(__name__)
+
+
+class ConfinedBackend(ABC):
+    """A backend on this machine that enforces policies. It runs nothing until it has proved that it does.
+
+    Args:
+        host_packages: Whether processes can import and read the host's Python packages.
+    """
+
+    name: str
+    has_namespaces = False
+    """Whether processes get mounts and a network of their own."""
+    shares_loopback = False
+    """Whether a process's 127.0.0.1 is the host's."""
+
+    def __init__(self, *, host_packages: bool = False) -> None:
+        self.host_packages = host_packages
+        self.capabilities = Capabilities(host_lists=True, interactive=True, has_module=self._has_module)
+        self.problem: str | None = None
+        """Why its last proof failed."""
+        self.is_proven = False
+
+    @abstractmethod
+    def confine(self, launch: Launch, rules: Rules) -> Launch:
+        """Return a launch that holds `launch` to `rules`. Raises `OSError` if this machine cannot."""
+
+    def clean_up(self, rules: Rules) -> None:  # noqa: B027
+        """Remove what `confine` left outside the scratch folder."""
+
+    async def open(self, folders: Folders) -> "ConfinedSandbox":
+        if not self.is_proven:
+            await asyncio.to_thread(first_working, [self])
+        return ConfinedSandbox(folders, self)
+
+    def works(self) -> bool:
+        """Tell whether it runs a script and keeps an outside file from it. This blocks until it once has."""
+        if not self.is_proven:
+            try:
+                self._prove()
+                self.is_proven, self.problem = True, None
+            except (SandboxError, OSError) as error:
+                self.problem = str(error.__cause__ if isinstance(error, SandboxError) and error.__cause__ else error)
+                logger.info("Sandbox backend %s was passed over: %s", type(self).__name__, self.problem)
+        return self.is_proven
+
+    def _prove(self) -> None:
+        if sys.platform == "win32":
+            raise OSError("it does not exist on Windows")
+        with scratch_folder() as outside, ExitStack() as cleanup:
+            canary, work = outside / "canary", outside / "workspace"
+            canary.touch()
+            work.mkdir()
+            argv = [*find_interpreters()["python"], "-B", "-c", _PROOF, str(canary)]
+            command, policy = Command(argv, work, timeout=60, max_output=600), Policy(write=(work,))
+            sandbox = ConfinedSandbox(Folders(work), self)
+            result = sandbox._run(ThreadedProcess(command, policy, sandbox._prepare(policy, cleanup)))
+        if result.exit_code != 0 or result.stdout != "confined\n":
+            raise OSError(result.stderr.strip() or f"a trivial script ended with code {result.exit_code}")
+
+    def _has_module(self, name: str) -> bool:
+        return self.host_packages and PathFinder.find_spec(name, list(system.package_folders())) is not None
+
+
+def first_working(backends: Sequence[ConfinedBackend]) -> ConfinedBackend:
+    """Return the first backend that passes its proof. This blocks, and raises `SandboxError` if none does."""
+    for backend in backends:
+        if backend.works():
+            return backend
+    raise SandboxError("no_sandbox", problems={backend.name: backend.problem for backend in backends})
+
+
+class ConfinedSandbox(LocalSandbox):
+    """Holds each process to its policy."""
+
+    def __init__(self, folders: Folders, backend: ConfinedBackend) -> None:
+        super().__init__(folders, backend.capabilities)
+        self._backend = backend
+
+    def _search_path(self) -> list[str]:
+        return system.usable(tuple(super()._search_path()))
+
+    def _run(self, process: ThreadedProcess) -> Result:
+        launch, policy, folders = launch_of(process), process.policy, self._folders
+        with ExitStack() as cleanup:
+            proxy = _open_proxy(policy, cleanup) if policy.hosts and not policy.network else None
+            port = proxy.listen_on_loopback() if proxy and self._backend.shares_loopback else PROXY_PORT
+            project = Project(os.path.realpath(folders.work)) if folders.is_project else None
+            rules = rules_for(
+                policy,
+                folders,
+                process.machine,
+                project=project,
+                proxy=proxy,
+                proxy_port=port,
+                host_packages=self._backend.host_packages,
+            )
+            launch = replace(launch, env=_environment(launch, rules, process.machine, proxy))
+            result = self._run_under(rules, process, launch, project)
+            refusals = proxy.events if proxy else ()
+        return replace(result, events=(*result.events, *refusals), sees=rules.sees)
+
+    def _run_under(self, rules: Rules, process: ThreadedProcess, launch: Launch, project: Project | None) -> Result:
+        limits, disk = rules.limits, None
+        if limits.disk_bytes is not None:
+            disk = DiskLimit(rules, limits.disk_bytes)
+            rules = replace(rules, limits=replace(limits, file_bytes=min(limits.file_bytes, disk.largest_file)))
+
+        def check(leader: int) -> LimitReached | None:
+            return broken_total(limits, leader) or (disk.broken_by(leader) if disk else None)
+
+        launch = self._backend.confine(launch, rules)
+        watcher = ProjectWatcher(project) if project else None
+        if watcher:
+            launch = replace(launch, fds=(*launch.fds, watcher.lifeline))
+        try:
+            result = run_to_end(process, launch, check)
+        finally:
+            self._backend.clean_up(rules)
+            disarmed = watcher.finish() if watcher else []
+        events = list(result.events)
+        if disarmed:
+            events.append(Disarmed(tuple(disarmed)))
+        if disk and disk.is_full():
+            events.append(DiskFull(disk.limit))
+        return replace(result, events=tuple(events))
+
+
+def _open_proxy(policy: Policy, cleanup: ExitStack) -> "Proxy":
+    """Open a process's way out, in a folder that it cannot write."""
+    from langchain_agent_skills.sandbox.proxy import open_proxy  # now, because cryptography and h11 are slow to import
+
+    is_short = len(tempfile.gettempdir()) <= _LONGEST_SOCKET_FOLDER  # a Unix socket's path has about 100 bytes
+    folder = cleanup.enter_context(scratch_folder(None if is_short else Path("/tmp")))
+    return cleanup.enter_context(open_proxy(policy, folder))
+
+
+def _environment(launch: Launch, rules: Rules, machine: Machine, proxy: "Proxy | None") -> dict[str, str]:
+    env = dict(launch.env)
+    is_linux = sys.platform == "linux"
+    if is_linux and "/tmp" not in rules.access and env.get("TMPDIR") == machine.tmp:
+        env["TMPDIR"] = "/tmp"
+    if rules.network:  # a proxy's address can hold a password, which must be granted like any secret
+        inherited = {name: os.environ.get(name, "") for name in (*CERTIFICATE_VARIABLES, *_PROXY_VARIABLES)}
+        env = {name: value for name, value in inherited.items() if value and "@" not in value} | env
+    if proxy and rules.proxy:
+        added = proxy.environment(rules.proxy[0], asks_run=is_linux)
+        node_options = " ".join(filter(None, (added.get("NODE_OPTIONS"), env.get("NODE_OPTIONS"))))
+        env |= added
+        if node_options:
+            env["NODE_OPTIONS"] = node_options
+    return env

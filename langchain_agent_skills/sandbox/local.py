@@ -1,0 +1,153 @@
+"""Processes on this machine, and the backend that does not confine them."""
+
+import os
+import shlex
+import shutil
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
+from importlib.machinery import PathFinder
+from pathlib import Path
+
+from langchain_agent_skills.sandbox.api import Capabilities, Folders, Machine, Policy, Result
+from langchain_agent_skills.sandbox.events import Event, LeftRunning, LimitReached, SandboxError
+from langchain_agent_skills.sandbox.interpreters import (
+    find_interpreters,
+    host_packages,
+    node_modules,
+    with_installed_tsx,
+)
+from langchain_agent_skills.sandbox.process import Launch, left_running_marker, run_process, under_supervisor
+from langchain_agent_skills.sandbox.scratch import scratch_folder
+from langchain_agent_skills.sandbox.standalone.output import read_note
+from langchain_agent_skills.sandbox.threaded import ThreadedProcess, ThreadedSandbox
+
+_WINDOWS_NEEDS = (
+    "SYSTEMROOT",
+    "SYSTEMDRIVE",
+    "WINDIR",
+    "COMSPEC",
+    "PATHEXT",
+    "PROGRAMFILES",
+    "PROGRAMDATA",
+    "USERNAME",
+)
+_WINDOWS_HOMES = ("USERPROFILE", "APPDATA", "LOCALAPPDATA")
+
+
+class Unconfined:
+    """Runs processes with all the rights of the host's user. Of a policy it enforces nothing."""
+
+    name = "subprocess"
+
+    def __init__(self) -> None:
+        self.capabilities = Capabilities(interactive=True, has_module=_host_has_module)
+
+    async def open(self, folders: Folders) -> "LocalSandbox":
+        return LocalSandbox(folders, self.capabilities)
+
+
+class LocalSandbox(ThreadedSandbox):
+    """Starts each process under the supervisor, with a scratch folder of its own."""
+
+    def _search_path(self) -> list[str]:
+        """Return the folders of the host's `PATH` that a process can use."""
+        return [folder for folder in os.get_exec_path() if os.path.isabs(folder)]
+
+    def _prepare(self, policy: Policy, cleanup: ExitStack) -> Machine:
+        scratch = cleanup.enter_context(scratch_folder())
+        home = str(self._folders.home or _made(scratch / "home"))
+        tmp = str(self._folders.tmp or _made(scratch / "tmp"))
+        search_path = self._search_path()
+        node_folders = {os.path.dirname(node) for node in find_interpreters().get("node", ())} - set(search_path)
+        return Machine(
+            interpreters=with_installed_tsx(find_interpreters()),
+            search_path=[str(_python_folder(scratch)), *node_folders, *search_path],
+            scratch=scratch.as_posix(),
+            home=home,
+            tmp=tmp,
+            variables=_host_variables(home, tmp),
+            python_path=host_packages(),
+            node_path=[str(node_modules() or "")],
+        )
+
+    def _run(self, process: ThreadedProcess) -> Result:
+        launch = under_supervisor(launch_of(process), process.machine.scratch)
+        return run_to_end(process, launch)
+
+
+def launch_of(process: ThreadedProcess) -> Launch:
+    """Write the command's files, and find its program."""
+    command = process.command
+    for name, content in command.files.items():
+        Path(process.machine.scratch, name).write_bytes(content)
+    name, *arguments = command.argv
+    search_path = command.env.get("PATH", os.defpath)
+    program = shutil.which(name, path=search_path) or shutil.which(os.path.basename(name), path=search_path)
+    if program is None:
+        raise SandboxError("no_program", program=name)
+    return Launch([program, *arguments], command.env, Path(command.cwd))
+
+
+def run_to_end(
+    process: ThreadedProcess, launch: Launch, check: Callable[[int], LimitReached | None] = lambda pid: None
+) -> Result:
+    """Run `launch` as the process. `check` is asked at each tick whether it is over a limit."""
+    command, scratch = process.command, process.machine.scratch
+    events: list[Event] = []
+
+    def should_stop(pid: int) -> bool:
+        if reached := check(pid):
+            events.append(reached)
+            return True
+        return process.killed.is_set()
+
+    has_input = command.stdin is not None or command.is_interactive
+    stdin = iter(process.input.get, None) if has_input else None
+    code = run_process(
+        launch, process.stdout, process.stderr, stdin=stdin, timeout=command.timeout, should_stop=should_stop
+    )
+    if os.path.lexists(left_running_marker(scratch)):
+        events.append(LeftRunning())
+    collected = {name: read_note(scratch, name) for name in command.collect}
+    return replace(process.result(code), events=tuple(events), collected=collected)
+
+
+def _host_has_module(name: str) -> bool:
+    folders = [path for path in sys.path if os.path.basename(path) in ("site-packages", "dist-packages")]
+    return PathFinder.find_spec(name, folders) is not None
+
+
+def _made(folder: Path) -> Path:
+    folder.mkdir()
+    return folder
+
+
+def _host_variables(home: str, tmp: str) -> dict[str, str]:
+    """Return the host's time zone and locale, and what programs need to start at all."""
+    variables = {"LANG": "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8"}
+    for name, value in os.environ.items():
+        is_locale = name == "LANG" or name.startswith("LC_")
+        # Output is read as UTF-8, so a locale in another encoding would garble it.
+        if name in ("TZ", "LANGUAGE", "USER", "LOGNAME") or (
+            is_locale and value.lower().replace("-", "").endswith("utf8")
+        ):
+            variables[name] = value
+    if sys.platform == "win32":
+        variables |= {name: os.environ[name] for name in _WINDOWS_NEEDS if name in os.environ}
+        variables |= dict.fromkeys(_WINDOWS_HOMES, home)
+        variables |= dict.fromkeys(("TEMP", "TMP"), tmp)
+    return variables
+
+
+def _python_folder(scratch: Path) -> Path:
+    """Return a folder in which `python` and `python3` are both the interpreter that runs scripts."""
+    own, names = Path(find_interpreters()["python"][0]), ("python", "python3")
+    if all((own.parent / name).exists() and own.samefile(own.parent / name) for name in names):
+        return own.parent
+    folder = _made(scratch / ".bin")
+    for name in names:
+        (folder / name).write_bytes(os.fsencode(f'#!/bin/sh\nexec {shlex.quote(own.as_posix())} "$@"\n'))
+        (folder / name).chmod(0o755)
+    return folder
