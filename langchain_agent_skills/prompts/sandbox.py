@@ -39,7 +39,9 @@ _FAILURES = {
     "cancelled": "The run was cancelled.",
     "cannot_start": "The run could not start: {error}. Pass long or binary data in a file.",
     "no_program": "{what} needs {program}, which is not installed where scripts run.",
-    "sees_other_sandboxes": "The run would see every workspace in {folder}. Set workspace_root= to a folder of its own.",
+    "sees_other_sandboxes": (
+        "The run would see every workspace in {folder}. Set workspace_root= to a folder of its own."
+    ),
     "too_many_rules": "The run's folders hold over {limit} secret or guarded files, too many to confine it.",
     "remote_failed": "The remote sandbox failed: {error!r}",
     "remote_no_upload": "The remote sandbox did not take the run's files: {error}",

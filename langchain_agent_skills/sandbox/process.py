@@ -132,7 +132,7 @@ def left_running_marker(scratch: Path | str) -> str:
 
 
 def end_tree_on_close(pid: int) -> Callable[[], object]:
-    """Put a process in a Windows job, and return the function that closes it. That, or the host's death, ends the tree."""
+    """Put a process in a Windows job, and return its closer. Closing it, or the host's death, ends the tree."""
     if sys.platform != "win32":
         raise OSError("Job objects exist only on Windows.")
     import ctypes

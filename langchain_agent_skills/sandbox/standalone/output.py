@@ -14,7 +14,7 @@ KEPT_CHARACTERS = 4_000_000
 
 
 def read_note(scratch: str, name: str) -> str:
-    """Read a file that a run left. It could write anything in its place, so no link is followed and nothing is waited for."""
+    """Read a file that a run left. It could be anything, so no link is followed and nothing is waited for."""
     flags = os.O_RDONLY | getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
     try:
         with open(os.open(os.path.join(scratch, name), flags), "rb") as file:
