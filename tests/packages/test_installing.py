@@ -5,6 +5,7 @@ import marshal
 import os
 import shutil
 import sys
+from dataclasses import replace
 
 import pytest
 
@@ -24,6 +25,12 @@ GRANT = Grant(packages=("demo-lib",))
 
 def declared(request):
     return list(wanted_by(request).python)
+
+
+def with_declared(request):
+    """Grant what the skill declares, as the toolkit does before it calls a runner."""
+    wanted = wanted_by(request)
+    return replace(request, grant=Grant(packages=wanted.python, npm=wanted.npm))
 
 
 async def test_installed_once_for_concurrent_runs_and_never_again(runner, bench, index):
@@ -57,7 +64,7 @@ async def test_skill_cannot_choose_the_index(bench, index, monkeypatch):
     monkeypatch.chdir(bench.skill)
     monkeypatch.setenv("LANGCHAIN_AGENT_SKILLS_CACHE", str(bench.skill / "cache"))
     header = f'# /// script\n# dependencies = ["demo-lib"]\n# [tool.uv]\n# extra-index-url = ["{rogue}"]\n# ///\n'
-    assert (await SubprocessRunner()(bench.script(header + USE))).stdout == "installed\n"
+    assert (await SubprocessRunner()(with_declared(bench.script(header + USE)))).stdout == "installed\n"
     assert not [path for path in index.requests if "rogue" in path]
 
 
@@ -73,10 +80,10 @@ async def test_hashes_are_checked_and_a_failure_is_not_cached(bench, index):
     bench.file("requirements.txt", f"demo-lib==1.0 --hash=sha256:{'0' * 64}")
     for _ in range(2):
         with pytest.raises(SkillError, match=r"(?i)hash mismatch"):
-            await SubprocessRunner()(bench.script(USE))
+            await SubprocessRunner()(with_declared(bench.script(USE)))
     digest = hashlib.sha256(index.wheel.read_bytes()).hexdigest()
     bench.file("requirements.txt", f"demo-lib==1.0 \\\n    --hash=sha256:{digest}\n    # via nothing\n")
-    assert (await SubprocessRunner()(bench.script(USE))).stdout == "installed\n"
+    assert (await SubprocessRunner()(with_declared(bench.script(USE)))).stdout == "installed\n"
 
 
 async def test_pips_index_is_used_and_its_password_is_not_shown(bench, index, monkeypatch):
@@ -239,7 +246,8 @@ async def test_node_finds_packages_and_no_install_script_runs(sandbox, bench, re
     bench.file("package.json", '\ufeff{"dependencies": {"old": "^1.0.0", "near": "file:../near"}}')
     bench.file("a.js", "console.log(require('old'))")
     bench.file("b.mjs", "import a from 'old'; import b from '@my/new/sub'; console.log(a, b)")
-    result = await sandbox(bench.command("node a.js && node b.mjs && tool", grant=Grant(npm=("@my/new",))))
+    request = bench.command("node a.js && node b.mjs && tool", grant=Grant(npm=("@my/new",)))
+    result = await sandbox(with_declared(request))
     assert (result.stdout, result.stderr) == ("old\nold new\ntool\n", "")
     assert not (tmp_path / "canary").exists()
 
