@@ -71,6 +71,7 @@ _REFUSALS = {
     "no_handshake": "{host} did not complete a TLS handshake.",
     "name_not_found": "Could not connect to {host}: its name was not found.",
     "no_connection": "Could not connect to {host}: {problem}.",
+    "upstream_not_valid": "The application's {scheme}_PROXY or ALL_PROXY must be an http:// or https:// URL.",
     "upstream_silent": "The application's own proxy gave no answer for {host}.",
     "upstream_refused": "The application's own proxy answered {answer} for {host}.",
     "websocket": "WebSockets to {host} are refused, because it is granted a secret.",

@@ -40,6 +40,7 @@ Cause = Literal[
     "no_handshake",
     "name_not_found",
     "no_connection",
+    "upstream_not_valid",
     "upstream_silent",
     "upstream_refused",
     "websocket",

@@ -1,3 +1,4 @@
+import importlib
 import os
 import shutil
 import subprocess
@@ -10,7 +11,7 @@ import pytest
 from langchain_agent_skills.errors import ConfigurationError, SkillError
 from langchain_agent_skills.runners import SandboxRunner
 from langchain_agent_skills.runners.translation import folders_of, policy_of
-from langchain_agent_skills.sandbox import Limits, Machine, policy, seatbelt, survey, system
+from langchain_agent_skills.sandbox import Limits, Machine, policy, seatbelt, system
 from langchain_agent_skills.sandbox.linux import bubblewrap
 from langchain_agent_skills.skill.grant import Grant
 
@@ -177,6 +178,7 @@ async def test_nodes_tools_in_a_prefix_of_the_users_can_be_run(sandbox, bench, t
 
 def test_search_for_secrets_reads_only_folders_that_changed(tmp_path, monkeypatch):
     (deep := tmp_path / "a/b").mkdir(parents=True)
+    survey = importlib.import_module("langchain_agent_skills.sandbox.survey")  # its function has the same name
     monkeypatch.setattr(survey, "_SETTLED_NANOSECONDS", 0)
     assert survey.survey(str(tmp_path)).secrets == []
     before, reads = deep.stat(), survey._read.cache_info().misses

@@ -39,8 +39,7 @@ def upstream_for(scheme: str, host: Host) -> Upstream | None:
         default_port = DEFAULT_PORTS[parts.scheme]
         address = Host(parts.hostname or "", parts.port or default_port)
     except (ValueError, KeyError):
-        problem = f"The application's {scheme.upper()}_PROXY or ALL_PROXY must be an http:// or https:// URL."
-        raise Refusal(502, problem) from None
+        raise Refusal(502, "upstream_not_valid", scheme=scheme.upper()) from None
     login = []
     if parts.username:
         pair = f"{unquote(parts.username)}:{unquote(parts.password or '')}"
