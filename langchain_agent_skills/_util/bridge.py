@@ -1,6 +1,7 @@
 """The core is async. Sync callers cross one bridge to it, and users' plain functions go to a thread."""
 
 import asyncio
+import gc
 import inspect
 import os
 import sys
@@ -119,7 +120,7 @@ class _Bridge:
 def _is_unwinding_from_ctrl_c() -> bool:
     """Tell whether the main thread has had a Ctrl-C, and is waiting for other threads before it can raise it."""
     main = threading.main_thread().ident or 0
-    error: Any = sys._current_exceptions().get(main)
+    error: Any = _exceptions_being_handled().get(main)
     if isinstance(error, tuple):  # before Python 3.12
         error = error[1]
     if not isinstance(error, KeyboardInterrupt) or error.__traceback__ is None:
@@ -127,6 +128,17 @@ def _is_unwinding_from_ctrl_c() -> bool:
     # Once the application has caught it, the calls that its handler makes must run.
     caught_in = error.__traceback__.tb_frame.f_globals.get("__name__", "")
     return str(caught_in).startswith(("langgraph.", "langchain_core."))
+
+
+def _exceptions_being_handled() -> dict[int, Any]:
+    # Python 3.11 holds the lock on its list of threads here, and deadlocks if a garbage collection starts meanwhile.
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return sys._current_exceptions()
+    finally:
+        if was_collecting:
+            gc.enable()
 
 
 _starting = threading.Lock()
