@@ -8,7 +8,7 @@ import types
 
 import pytest
 
-from tests.openai_server import openai_server
+from tests.agent.loopback import loopback
 from tests.support import ROOT
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
@@ -41,8 +41,8 @@ def test_the_examples_of_the_last_release_run_unchanged(name, run_examples):
 def run_examples(tmp_path, in_tmp_path, monkeypatch):
     shutil.copytree(ROOT / "skills", tmp_path / "skills")
     monkeypatch.setitem(sys.modules, "example", module := types.ModuleType("example"))
-    with openai_server(lambda messages: {"content": "A stand-in's answer."}) as (url, _):
-        monkeypatch.setenv("OPENAI_BASE_URL", url)
+    with loopback() as endpoint:
+        monkeypatch.setenv("OPENAI_BASE_URL", endpoint.url)
         monkeypatch.setenv("OPENAI_API_KEY", "none")
 
         def run(text):
