@@ -9,7 +9,7 @@ import pytest
 import langchain_agent_skills
 
 PACKAGE = Path(langchain_agent_skills.__file__).parent
-FOLDERS = ("agent", "conversation", "tools", "runs", "thread")
+FOLDERS = ("agent", "conversation", "tools", "runs", "thread", "runners")
 TWO_WORDS = re.compile(r"[A-Za-z][,.:]? [A-Za-z]")
 
 

@@ -6,7 +6,7 @@ Each set is installed once, into the cache. Whether a run may have a package is 
 from langchain_agent_skills.packages.cache import INSTALL_TIMEOUT, InstallError
 from langchain_agent_skills.packages.declared import declared_packages, granted_packages, wanted_by
 from langchain_agent_skills.packages.files import Files
-from langchain_agent_skills.packages.installer import Installed, Installer, Wanted
+from langchain_agent_skills.packages.installer import Installed, Wanted
 from langchain_agent_skills.packages.known import as_listed, for_command, for_module, keys_like
 from langchain_agent_skills.packages.local import LocalInstaller
 from langchain_agent_skills.packages.missing import Missing, ending_of, missing_in
@@ -21,7 +21,6 @@ __all__ = [
     "Files",
     "InstallError",
     "Installed",
-    "Installer",
     "LocalInstaller",
     "Missing",
     "Needs",

@@ -1,12 +1,8 @@
-"""The installer interface, which the local and remote runners share."""
+"""The packages that a run is to have, and how it then finds them."""
 
-import threading
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
-
-from langchain_agent_skills.skill import Emit, RunRequest
 
 
 @dataclass(frozen=True)
@@ -29,10 +25,3 @@ class Installed:
     variables: Mapping[str, str] = field(default_factory=dict)
     readable: tuple[Path, ...] = ()
     """What a sandbox must let the run read."""
-
-
-class Installer(Protocol):
-    """Provides packages on the machine where a run happens."""
-
-    def install(self, request: RunRequest, wanted: Wanted, emit: Emit, cancelled: threading.Event) -> Installed:
-        """See to it that `wanted` is there when the run starts. It blocks, and raises `SkillError` on failure."""
