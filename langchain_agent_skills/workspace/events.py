@@ -64,6 +64,17 @@ class TooLargeError(WorkspaceError):
         )
 
 
+@dataclass(eq=False)
+class NotAcceptedError(WorkspaceError):
+    """`accept` was given a name of which no change is held."""
+
+    name: str
+    held: Sequence[str]
+
+    def __str__(self) -> str:
+        return f"No change of {self.name!r} is held. These are: {', '.join(self.held) or 'none'}."
+
+
 class KeepsMovingError(WorkspaceError):
     """The folders could not be listed, because a run moves them all the time."""
 

@@ -1,0 +1,27 @@
+"""Work that must not touch the real files gets a private copy, and its changes come back through one gate.
+
+```python
+copy = PrivateCopy(origin, folder)
+copy.refresh(origin.scan())            # or any part of that scan
+...                                    # the work, in `folder`
+passage = pass_gate(copy, rule)        # `rule` returns the reason to hold a change back, or None
+HeldChanges(elsewhere).keep(copy, passage.held)
+```
+"""
+
+from langchain_agent_skills.workspace.gate.held import HeldChanges
+from langchain_agent_skills.workspace.gate.passage import Held, Passage, Reason, Rule, pass_gate
+from langchain_agent_skills.workspace.gate.private_copy import FileChange, PrivateCopy, fingerprint, transfer
+
+__all__ = [
+    "FileChange",
+    "Held",
+    "HeldChanges",
+    "Passage",
+    "PrivateCopy",
+    "Reason",
+    "Rule",
+    "fingerprint",
+    "pass_gate",
+    "transfer",
+]
