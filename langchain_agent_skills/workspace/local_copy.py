@@ -163,6 +163,25 @@ class LocalCopy:
             if is_there or self.history.append(checkout, changes, {}, self.max_bytes):
                 return self.fetch()
 
+    def restore(self, author: Author, number: int, *, with_uploads: bool = False) -> None:
+        """Put exactly one version's files in place, as a new version, having saved what is there.
+
+        With `with_uploads`, what the application has put in or changed since that version stays too.
+        Files that are no longer kept are left out, and listed in `missing`.
+        """
+        self.save(Author("found"), self.scan())
+        while True:
+            later = self.history.versions[number:] if with_uploads else []
+            uploads = [version for version in later if version.author.kind in ("application", "found")]
+            wanted, now = self.history.files_at(number, uploads), self.history.files
+            changes = {name: wanted.get(name) for name in {*wanted, *now} if wanted.get(name) != now.get(name)}
+            self.missing = [name for name, entry in changes.items() if entry and not self.history.keeps(entry)]
+            changes |= dict.fromkeys(self.missing)
+            received = self.history.received_at(number, uploads)
+            checkout = replace(author, kind="checkout", received=tuple(sorted(received)))
+            if self.history.append(checkout, changes, {}, self.max_bytes):
+                return self.fetch()
+
     def put(self, name: str, entry: StoredFile, history: History) -> Status | None:
         """Make a local file from what `history` has stored. Return None if that cannot be done."""
         tree, inner = self._locate(name)

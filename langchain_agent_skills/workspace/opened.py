@@ -101,6 +101,16 @@ class OpenWorkspace:
         with access.opened(self.paths, self.max_bytes, self.history.id) as local:
             local.save(author, {}, is_whole=False)
 
+    def restore(self, version: int, *, with_uploads: bool = True) -> list[str]:
+        """Put one whole version in place, as a new one, having saved what is there. Return the names not restored.
+
+        With `with_uploads`, what the application has put in or changed since that version stays too.
+        """
+        with access.opened(self.paths, self.max_bytes, self.history.id) as local:
+            local.restore(self.author, version, with_uploads=with_uploads)
+        self.history = local.history
+        return [names.shown(name) for name in local.missing]
+
     def go_back(self, version: int, abandoned: set[int]) -> list[str]:
         """Go to a version's files, plus the later changes that are not `abandoned`. Return the names not restored."""
         with access.opened(self.paths, self.max_bytes, self.history.id) as local:
