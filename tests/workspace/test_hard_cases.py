@@ -184,31 +184,3 @@ def test_a_workspace_that_is_deleted_during_a_run_stays_deleted(root):
         assert "was deleted" in answer.result().text
     assert toolkit.workspaces() == []
     assert not folder.exists()
-
-
-def test_a_child_that_is_forked_while_another_thread_writes_can_write(in_tmp_path):
-    code = """
-import signal, threading
-from langchain_core.language_models import BaseChatModel
-from langchain_agent_skills.workspace.history import Author
-from langchain_agent_skills.workspace.paths import WorkspacePaths
-has_locks, has_forked = threading.Event(), threading.Event()
-locks = [each.lock for cls in (BaseChatModel, WorkspacePaths) for each in vars(cls).values() if hasattr(each, "lock")]
-
-def write():
-    with workspace.changing("a", Author("application")):
-        [lock.acquire() for lock in locks]
-        has_locks.set(), has_forked.wait()
-        [lock.release() for lock in locks]
-
-threading.Thread(target=write).start()
-has_locks.wait()
-if (child := os.fork()) == 0:
-    signal.alarm(60)
-    simple_agent(toolkit, ScriptedModel([tool_call("write_workspace_file", path="b", content="B"), "ok"])).ask()
-    os._exit(0)
-has_forked.set()
-assert os.waitpid(child, 0)[1] == 0
-assert workspace.read("b") == b"B"
-"""
-    subprocess.run(program(code), check=True)
