@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from langchain_agent_skills import prompts
-from langchain_agent_skills.errors import ConfigurationError, SkillError
+from langchain_agent_skills.errors import ConfigurationError, NoSandboxError, SkillError
 from langchain_agent_skills.packages import InstallError, LocalInstaller, as_wanted, granted_packages
 from langchain_agent_skills.runners.translation import (
     command_of,
@@ -104,13 +104,13 @@ class Runner(ABC):
         # Refusals come first, so that nothing is installed for a run that will not start.
         if request.grant.uses_proxy and not self.capabilities.host_lists:
             raise SandboxError("no_host_lists")
-        request = with_absolute_paths(request)
-        backend = self._backend_for(request)
+        # LangGraph's development server refuses blocking calls on every event loop, this one too.
+        request, backend = await asyncio.to_thread(lambda: (with_absolute_paths(request), self._backend_for(request)))
         sandbox = await backend.open(folders_of(request))
         try:
             policy = policy_of(request, self._limits)
             machine = await sandbox.prepare(policy)
-            command, policy = self._with_packages(request, machine, policy, emit, cancelled)
+            command, policy = await asyncio.to_thread(self._with_packages, request, machine, policy, emit, cancelled)
             if cancelled.is_set():
                 raise SandboxError("cancelled")
             command = replace(
@@ -125,7 +125,7 @@ class Runner(ABC):
                 await asyncio.wait([ending], timeout=_SECONDS_TO_NOTICE_A_CANCELLATION)
                 if cancelled.is_set():
                     process.kill()
-            return result_of(request, ending.result(), backend.name)
+            return await asyncio.to_thread(result_of, request, ending.result(), backend.name)
         finally:
             await sandbox.close()
 
@@ -146,6 +146,8 @@ class Runner(ABC):
             text = capture.finish()
         if error.reason in ("remote_setup_failed", "remote_no_installer"):
             return InstallError(text)
+        if error.reason == "no_sandbox":
+            return NoSandboxError(text)
         return SkillError(text)
 
 

@@ -118,5 +118,6 @@ class ThreadedSandbox(ABC):
         for process in running:
             process.kill()
         while self._prepared:
-            self._prepared.popitem()[1].close()
+            _, cleanup = self._prepared.popitem()
+            await asyncio.wrap_future(in_thread(cleanup.close))
         await asyncio.gather(*(process.wait() for process in running), return_exceptions=True)

@@ -37,7 +37,7 @@ class RunRequest:
     skill_name: str | None = None
     skill_dir: Path | None = None
     grant: Grant = field(default_factory=Grant)
-    """For a `command` it never holds a real secret or the whole network. It lists every package that the run is to have."""
+    """For a `command` it never holds a real secret or the whole network. It lists all the run's packages."""
     home: Path | None = None
     """The run's `HOME`, which exists and lasts. With None it gets one that is removed afterwards."""
     tmp: Path | None = None
