@@ -51,6 +51,11 @@ def note(event: workspace.Event) -> str:
             return f"{changed} The other content is in {_listed([other])}."
         case workspace.NotRestored(names):
             return f"These files could not be restored as they were at this point of the conversation: {_listed(names)}"
+        case workspace.NotTakenBack(names):
+            kept = "The conversation went back to an earlier point, but the files still hold later work."
+            return f"{kept} They were left as they are, because the application has changed: {_listed(names)}"
+        case workspace.NotCopied():
+            return "This conversation was copied from another. The files that it had there are gone."
         case workspace.Deleted():
             return _DELETED
 

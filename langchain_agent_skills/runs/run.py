@@ -14,7 +14,7 @@ from langchain_agent_skills.runs.authorise import authorise
 from langchain_agent_skills.runs.execute import execute_run
 from langchain_agent_skills.runs.resolve import CommandCall, ScriptCall, resolve
 from langchain_agent_skills.skill import Run
-from langchain_agent_skills.thread import Caller, audit, wait_for_earlier_calls, wait_for_resume
+from langchain_agent_skills.thread import Caller, audit, undo_abandoned_runs, wait_for_earlier_calls, wait_for_resume
 
 
 @dataclass(frozen=True)
@@ -52,10 +52,12 @@ async def _run_if_approved(caller: Caller, run: Run, form: ApprovalForm, is_its_
     decision = review.decision
     if decision != record.decision:
         await audit(caller, "decided", run.pending.skill, decision["type"], script=run.pending.script)
+    # This may be the replay of a question that was once approved.
     if decision["type"] == "respond":
-        return decision["message"], {"decision": "respond"}
+        return "\n".join([decision["message"], *await undo_abandoned_runs(caller)]), {"decision": "respond"}
     if decision["type"] == "reject":
-        raise SkillError(prompts.report.rejected(decision.get("message")))
+        notes = await undo_abandoned_runs(caller)
+        raise SkillError("\n".join([prompts.report.rejected(decision.get("message")), *notes]))
     if not review.is_current:
         raise SkillError(prompts.report.CHANGED_WHILE_WAITING)
 

@@ -32,6 +32,7 @@ from langchain_agent_skills.thread.files import (
     masked,
     prepare_files,
     shared_files,
+    undo_abandoned_runs,
     worded_errors,
     workspace_of,
 )
@@ -103,6 +104,7 @@ __all__ = [
     "shared_files",
     "take_turn",
     "unanswered_before",
+    "undo_abandoned_runs",
     "wait_for_earlier_calls",
     "wait_for_resume",
     "worded_errors",

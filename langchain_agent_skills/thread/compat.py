@@ -14,10 +14,10 @@ from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from langchain_core.runnables import RunnableConfig, ensure_config
-from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
+from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple, empty_checkpoint
 from langgraph.errors import GraphInterrupt
 from langgraph.runtime import Runtime
-from langgraph.types import Interrupt
+from langgraph.types import Command, Interrupt
 
 from langchain_agent_skills._util import has_sync_caller
 
@@ -52,13 +52,6 @@ def is_inside_tool_call(runtime: Runtime[Any]) -> bool:
     """Tell whether this agent was started by a tool, and so gets its "user" message from another model."""
     info = runtime.execution_info
     return info is not None and re.search(r"(?:^|\|)tools:[^|]*\|", info.checkpoint_ns) is not None
-
-
-def enclosing_nodes(runtime: Runtime[Any]) -> str:
-    """Return the path of the nodes that hold this graph, which is empty for the outermost one."""
-    info = runtime.execution_info
-    steps = info.checkpoint_ns.split("|")[:-1] if info else []
-    return "|".join(step.partition(":")[0] for step in steps)
 
 
 def agent_place(runtime: Runtime[Any]) -> str:
@@ -111,12 +104,84 @@ def interrupts_in(saved: CheckpointTuple) -> list[tuple[str, Interrupt]]:
     return found
 
 
-async def is_saved(runtime: Runtime[Any], checkpoint_id: str) -> bool:
-    """Tell whether the checkpointer holds that checkpoint of this thread's outermost graph."""
-    info, saver = runtime.execution_info, checkpointer()
-    if info is None or saver is None:
-        return False
-    return await _read_checkpoint(saver, _address(info.thread_id, "", checkpoint_id)) is not None
+@dataclass(frozen=True)
+class Jump:
+    """That the application named the checkpoint `to` to go on from, at the moment `at`."""
+
+    at: str
+    to: str
+    leaves_later_checkpoints: bool = True
+
+
+_jumps: weakref.WeakKeyDictionary[Any, Jump] = weakref.WeakKeyDictionary()
+
+
+def now() -> str:
+    """Return an id that sorts after every checkpoint made so far, and before every later one."""
+    return empty_checkpoint()["id"]
+
+
+def jump_of_run() -> Jump | None:
+    """Return the jump by which this run started, if it was given a `checkpoint_id` other than to resume there.
+
+    Without it, files go back only for the jumps that `saved_jump` finds.
+    """
+    with suppress(AttributeError, KeyError, TypeError):
+        loop = _outermost_loop()
+        if not loop._addressed or not loop._has_persisted_parent:
+            return None
+        is_earlier = loop._addressed_checkpoint_superseded
+        is_answer = isinstance(loop.input, Command) and loop.input.resume is not None
+        if is_earlier or not is_answer:
+            return _jumps.setdefault(loop, Jump(now(), _start_of(loop), is_earlier))
+    return None
+
+
+async def saved_jump(runtime: Runtime[Any], after: str, until: str | None) -> Jump | None:
+    """Return the last replay or `update_state` of an earlier checkpoint, among the ancestors later than `after`.
+
+    The search starts at the checkpoint `until`, or else at the one from which this run started.
+    """
+    with suppress(AttributeError, KeyError, TypeError):
+        until = until or _start_of(_outermost_loop())
+    if until and until <= after:
+        return None
+    async for saved in checkpoints_back_from(runtime, until):
+        if saved.checkpoint["id"] <= after:
+            break
+        if saved.metadata.get("source") in ("fork", "update") and saved.parent_config:
+            parent = saved.parent_config["configurable"]["checkpoint_id"]
+            if await _id_before(saved) not in (None, parent):
+                return Jump(saved.checkpoint["id"], parent)
+    return None
+
+
+def _outermost_loop() -> Any:
+    """Return the object that runs the outermost graph of this thread."""
+    loop = _setting(_TASK_SCHEDULER).keywords["schedule_task"].__self__
+    while scheduler := loop.config["configurable"].get(_TASK_SCHEDULER):
+        outer = scheduler.keywords["schedule_task"].__self__
+        if str(outer.config["configurable"].get("thread_id")) != thread_id():
+            break
+        loop = outer
+    return loop
+
+
+def _start_of(loop: Any) -> str:
+    return str(loop._initial_checkpoint_config["configurable"]["checkpoint_id"])
+
+
+async def _id_before(saved: CheckpointTuple) -> str | None:
+    """Return the checkpoint that was the thread's latest when this one was made."""
+    saver = checkpointer()
+    if saver is None:
+        return None
+    thread = _address(saved.config["configurable"]["thread_id"], "", None)
+    if has_sync_caller():
+        found = await asyncio.to_thread(lambda: list(saver.list(thread, before=saved.config, limit=1)))
+    else:
+        found = [each async for each in saver.alist(thread, before=saved.config, limit=1)]
+    return found[0].checkpoint["id"] if found else None
 
 
 async def checkpoints_back_from(runtime: Runtime[Any], checkpoint_id: str | None) -> AsyncIterator[CheckpointTuple]:

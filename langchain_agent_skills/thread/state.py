@@ -16,7 +16,7 @@ KEY = "loaded_skills"
 """Our key in the graph's state."""
 RECEIPT = "agent_skills"
 """Our key in a reply's `response_metadata`."""
-VERSION = 2
+VERSION = 3
 _LASTING_FLAGS = ("needs_approval", "is_altered")
 """A later load of the same name does not undo these."""
 

@@ -121,8 +121,20 @@ class NotRestored:
 
 
 @dataclass(frozen=True)
+class NotTakenBack:
+    """The conversation went back and its files did not, because these were changed from outside it."""
+
+    names: Sequence[str]
+
+
+@dataclass(frozen=True)
+class NotCopied:
+    """The conversation was copied from another thread, whose files are gone or are another tenant's."""
+
+
+@dataclass(frozen=True)
 class Deleted:
     """The workspace was deleted during the run."""
 
 
-Event = NotSaved | OverLimit | Conflict | NotRestored | Deleted
+Event = NotSaved | OverLimit | Conflict | NotRestored | NotTakenBack | NotCopied | Deleted

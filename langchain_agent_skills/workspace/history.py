@@ -46,6 +46,13 @@ class Author:
 
     A checkout lists all that its branch has taken in.
     """
+    started: str | None = None
+    """When the call started, as an id that sorts among its thread's checkpoints. It replaces `step` and its like."""
+
+    @property
+    def moment(self) -> str:
+        """Where the version stands among checkpoints. It is empty if no conversation that can go back made it."""
+        return self.started or self.step or ""
 
 
 Changes = Mapping[str, StoredFile | None]

@@ -148,21 +148,6 @@ class LocalCopy:
                 placed[name] = (latest[name], status)
         self.index.update(self._index_path, placed)
 
-    def go_back(self, author: Author, number: int, abandoned: Collection[int]) -> None:
-        """Go to the files of a version, plus the later changes that are not `abandoned`."""
-        while True:
-            later = list(enumerate(self.history.versions, 1))[number:]
-            kept = [version for at, version in later if at not in abandoned and version.author.kind != "checkout"]
-            wanted, now = self.history.files_at(number, kept), self.history.files
-            changes = {name: wanted.get(name) for name in {*wanted, *now} if wanted.get(name) != now.get(name)}
-            self.missing = [name for name, entry in changes.items() if entry and not self.history.keeps(entry)]
-            changes |= dict.fromkeys(self.missing)
-            received = self.history.received_at(number, kept)
-            checkout = replace(author, kind="checkout", received=tuple(sorted(received)))
-            is_there = not changes and received == self.history.received
-            if is_there or self.history.append(checkout, changes, {}, self.max_bytes):
-                return self.fetch()
-
     def restore(self, author: Author, number: int, *, with_uploads: bool = False) -> None:
         """Put exactly one version's files in place, as a new version, having saved what is there.
 

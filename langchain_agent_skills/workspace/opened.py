@@ -10,10 +10,19 @@ from langchain_agent_skills._util import is_read_only
 from langchain_agent_skills.sandbox import Project
 from langchain_agent_skills.workspace import access, names, roots
 from langchain_agent_skills.workspace.change import Change, changing
-from langchain_agent_skills.workspace.events import Conflict, Event, NotRestored, NotSaved, OverLimit, ReadOnlyError
+from langchain_agent_skills.workspace.events import (
+    Conflict,
+    Event,
+    NotCopied,
+    NotRestored,
+    NotSaved,
+    NotTakenBack,
+    OverLimit,
+    ReadOnlyError,
+)
 from langchain_agent_skills.workspace.history import Author
 from langchain_agent_skills.workspace.local_copy import LocalCopy
-from langchain_agent_skills.workspace.paths import WorkspacePaths
+from langchain_agent_skills.workspace.paths import WORK, WorkspacePaths
 from langchain_agent_skills.workspace.tree import Status
 
 # Most calls end by storing a version, which shows `prune` that the workspace is in use. So only one that has lain idle
@@ -101,32 +110,41 @@ class OpenWorkspace:
         with access.opened(self.paths, self.max_bytes, self.history.id) as local:
             local.save(author, {}, is_whole=False)
 
-    def restore(self, version: int, *, with_uploads: bool = True) -> list[str]:
-        """Put one whole version in place, as a new one, having saved what is there. Return the names not restored.
+    def go_back(self, version: int, asked_at: str) -> None:
+        """Put one whole version in place, with the files that the application has written by name since.
 
-        With `with_uploads`, what the application has put in or changed since that version stays too.
+        Any other change from outside the conversation, such as a commit or a row, may depend on the files around it.
+        Then all stay as they are. Nothing is done if a call that started after the moment `asked_at` has been here.
         """
         with access.opened(self.paths, self.max_bytes, self.history.id) as local:
-            local.restore(self.author, version, with_uploads=with_uploads)
-        self.history = local.history
-        return [names.shown(name) for name in local.missing]
-
-    def go_back(self, version: int, abandoned: set[int]) -> list[str]:
-        """Go to a version's files, plus the later changes that are not `abandoned`. Return the names not restored."""
-        with access.opened(self.paths, self.max_bytes, self.history.id) as local:
-            local.go_back(self.author, version, abandoned)
-        return [names.shown(name) for name in local.missing]
+            self.history = local.history
+            if any(each.author.moment >= asked_at for each in local.history.versions):
+                return
+            from_outside: set[str] = set()
+            for each in local.history.versions[version:]:
+                if each.author.kind in ("found", "agent") and not each.author.moment:
+                    from_outside.update(name for name in each.changes if name.startswith(f"{WORK}/"))
+            if from_outside:
+                self.events.append(NotTakenBack(sorted(map(names.shown, from_outside))))
+                local.save(replace(self.author, received=(asked_at,)), {}, is_whole=False)  # so it is said once
+            else:
+                local.restore(self.author, version, with_uploads=True)
+        self._note_conflicts(local)
 
     def copy_from(
-        self, thread_id: str, *, anonymous: bool, workspace_id: str, version: int, uploads_until: int, author: Author
-    ) -> list[str]:
-        """Copy in a version of another thread's files, if its workspace has that id. Return the names not restored.
+        self, origin: WorkspacePaths, *, workspace_id: str, version: int, uploads_until: int, author: Author
+    ) -> None:
+        """Copy in a version of another thread's files, if its workspace has that id and is the same tenant's.
 
         What the application put there later comes too, as far as the version `uploads_until`. No file is replaced.
         """
-        origin = replace(self.paths, thread_id=thread_id, anonymous=anonymous)
-        if origin.find() != workspace_id:
-            return []
+        if origin == self.paths:  # it was deleted and made anew, or another toolkit keeps it under another root
+            return
+        if origin.tenant != self.paths.tenant or origin.find() != workspace_id:
+            if (version or uploads_until) and origin.thread_id != self.paths.thread_id:
+                self.events.append(NotCopied())
+                self.add_empty_version(author)
+            return
         with access.opened(origin, self.max_bytes, workspace_id) as source:
             later = source.history.versions[version:uploads_until]
             uploads = [each for each in later if each.author.kind == "application"]
@@ -137,7 +155,7 @@ class OpenWorkspace:
                     local.put(name, files[name], source.history)
             received = sorted(source.history.received_at(version))
             local.save(replace(author, received=(*author.received, *received)), local.scan())
-        return [names.shown(name) for name in local.missing]
+        self._note_conflicts(local)
 
     # What follows is for `Checkout`.
 

@@ -192,7 +192,7 @@ def test_bare_tools_in_a_plain_tool_node(in_tmp_path):
 
 def test_state_from_a_newer_release_is_refused(toolkit):
     graph = create_agent(ScriptedModel(["ok", "ok"]), middleware=[toolkit.middleware()], checkpointer=InMemorySaver())
-    graph.update_state(on("t"), {"loaded_skills": {"version": 3}}, "model")
+    graph.update_state(on("t"), {"loaded_skills": {"version": 4}}, "model")
     with pytest.raises(ConfigurationError, match="newer"):
         Agent(graph).ask()
 

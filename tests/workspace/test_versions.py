@@ -231,3 +231,73 @@ def test_a_branch_that_waited_gets_none_of_the_files_that_another_made_meanwhile
     assert workspace.read("log") == b"A\nC\n"
     agent.graph.invoke(None, edited, durability=durability)
     assert workspace.read("log") == b"A\nD\n"
+
+
+@pytest.mark.parametrize("durability", ["sync", "async", "exit"])
+def test_going_back_counts_though_the_files_are_first_used_turns_later(tmp_path, durability):
+    toolkit = toolkit_on(tmp_path)
+    agent = simple_agent(toolkit, ScriptedModel(lambda sent: "Hello." if sent[-1].text == "Hi" else obey(sent)))
+    agent.ask("echo A >> log", durability=durability)
+    after_a = here(agent)
+    agent.ask("echo B >> log", durability=durability)
+    agent.graph.invoke({"messages": ["Hi"]}, after_a, durability=durability)
+    after_hi = here(agent)
+    agent.ask("echo C >> log", durability=durability)
+    assert toolkit.workspace("t").read("log") == b"A\nC\n"
+    assert ask_at(agent, after_hi, "cat log; echo end").startswith("A\nend")
+
+
+def test_an_edit_of_an_earlier_checkpoint_takes_the_files_back(make_agent):
+    toolkit = toolkit_on(".skill-workspaces")
+    agent = make_agent(ScriptedModel(obey), toolkit, checkpointer=InMemorySaver())
+    agent.ask("echo A >> log")
+    after_a = here(agent)
+    agent.ask("echo B >> log")
+    agent.graph.update_state(after_a, {"messages": ["A note."]})
+    agent.ask("echo C >> log")
+    assert toolkit.workspace("t").read("log") == b"A\nC\n"
+
+
+def test_a_missing_checkpoint_and_trimmed_messages_are_no_reason_to_go_back(tmp_path):
+    toolkit = toolkit_on(tmp_path)
+    agent = simple_agent(toolkit)
+    for name in "abc":
+        agent.ask(f"touch {name}", durability="exit")
+        later = agent.state()["messages"][4:]
+        agent.graph.update_state(on("t"), {"messages": [RemoveMessage(each.id) for each in later]})
+    assert toolkit.workspace("t").files() == ["a", "b", "c"]
+
+
+def test_files_stay_whole_once_the_application_has_changed_them_in_place_and_the_model_is_told_once(tmp_path):
+    toolkit = toolkit_on(tmp_path)
+    agent, workspace = simple_agent(toolkit), toolkit.workspace("t")
+    agent.ask("echo A >> log")
+    after_a = here(agent)
+    agent.ask("echo B >> log")
+    (workspace.path / "index").write_text("log has two lines")
+    assert 'the application has changed: "index"' in ask_at(agent, after_a, "echo C >> log")
+    assert "the application has changed" not in agent.ask("true")["messages"][-1].text
+    assert (workspace.read("log"), workspace.files()) == (b"A\nB\nC\n", ["index", "log"])
+
+
+@pytest.mark.parametrize("durability", ["sync", "exit"])
+def test_an_approval_that_is_replayed_and_rejected_leaves_nothing_of_the_run(tmp_path, durability):
+    toolkit = toolkit_on(tmp_path, approval=True)
+    agent = simple_agent(toolkit)
+    agent.ask("touch a", durability=durability)
+    paused = here(agent)
+    agent.graph.invoke(Command(resume={"decisions": [{"type": "approve"}]}), on("t"), durability=durability)
+    assert toolkit.workspace("t").files() == ["a"]
+    agent.graph.invoke(None, paused, durability=durability)
+    agent.graph.invoke(Command(resume={"decisions": [{"type": "reject"}]}), on("t"), durability=durability)
+    assert toolkit.workspace("t").files() == []
+
+
+def test_a_copied_thread_whose_files_are_gone_is_told_once(root):
+    toolkit = toolkit_on(root)
+    agent = simple_agent(toolkit)
+    agent.ask("touch a")
+    agent.graph.update_state(on("copy"), agent.state())
+    toolkit.workspace("t").delete()
+    answers = [agent.ask("true", "copy")["messages"][-1].text for _ in range(2)]
+    assert ["that it had there are gone" in answer for answer in answers] == [True, False]

@@ -7,6 +7,7 @@ from langchain_agent_skills.thread.files.call import (
     files_of,
     prepare_files,
     shared_files,
+    undo_abandoned_runs,
     worded_errors,
     workspace_of,
 )
@@ -20,6 +21,7 @@ __all__ = [
     "masked",
     "prepare_files",
     "shared_files",
+    "undo_abandoned_runs",
     "worded_errors",
     "workspace_of",
 ]

@@ -1,24 +1,22 @@
 """Files follow checkpoints: a conversation that goes back, or is copied, gets the files that it had then.
 
-The thread remembers the version that its latest call left. A later version is left out only if it came from a call
-of this same conversation that is not in its past, and did not run while this branch did. Whatever is in doubt stays.
+Files go back only after a `Jump`: the application named a checkpoint to go on from. They then become the one version
+that the workspace had when that checkpoint was made. Moments are checkpoint ids, which sort by time.
 """
 
 import asyncio
-import hashlib
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, TypedDict
 
-from langchain_core.messages import AIMessage
-from langgraph.checkpoint.base import CheckpointTuple
-
 from langchain_agent_skills.thread import compat
 from langchain_agent_skills.thread.caller import RunningCall
-from langchain_agent_skills.thread.state import KEY, latest_calls, messages_of, remembered
-from langchain_agent_skills.workspace import Author, History, OpenWorkspace, Version, Workspace
+from langchain_agent_skills.thread.compat import Jump
+from langchain_agent_skills.thread.state import remembered
+from langchain_agent_skills.workspace import Author, History, OpenWorkspace, Workspace
 
 FILES, NEWS = "workspace_files", "workspace_news"
+_JUMP = "jump:"
+"""Before the moment of a jump. The fact has the thread, and the checkpoint that it went to."""
 
 
 class Mark(TypedDict):
@@ -31,10 +29,9 @@ class Mark(TypedDict):
     version: int
     told: int
     """The latest version whose files from the application the model knows of."""
-    conversation: str | None
 
 
-def mark_of(workspace: Workspace, history: History, version: int, told: int, conversation: str | None) -> Mark:
+def mark_of(workspace: Workspace, history: History, version: int, told: int) -> Mark:
     """Return what the thread is to remember."""
     return Mark(
         thread_id=workspace.thread_id,
@@ -43,7 +40,6 @@ def mark_of(workspace: Workspace, history: History, version: int, told: int, con
         id=history.id,
         version=version,
         told=told,
-        conversation=conversation,
     )
 
 
@@ -53,126 +49,74 @@ def marks_in(state: Any) -> list[Mark]:
     return [facts[key] for key in (FILES, NEWS) if key in facts]
 
 
+def jump_to_remember(call: RunningCall) -> dict[str, Any]:
+    """Return the fact that this run went back. The next call that uses the files may be many turns away."""
+    jump = compat.jump_of_run()
+    if jump is None or not jump.leaves_later_checkpoints:
+        return {}
+    key = f"{_JUMP}{jump.at}"
+    return {} if key in remembered(call.state) else {key: [call.thread_id, jump.to]}
+
+
 def author_of(call: RunningCall) -> Author:
-    """Describe a call as the maker of a version. Without a `step`, it cannot tell which branch it is on."""
-    info, state = call.runtime.execution_info, call.tool_runtime.state
-    reply = next((each for each in reversed(messages_of(state)) if isinstance(each, AIMessage)), None)
-    if info is None or reply is None or not call.has_checkpointer:
+    """Describe a call as the maker of a version."""
+    if not call.has_checkpointer:
         return Author("agent")
-    key, mark = _call_key(reply, call.tool_runtime.tool_call_id), remembered(state).get(FILES)
-    # A graph of the user's own remembers only through its messages, which it may have cleared.
-    may_have_forgotten = mark is None and not (isinstance(state, Mapping) and KEY in state)
-    node = compat.enclosing_nodes(call.runtime)
-    step = call.outermost_step if node else info.checkpoint_id
-    conversation = (mark and mark["conversation"]) or step
-    return Author("agent", key, None if may_have_forgotten else step, conversation, node)
+    compat.jump_of_run()  # a jump is dated when it is first seen, which must be before its run's calls
+    return Author("agent", started=compat.now())
 
 
-async def go_to_checkpoint(call: RunningCall, workspace: Workspace, opened: OpenWorkspace) -> list[str]:
-    """Put this checkpoint's files in place. Return the names of those that are no longer kept."""
-    history, author = opened.history, opened.author
-    mark = remembered(call.tool_runtime.state).get(FILES)
+async def go_to_checkpoint(call: RunningCall, opened: OpenWorkspace) -> None:
+    """Put this checkpoint's files in place. What could not be done is in the events of `opened`."""
+    marks = marks_in(call.state)
+    if opened.author.started:
+        await _follow_jumps(call, opened)
+    if marks and marks[0]["id"] != opened.history.id:
+        await asyncio.to_thread(_bring_files, opened, marks)
+
+
+async def _follow_jumps(call: RunningCall, opened: OpenWorkspace) -> None:
+    history = opened.history
+    mark = remembered(call.state).get(FILES)
     known = mark["version"] if mark and mark["id"] == history.id else 0
-    later = dict(enumerate(history.versions[known:], known + 1))
-    # Such a mark is of another toolkit's root, or from before a deletion, and says nothing of these versions.
-    is_in_doubt = mark and mark["id"] != history.id and mark["thread_id"] == workspace.thread_id
-    abandoned, missing = set(), []
-    if later and author.step is not None and not is_in_doubt:
-        abandoned = await _abandoned(call, author, history, later)
-    if abandoned:
-        missing += await asyncio.to_thread(opened.go_back, known, abandoned)
-
-    marks = marks_in(call.tool_runtime.state)
-    if marks and marks[0]["id"] != history.id and marks[0]["tenant"] == workspace.tenant:
-        origin = f"{marks[0]['id']}@{marks[0]['version']}"
-        if origin not in history.received:
-            missing += await asyncio.to_thread(_bring_files, opened, marks, replace(author, received=(origin,)))
-    return missing
-
-
-async def _abandoned(call: RunningCall, ours: Author, history: History, later: Mapping[int, Version]) -> set[int]:
-    past = _past_calls(call)
-    # A parent graph may drop a node's messages. Only if it has kept some does the lack of others mean anything.
-    earlier = (version.author for version in history.versions if version.author.step != ours.step)
-    trusted_nodes = {author.node for author in earlier if author.call in past}
-    if not ours.node:
-        trusted_nodes.add("")
-    abandoned = set()
-    for number, version in later.items():
-        theirs = version.author
-        if theirs.call not in past and theirs.node in trusted_nodes and await _is_on_another_branch(call, theirs, ours):
-            abandoned.add(number)
-    steps = {later[number].author.step for number in abandoned}
-    alongside = await _reached_while_running(call, str(ours.step), {step for step in steps if step})
-    return {number for number in abandoned if later[number].author.step not in alongside}
+    moments = [version.author.moment for version in history.versions]
+    if not any(moments[known:]):
+        return
+    # A jump that a call has since followed, or written after, is over.
+    first = jump = await _latest_jump(call, after=max(moments), until=None)
+    if first is None:
+        return
+    while jump:  # the conversation may have come to that checkpoint by a jump too, and not used its files since
+        moment = jump.to
+        latest_change = max((each for each in moments if each < moment), default="")
+        jump = await _latest_jump(call, after=latest_change, until=moment)
+    version = next((number for number, each in enumerate(moments) if each >= moment), len(moments))
+    if any(moments[max(version, known) :]):
+        await asyncio.to_thread(opened.go_back, max(version, known), first.at)
 
 
-async def _reached_while_running(call: RunningCall, own_step: str, steps: set[str]) -> set[str]:
-    """Return those of `steps` that are this branch's own, or were reached while it was running.
-
-    A summary may have removed such a call, or two turns may have run at once. Checkpoint ids sort by time.
-    """
-    if not steps:
-        return set()
-    found = {step for step in steps if step > own_step}
-    child: CheckpointTuple | None = None
-    async for saved in compat.checkpoints_back_from(call.runtime, own_step):
-        start = saved.checkpoint["id"]
-        if child is None and _has_waited(saved):
-            found.clear()
-        if child and child.metadata.get("source") in ("loop", "input"):  # a fork does its parent's calls anew
-            found |= steps & {start}
-        if child and _ran_straight_on(saved, child):
-            found |= {step for step in steps if start < step < child.checkpoint["id"]}
-        if start <= min(steps):
-            break
-        child = saved
-    return found
+async def _latest_jump(call: RunningCall, after: str, until: str | None) -> Jump | None:
+    """Return the last jump on the way to the checkpoint `until`, or to this call, if it came later than `after`."""
+    jumps = [compat.jump_of_run(), await compat.saved_jump(call.runtime, after, until)]
+    for key, fact in remembered(call.state).items():
+        if key.startswith(_JUMP) and fact[0] == call.thread_id:
+            jumps.append(Jump(at=key.removeprefix(_JUMP), to=fact[1]))
+    found = [jump for jump in jumps if jump and jump.at > after]
+    if until:
+        found = [jump for jump in found if jump.at <= until and jump.to < until]
+    return max(found, key=lambda jump: jump.at, default=None)
 
 
-def _ran_straight_on(parent: CheckpointTuple, child: CheckpointTuple) -> bool:
-    is_next = child.metadata.get("step") == parent.metadata.get("step", 0) + 1  # some durabilities skip steps
-    return is_next and child.metadata.get("source") == "loop" and not _has_waited(parent)
-
-
-def _has_waited(saved: CheckpointTuple) -> bool:
-    """Tell whether the graph stood still at a checkpoint, until someone went on from it."""
-    if saved.metadata.get("source") in ("update", "fork"):
-        return True
-    return bool(compat.interrupts_in(saved))
-
-
-async def _is_on_another_branch(call: RunningCall, theirs: Author, ours: Author) -> bool:
-    if theirs.call is None or theirs.step == ours.step:
-        return False
-    if theirs.conversation == ours.conversation:
-        return True
-    if theirs.step is None or theirs.node or ours.node:
-        return False
-    # With no call in common, the other may be a conversation that a restart wiped from an in-memory checkpointer.
-    return await compat.is_saved(call.runtime, theirs.step)
-
-
-def _past_calls(call: RunningCall) -> set[str]:
-    """Return the calls in this conversation, except those that are still to be answered."""
-    replies = [message for message in messages_of(call.tool_runtime.state) if isinstance(message, AIMessage)]
-    past = {_call_key(reply, made["id"]) for reply in replies[:-1] for made in reply.tool_calls}
-    _, answered = latest_calls(messages_of(call.tool_runtime.state))
-    return past | {_call_key(replies[-1], call_id) for call_id in answered}
-
-
-def _call_key(reply: AIMessage, call_id: str | None) -> str:
-    return hashlib.sha256(repr((reply.id, call_id)).encode()).hexdigest()[:24]  # some providers repeat call ids
-
-
-def _bring_files(opened: OpenWorkspace, marks: list[Mark], author: Author) -> list[str]:
+def _bring_files(opened: OpenWorkspace, marks: list[Mark]) -> None:
     """Copy in the files of the thread that this state came from. The id proves that the state did come from it."""
     mark = marks[0]
-    return opened.copy_from(
-        mark["thread_id"],
-        anonymous=mark["anonymous"],
+    origin = f"{mark['id']}@{mark['version']}"
+    if origin in opened.history.received:
+        return
+    opened.copy_from(
+        replace(opened.paths, thread_id=mark["thread_id"], anonymous=mark["anonymous"], tenant=mark["tenant"]),
         workspace_id=mark["id"],
         version=mark["version"],
         uploads_until=max(each["told"] for each in marks if each["id"] == mark["id"]),
-        author=author,
+        author=replace(opened.author, received=(origin,)),
     )

@@ -17,7 +17,6 @@ from langchain_agent_skills.thread.files.attachments import has_attachments, new
 from langchain_agent_skills.workspace import (
     Checkout,
     History,
-    NotRestored,
     OpenWorkspace,
     Rights,
     Workspace,
@@ -99,14 +98,13 @@ class CallFiles:
     def remember(self) -> dict[str, Any]:
         """Have the thread remember the latest version, and return what the call's artifact says of the files."""
         version = self.opened.version
-        mark = branches.mark_of(self.workspace, self.opened.history, version, self._told, self._author.conversation)
+        mark = branches.mark_of(self.workspace, self.opened.history, version, self._told)
         self._call.facts[branches.FILES] = mark
         return {"version": version, "remember": {branches.FILES: mark}}
 
     async def _prepare(self, opened: OpenWorkspace) -> None:
         self.opened = opened
-        if missing := await branches.go_to_checkpoint(self._call, self.workspace, opened):
-            opened.events.append(NotRestored(missing))
+        await branches.go_to_checkpoint(self._call, opened)
         self._word_events()
         self._notes += await save_attachments(self.caller, self._call, self.workspace, opened)
         self._told = opened.version
@@ -147,6 +145,16 @@ async def prepare_files(caller: Caller) -> None:
         await files.open()
 
 
+async def undo_abandoned_runs(caller: Caller) -> list[str]:
+    """Put the caller's files in place for a call that will not use them. Return the notes for the model."""
+    files = await files_of(caller)
+    if not await asyncio.to_thread(files.workspace.exists):
+        return []
+    await files.open()
+    files.remember()
+    return files.notes()
+
+
 async def files_news(caller: Caller) -> tuple[str, dict[str, Any]]:
     """Return what to tell the model, if anything, of the application's files, and what the thread is to remember.
 
@@ -156,7 +164,7 @@ async def files_news(caller: Caller) -> tuple[str, dict[str, Any]]:
         return "", {}
     workspace = workspace_of(caller)
     history = None
-    facts: dict[str, Any] = newly_attached(caller)
+    facts: dict[str, Any] = newly_attached(caller) | branches.jump_to_remember(caller)
     with contextlib.suppress(OSError, SkillError):  # a tool that needs the workspace will say what is wrong with it
         if _may_exist(workspace):
             history = await asyncio.to_thread(workspace.history_at_hand, _server_user(caller))
@@ -166,7 +174,7 @@ async def files_news(caller: Caller) -> tuple[str, dict[str, Any]]:
     news = _untold(caller, history)
     if not news:
         return "", facts
-    return prompts.files.put_in(news), facts | {branches.NEWS: branches.mark_of(workspace, history, 0, told, None)}
+    return prompts.files.put_in(news), facts | {branches.NEWS: branches.mark_of(workspace, history, 0, told)}
 
 
 def _server_user(caller: Caller) -> str | None:
