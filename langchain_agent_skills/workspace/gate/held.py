@@ -1,5 +1,6 @@
 """Keeping what the gate held back, until the application accepts it."""
 
+import contextlib
 import hashlib
 import json
 from collections.abc import Callable, Iterable
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from langchain_agent_skills.workspace.events import NotAcceptedError
+from langchain_agent_skills.workspace.gate import databases
 from langchain_agent_skills.workspace.gate.passage import Held, put
 from langchain_agent_skills.workspace.gate.private_copy import FileChange, PrivateCopy, fingerprint, transfer
 from langchain_agent_skills.workspace.tree import Tree
@@ -22,17 +24,23 @@ class HeldChanges:
         """Keep these changes of a copy, which may then be removed. Return those that were not kept already."""
         new = []
         for each in held:
-            name, after = each.name, each.change.after
-            known = self._record(name)
-            if known and known["content"] == fingerprint(copy.tree, name, after):
-                continue
-            self._tree.root.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._tree.remove(_content_of(name))
-            content = transfer(copy.tree, name, after, self._tree, _content_of(name)) if after else None
-            record = {"name": name, "reason": each.reason, "content": content}
-            self._tree.write(_record_of(name), [json.dumps(record).encode()])
+            with contextlib.suppress(databases.UnavailableError):  # it was left in the middle of a write
+                if not self._keep(copy, each):
+                    continue
             new.append(each)
         return new
+
+    def _keep(self, copy: PrivateCopy, each: Held) -> bool:
+        name, after = each.name, each.change.after
+        known = self._record(name)
+        if known and known["content"] == fingerprint(copy.tree, name, after):
+            return False
+        self._tree.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._tree.remove(_content_of(name))
+        content = transfer(copy.tree, name, after, self._tree, _content_of(name)) if after else None
+        record = {"name": name, "reason": each.reason, "content": content}
+        self._tree.write(_record_of(name), [json.dumps(record).encode()])
+        return True
 
     def reasons(self) -> dict[str, str]:
         """Return why each name is held."""

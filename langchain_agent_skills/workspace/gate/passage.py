@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 
 from langchain_agent_skills.errors import SkillError
+from langchain_agent_skills.workspace.gate import databases
 from langchain_agent_skills.workspace.gate.private_copy import (
     FileChange,
     PrivateCopy,
@@ -28,6 +29,7 @@ class Reason(str, Enum):
     NOT_GIVEN = "not_given"
     """The origin has something under that name, or in its way, which the copy never saw."""
     LINK_OUT = "link_out"
+    DATABASE_IN_USE = "database_in_use"
     FAILED = "failed"
 
 
@@ -83,7 +85,10 @@ def pass_gate(
                 reason = Reason.LINK_OUT
             if reason is None:
                 before_change(change)
-                copy.agree(change.name, put(copy.tree, change.name, change.after, copy.origin, change.name))
+                name, given = change.name, copy.agreed_fingerprint(change.name)
+                copy.agree(name, put(copy.tree, name, change.after, copy.origin, name, given))
+        except databases.UnavailableError:
+            reason = Reason.DATABASE_IN_USE
         except (OSError, SkillError):  # one file's failure costs no other
             reason = Reason.FAILED
         if reason is None:
@@ -103,12 +108,17 @@ def pass_gate(
     return passage
 
 
-def put(source: Tree, name: str, status: Status | None, target: Tree, new_name: str) -> str | None:
+def put(
+    source: Tree, name: str, status: Status | None, target: Tree, new_name: str, replaces: str | None = None
+) -> str | None:
     """Make `new_name` what `name` is in `source`, and return its fingerprint. A folder with files is never lost."""
     present = target.status(new_name)
+    is_in_use = databases.is_database(target, new_name, present) and databases.has_side_files(target, new_name)
+    if is_in_use and not databases.is_database(source, name, status):
+        raise databases.UnavailableError(f"{new_name} is a database that a program has open.")
     if status is None or (present and (present == EMPTY_FOLDER) != (status == EMPTY_FOLDER)):
         target.remove(new_name)
-    return transfer(source, name, status, target, new_name) if status else None
+    return transfer(source, name, status, target, new_name, replaces) if status else None
 
 
 def _is_already_there(copy: PrivateCopy, change: FileChange) -> bool:

@@ -5,15 +5,17 @@ import hashlib
 import json
 import stat
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from langchain_agent_skills.errors import SkillError
+from langchain_agent_skills.workspace.gate import databases
 from langchain_agent_skills.workspace.tree import DRAFT, EMPTY_FOLDER, Status, Tree, pieces_of
 
 _FOLDER = "folder"
+_DATABASE = "database "
 _SECOND_NS = 10**9
 _TICK_NS = _SECOND_NS // 50
 
@@ -51,6 +53,9 @@ def fingerprint(tree: Tree, name: str, status: Status | None) -> str | None:
         return None
     if not stat.S_ISREG(status.mode):
         return _describe(status, "")
+    if databases.is_database(tree, name, status):
+        with databases.snapshot(tree, name) as (_, content):
+            return _DATABASE + content
     digest = hashlib.sha256()
     with tree.open(name) as file:
         for piece in pieces_of(file):
@@ -58,9 +63,21 @@ def fingerprint(tree: Tree, name: str, status: Status | None) -> str | None:
     return _describe(status, digest.hexdigest())
 
 
-def transfer(source: Tree, name: str, status: Status, target: Tree, new_name: str | None = None) -> str:
-    """Copy a file, a link or an empty folder, as a whole or not at all. Return the fingerprint of what was copied."""
+def transfer(
+    source: Tree, name: str, status: Status, target: Tree, new_name: str | None = None, replaces: str | None = None
+) -> str:
+    """Copy a file, a link or an empty folder, as a whole or not at all. Return the fingerprint of what was copied.
+
+    A database is written into the one that is there, if that still has the fingerprint `replaces`.
+    """
     new_name = new_name or name
+    if databases.is_database(source, name, status):
+        with databases.snapshot(source, name) as (path, rows), path.open("rb") as file:
+            if databases.is_database(target, new_name, target.status(new_name)):
+                databases.overwrite(target, new_name, path, replaces and replaces.removeprefix(_DATABASE))
+            else:
+                target.write(new_name, pieces_of(file), status.mode, status.modified_ns)
+        return _DATABASE + rows
     digest = hashlib.sha256()
 
     def content() -> Iterator[bytes]:
@@ -120,29 +137,43 @@ class PrivateCopy:
         """The names that both sides had when they last agreed."""
         return self._agreed
 
-    def refresh(self, wanted: Mapping[str, Status]) -> None:
-        """Make the copy hold `wanted`, a part of a scan of the origin. What was changed in the copy is left alone."""
-        for name in sorted(self._agreed.keys() - wanted.keys(), reverse=True):
+    def refresh(self, wanted: Mapping[str, Status], frozen: Collection[str] = ()) -> None:
+        """Make the copy hold `wanted`, a part of a scan of the origin.
+
+        What was changed in the copy is left alone, and so are the `frozen` names.
+        """
+        for name in sorted(self._agreed.keys() - wanted.keys() - set(frozen), reverse=True):
             with contextlib.suppress(OSError, SkillError):
                 self._take_back(name)
         for name, status in wanted.items():
             # What cannot be read, or lies behind a change in the copy, is not given. So the gate will not replace it.
             with contextlib.suppress(PermissionError, FileNotFoundError, NotADirectoryError, SkillError):
-                if _can_be_copied(name, status) and not self.is_as_agreed_in_origin(name, status):
-                    self._give(name, status)
+                if name in frozen or not _can_be_copied(self.origin, name, status):
+                    continue
+                with contextlib.suppress(databases.UnavailableError):
+                    if not self.is_as_agreed_in_origin(name, status):
+                        self._give(name, status)
         self.save()
+
+    def scan(self) -> dict[str, Status]:
+        """Return what the copy holds now."""
+        found = self.tree.scan(self._is_skipped, strict=True)
+        return {name: status for name, status in found.items() if _can_be_copied(self.tree, name, status)}
 
     def changes(self) -> list[FileChange]:
         """Return what differs from the last agreement, by name. A file that was only touched has not changed."""
-        found = self.tree.scan(self._is_skipped, strict=True)
-        found = {name: status for name, status in found.items() if _can_be_copied(name, status)}
+        if not self.tree.root.is_dir():  # a copy that is gone has deleted nothing
+            return []
+        found = self.scan()
         changes = []
         for name in sorted(found.keys() | self._agreed.keys()):
             agreed, now = self._agreed.get(name), found.get(name)
             if agreed and now is None:
                 now = self.tree.status(name)  # a scan lists neither what is skipped nor a folder that holds something
-            if not self._is_as_agreed_in_copy(name, now):
-                changes.append(FileChange(name, agreed.origin if agreed else None, now))
+            with contextlib.suppress(databases.UnavailableError):
+                if self._is_as_agreed_in_copy(name, now):
+                    continue
+            changes.append(FileChange(name, agreed.origin if agreed else None, now))
         return changes
 
     def is_as_agreed_in_origin(self, name: str, now: Status | None) -> bool:
@@ -162,6 +193,13 @@ class PrivateCopy:
             self._agreed.pop(name, None)
         else:  # either may have changed since it was read, so neither counts as checked
             self._agreed[name] = _Agreement(theirs, ours, content, 0)
+
+    def count_as_deleted(self, files: Mapping[str, Status]) -> None:
+        """Let the gate delete files that the copy was not given, if the origin still has them in these states."""
+        for name, status in files.items():
+            if self.origin.status(name) == status and (content := fingerprint(self.origin, name, status)):
+                self._agreed[name] = _Agreement(status, status, content, 0)
+                self._is_saved = False
 
     def discard(self, name: str) -> None:
         """Drop the copy's change to `name`. The next `refresh` gives it the origin's."""
@@ -209,10 +247,12 @@ class PrivateCopy:
         if agreed is None or now is None:
             return agreed is None and now is None
         then = agreed.copy if side is self.tree else agreed.origin
-        if now == then and _is_settled(now, agreed.checked_ns):
+        is_database = agreed.fingerprint.startswith(_DATABASE)
+        has_log = is_database and databases.has_side_files(side, name)
+        if now == then and _is_settled(now, agreed.checked_ns) and not has_log:
             return True
         started = time.time_ns()
-        if now.size != then.size or fingerprint(side, name, now) != agreed.fingerprint:
+        if (now.size != then.size and not is_database) or fingerprint(side, name, now) != agreed.fingerprint:
             return False
         self._note_checked(name, side, now, started)
         return True
@@ -238,8 +278,10 @@ def _is_settled(status: Status, checked_ns: int) -> bool:
     return not stat.S_ISREG(status.mode) or status.changed_ns + step < checked_ns
 
 
-def _can_be_copied(name: str, status: Status) -> bool:
-    return stat.S_IFMT(status.mode) in (stat.S_IFREG, stat.S_IFLNK, stat.S_IFDIR) and not DRAFT.search(name)
+def _can_be_copied(tree: Tree, name: str, status: Status) -> bool:
+    if stat.S_IFMT(status.mode) not in (stat.S_IFREG, stat.S_IFLNK, stat.S_IFDIR):
+        return False
+    return not DRAFT.search(name) and not databases.is_side_file(tree, name)
 
 
 def _describe(status: Status, digest: str) -> str:
