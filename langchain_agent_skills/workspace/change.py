@@ -57,7 +57,7 @@ class Change:
         status = tree.status(name)
         if status and not stat.S_ISREG(status.mode):
             raise NotAFileError(name)
-        self._require_room({name: size})
+        self._make_way({name: size})
         tree.write(name, content, mode)
         self.written.append(name)
 
@@ -67,7 +67,7 @@ class Change:
         for link in outward_links(source, found):
             del found[link]
         tree, prefix = self.location.tree, f"{self.location.name}/".removeprefix("./")
-        self._require_room({prefix + name: status.size for name, status in found.items()})
+        self._make_way({prefix + name: status.size for name, status in found.items()})
         tree.make_folder(self.location.name)
         for name, status in found.items():
             if stat.S_ISDIR(status.mode):
@@ -83,9 +83,14 @@ class Change:
         if prefix and not found:
             self.written.append(self.location.name)
 
-    def _require_room(self, sizes: Mapping[str, int]) -> None:
-        if self.location.prefix is not None:
-            self.local.require_room({f"{self.location.prefix}/{name}": size for name, size in sizes.items()})
+    def _make_way(self, sizes: Mapping[str, int]) -> None:
+        """Check that these files fit, and keep what someone has put straight into their places."""
+        if self.location.prefix is None:
+            return
+        full = {f"{self.location.prefix}/{name}": size for name, size in sizes.items()}
+        self.local.require_room(full)
+        if self.location.tree.status(self.location.name):
+            self.local.save_before_replacing(full)
 
 
 @contextlib.contextmanager
@@ -94,8 +99,7 @@ def changing(
 ) -> Iterator[Change]:
     """Lock a workspace with its latest files in place, and store what the block writes."""
     with access.writing(paths), access.opened(paths, max_bytes) as local:
-        if paths.is_remote:
-            local.fetch()
+        local.fetch()
         change = Change(local, name, names.locate(paths, project, name))
         make_private_folder(change.location.tree.root)
         yield change

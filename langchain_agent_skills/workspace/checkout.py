@@ -13,14 +13,13 @@ from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.skill import Grant, RunRequest, RunResult
 from langchain_agent_skills.workspace import access, names
 from langchain_agent_skills.workspace.events import Deleted, DeletedError, NotSaved
-from langchain_agent_skills.workspace.history import Author
-from langchain_agent_skills.workspace.links import LinkWatch
+from langchain_agent_skills.workspace.marks import RunMark
 from langchain_agent_skills.workspace.opened import OpenWorkspace
 from langchain_agent_skills.workspace.paths import AROUND, CACHE, WORK, WorkspacePaths, key_of, local_root
 from langchain_agent_skills.workspace.records import Records
 from langchain_agent_skills.workspace.staging import Stage
 from langchain_agent_skills.workspace.storage import make_private_folder
-from langchain_agent_skills.workspace.tree import Status, Tree
+from langchain_agent_skills.workspace.tree import Status, Tree, differing
 
 _NOT_WATCHED_IN_A_PROJECT = {".git", "node_modules", "__pycache__", "site-packages"}
 _SAVED_OUTPUT = re.compile(r"/tmp/output-[0-9a-f]{8}-std(?:out|err)\.log")
@@ -89,8 +88,9 @@ class Checkout:
         )
         make_private_folder(self.folders.home)
         make_private_folder(self.folders.tmp)
-        self._before = self._look(self._scan_before)
-        self._watch = LinkWatch(opened.paths, self._applications_links)
+        self._before = {paths: self._scan_before(paths) for paths in self._ids}
+        self._project_before = self._look_at_project()
+        self._mark = RunMark(opened.paths, self._applications_links)
         self.request = self._empty_request()
 
     def resolve(self, name: str) -> Path:
@@ -120,15 +120,18 @@ class Checkout:
 
     def finish(self) -> None:
         """Store what the run changed, and fill in `changes`. A failure only makes an event. It blocks."""
+        is_saved = False
         try:
-            after = self._look(self._scan_and_save)
+            before, after = self._save_and_compare()
         except DeletedError:
             self.events.append(Deleted())
         except (OSError, SkillError) as error:  # the run's result must reach the model all the same
             self.events.append(NotSaved(error, self._opened.paths.is_remote))
         else:
-            self._watch.end()
-            self.changes = _compare(self._before, after, self._opened.removed_links)
+            is_saved = not any(isinstance(event, NotSaved) for event in self.events)
+            self.changes = _compare(before, after, self._opened.removed_links)
+        finally:
+            self._mark.end(is_saved=is_saved)
 
     def _open_home(self) -> WorkspacePaths:
         """Return the workspace that has the run's HOME: the conversation's, or the one that its skill keeps."""
@@ -139,7 +142,7 @@ class Checkout:
         home = WorkspacePaths(opened.paths.root, rights.skill_name, tenant=tenant, is_home=True)
         Records(opened.paths).note_home(home)
         with access.opened(home, opened.max_bytes) as local:
-            opened.save(local, Author("found"), local.scan())
+            local.catch_up()
             self._ids[home] = local.history.id
         return home
 
@@ -157,18 +160,27 @@ class Checkout:
             max_disk_bytes=opened.max_bytes,
         )
 
-    def _look(self, scan: Callable[[WorkspacePaths], Mapping[str, Status]]) -> dict[str, Status]:
-        """Return the run's files, by the names that the model knows."""
-        found = {}
+    def _save_and_compare(self) -> tuple[dict[str, Status], dict[str, Status]]:
+        """Return the files that may have changed, as they were and as they are, by the names that the model knows."""
+        before, after = self._project_before, {}
         for paths in self._ids:
-            prefixes = self._prefixes_in(paths)
-            for name, status in scan(paths).items():
-                if name.startswith(prefixes) and not CACHE.match(name):
-                    found[names.shown(name)] = status
-        if project := self._opened.project:
-            for name, status in Tree(project, is_ours=False).scan(_is_not_watched).items():
-                found[names.shown_in(WORK, name)] = status
-        return {name: status for name, status in found.items() if not stat.S_ISDIR(status.mode)}
+            found = self._scan_and_save(paths)
+            before |= self._shown(paths, differing(self._before[paths], found))
+            after |= self._shown(paths, differing(found, self._before[paths]))
+        return before, after | self._look_at_project()
+
+    def _shown(self, paths: WorkspacePaths, found: Mapping[str, Status]) -> dict[str, Status]:
+        prefixes = self._prefixes_in(paths)
+        shown = {}
+        for name, status in found.items():
+            if name.startswith(prefixes) and not CACHE.match(name) and not stat.S_ISDIR(status.mode):
+                shown[names.shown(name)] = status
+        return shown
+
+    def _look_at_project(self) -> dict[str, Status]:
+        project = self._opened.project
+        found = Tree(project, is_ours=False).scan(_is_not_watched) if project else {}
+        return {names.shown_in(WORK, name): status for name, status in found.items() if not stat.S_ISDIR(status.mode)}
 
     def _prefixes_in(self, paths: WorkspacePaths) -> tuple[str, ...]:
         """Return how the names of this run's files start. Other runs may have another HOME and `/tmp`."""
@@ -180,11 +192,9 @@ class Checkout:
         return tuple(prefixes)
 
     def _scan_before(self, paths: WorkspacePaths) -> dict[str, Status]:
-        found = self._opened.files_as_found()
-        if found is not None and not paths.is_home:
-            return found
         with access.opened(paths, self._opened.max_bytes, self._ids[paths]) as local:
-            found = local.scan()
+            found = local.before_run()
+        self._opened.note_conflicts(local)
         self._applications_links |= local.applications_links
         self._opened.removed_links += local.removed_links
         return found
@@ -194,9 +204,9 @@ class Checkout:
         with access.opened(paths, opened.max_bytes, self._ids[paths]) as local:
             found = local.scan(self._applications_links)
             opened.removed_links += local.removed_links
+            self._before[paths] |= local.save_older(found, self._mark)
             opened.save(local, opened.author, found)
             if not paths.is_home:
-                opened.history = local.history  # a busy worker may have read it anew meanwhile
                 opened.mark_used()
         return found
 

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import posixpath
 import stat
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, field, replace
@@ -11,9 +12,10 @@ from pathlib import Path
 from typing import BinaryIO
 
 from langchain_agent_skills._util import is_hidden
-from langchain_agent_skills.workspace import access, names
+from langchain_agent_skills.workspace import access, marks, names
 from langchain_agent_skills.workspace.change import Change, changing
 from langchain_agent_skills.workspace.checkout import Checkout, Rights
+from langchain_agent_skills.workspace.events import OutsideError
 from langchain_agent_skills.workspace.history import Author, History
 from langchain_agent_skills.workspace.opened import OpenWorkspace
 from langchain_agent_skills.workspace.paths import WORK, WorkspacePaths, read_identity
@@ -58,7 +60,7 @@ class Workspace:
             return self.project
         with access.opened(self._paths, self.max_bytes) as local:
             local.fetch()
-            local.scan()  # a worker that was killed could not remove its run's outward links
+            marks.set_private(self._paths, False)
         return self._paths.work
 
     def exists(self) -> bool:
@@ -76,7 +78,7 @@ class Workspace:
         """
         area, _ = names.split(self._paths, self.project, folder)
         listed = set()
-        for tree, inner in self._candidates(folder):
+        for tree, inner in self._candidates(folder, look=True):
             for name, status in self._scan(tree).items():
                 if stat.S_ISREG(status.mode) and (inner == "." or name.startswith(f"{inner}/")):
                     listed.add(names.shown_in(area, name))
@@ -100,10 +102,7 @@ class Workspace:
 
     def open(self, name: str) -> BinaryIO:
         """Open a file for reading, as for a download that is too large for `read`. It raises as `read` does."""
-        present = []
-        for tree, inner in self._candidates(name):
-            if status := tree.status(inner):
-                present.append((status, tree, inner))
+        present = self._present(name, look=False) or self._present(name, look=True)
         if not present:
             raise FileNotFoundError(f"The workspace has no file {name!r}.")
         _, tree, inner = max(present, key=lambda each: each[0].modified_ns)
@@ -138,6 +137,50 @@ class Workspace:
             change.copy(Path(file))
         return name
 
+    def restore(self, version: int) -> None:
+        """Make the files exactly those of a version, with HOME and `/tmp`. A project is left as it is.
+
+        What is there is saved first, and the result is a new version, so a restore can be taken back too.
+
+        Args:
+            version: Each tool's artifact has the `version` that the call left. Version 0 has no files.
+
+        Raises:
+            FileNotFoundError: If there is no such version, or not all of it is still kept. Nothing is changed then.
+            OSError: If the disk is full, the storage cannot be reached, or a file is in the way.
+        """
+        workspace_id = self._paths.find()
+        if workspace_id is None:
+            raise FileNotFoundError(f"The workspace has no version {version}.")
+        with access.writing(self._paths), access.opened(self._paths, self.max_bytes, workspace_id) as local:
+            if not 0 <= version <= len(local.history.versions):
+                raise FileNotFoundError(f"The workspace has no version {version}.")
+            local.restore(version)
+
+    def purge(self, name: str) -> None:
+        """Erase a file or a folder for good: from the workspace, from every version and from the storage.
+
+        A copy under another name is another file, and stays. So does a file in a project.
+
+        Args:
+            name: The file or folder. It need not be in the latest version.
+
+        Raises:
+            SkillError: If `name` leads outside.
+        """
+        area, rest = names.split(self._paths, None, name)
+        inner = posixpath.normpath(rest.removeprefix(f"{self._paths.work}/"))
+        if inner.split("/")[0] in ("", ".."):
+            raise OutsideError(name)
+
+        def is_purged(stored: str) -> bool:
+            its_area, its_name = names.area_of(stored)
+            return its_area == area and (inner == "." or f"{its_name}/".startswith(f"{inner}/"))
+
+        if self.exists():
+            with access.writing(self._paths), access.opened(self._paths, self.max_bytes) as local:
+                local.purge(is_purged)
+
     def delete(self) -> None:
         """Remove the files, HOME, `/tmp`, every version and the records of runs. A project is left as it is."""
         access.delete(self._paths)
@@ -159,7 +202,7 @@ class Workspace:
             prepare: Puts files in place first. What it writes is not counted among the run's changes.
         """
         with access.writing(self._paths) as overlapped:
-            opened = await asyncio.to_thread(self.open_for, author, overlapped.is_set)
+            opened = await asyncio.to_thread(self.open_for, author)
             if prepare:
                 await prepare(opened)
             files = await asyncio.to_thread(Checkout, opened, rights)
@@ -169,9 +212,9 @@ class Workspace:
                 await asyncio.to_thread(files.finish)
                 files.overlapped = overlapped.is_set()
 
-    def open_for(self, author: Author, is_shared: Callable[[], bool] = lambda: False) -> OpenWorkspace:
-        """Open the workspace for one call, making it if need be. `is_shared` says whether another run is at work."""
-        return OpenWorkspace(self._paths, self.project, self.max_bytes, author, is_shared)
+    def open_for(self, author: Author) -> OpenWorkspace:
+        """Open the workspace for one call, making it if need be."""
+        return OpenWorkspace(self._paths, self.project, self.max_bytes, author)
 
     @property
     def is_remote(self) -> bool:
@@ -232,22 +275,32 @@ class Workspace:
         found = tree.scan() if tree.is_ours else tree.scan(is_hidden)
         return {name: status for name, status in found.items() if not DRAFT.search(name)}
 
-    def _candidates(self, name: str) -> list[tuple[Tree, str]]:
+    def _present(self, name: str, *, look: bool) -> list[tuple[Status, Tree, str]]:
+        present = []
+        for tree, inner in self._candidates(name, look=look):
+            if status := tree.status(inner):
+                present.append((status, tree, inner))
+        return present
+
+    def _candidates(self, name: str, *, look: bool = False) -> list[tuple[Tree, str]]:
         """Return each folder in which `name` may be, up to date, with its name there."""
         area, rest = names.split(self._paths, self.project, name)
         if area == WORK:
-            is_there = self.project is not None or self._fetch(self._paths)
+            is_there = self.project is not None or self._fetch(self._paths, look)
             location = names.locate(self._paths, self.project, name)
             return [(location.tree, location.name)] if is_there else []
-        trees = names.folders_of(self._paths, area) if self._fetch(self._paths) else []
+        trees = names.folders_of(self._paths, area) if self._fetch(self._paths, look) else []
         if area == "home":
             for home in self.records.homes():
-                if self._fetch(home):
+                if self._fetch(home, look):
                     trees += names.folders_of(home, area)
         return [(tree, tree.resolve(rest)) for tree in trees]
 
-    def _fetch(self, paths: WorkspacePaths) -> bool:
-        """Bring this machine's copy up to date. Return False if there is nothing to copy."""
+    def _fetch(self, paths: WorkspacePaths, look: bool) -> bool:
+        """Bring this machine's copy up to date. Return False if there is nothing to copy.
+
+        With `look`, it is walked for the files that a cleaner of the cache has taken.
+        """
         if not paths.is_remote:
             return True
         workspace_id = paths.find()
@@ -255,9 +308,7 @@ class Workspace:
             access.remove_local_folders(paths)
             return False
         with access.opened(paths, self.max_bytes, workspace_id) as local:
-            local.fetch()
-            if local.is_behind and not access.is_being_written(paths):  # what a killed run left is in the way
-                local.save(Author("found"), local.scan())
+            local.catch_up(look=look)
         return True
 
     def _read_version(self, name: str, version: int) -> bytes:

@@ -3,41 +3,13 @@
 The application would otherwise read one of its own files in the belief that it is a run's output.
 """
 
-import contextlib
-import json
 import os
-import uuid
 from collections.abc import Mapping
 
 from langchain_agent_skills.errors import SkillError
-from langchain_agent_skills.workspace.paths import WorkspacePaths
 from langchain_agent_skills.workspace.tree import Status, Tree
 
 _MAX_HOPS = 40  # as many as Linux follows
-
-
-class LinkWatch:
-    """The time of one run, in which any new outward link is the run's. Its mark outlives a worker that is killed."""
-
-    def __init__(self, paths: WorkspacePaths, applications_links: Mapping[str, str]) -> None:
-        self._mark = paths.machine / f"running-{uuid.uuid4().hex}"
-        with contextlib.suppress(OSError):  # a full disk must not stop the command that frees it
-            self._mark.write_text(json.dumps(applications_links))
-
-    def end(self) -> None:
-        """Say that the run's links have been removed."""
-        self._mark.unlink(missing_ok=True)
-
-
-def is_applications(paths: WorkspacePaths, name: str, target: str) -> bool:
-    """Tell whether an outward link was there before every run that has not been seen to end."""
-    for mark in paths.machine.glob("running-*"):
-        try:
-            if json.loads(mark.read_text()).get(name) != target:
-                return False
-        except (OSError, ValueError):
-            return False
-    return True
 
 
 def outward_links(tree: Tree, found: Mapping[str, Status]) -> list[str]:

@@ -71,13 +71,18 @@ def folders_of(paths: WorkspacePaths, area: str) -> list[Tree]:
     return [Tree(around / name) for name in names if name.partition("-")[0] == area]
 
 
-def shown(name: str) -> str:
-    """Return a name from a version as `Workspace.read` takes it."""
+def area_of(name: str) -> tuple[str, str]:
+    """Return `WORK`, `home` or `tmp` for a name from a version, and the rest of it."""
     area, _, rest = name.partition("/")
     if area == AROUND:
         folder, _, rest = rest.partition("/")
         area = folder.partition("-")[0]
-    return shown_in(area, rest)
+    return area, rest
+
+
+def shown(name: str) -> str:
+    """Return a name from a version as `Workspace.read` takes it."""
+    return shown_in(*area_of(name))
 
 
 def shown_in(area: str, name: str) -> str:

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -39,28 +39,20 @@ class OpenWorkspace:
         events: What has happened to the files during the call, oldest first.
     """
 
-    def __init__(
-        self, paths: WorkspacePaths, project: Path | None, max_bytes: int, author: Author, is_shared: Callable[[], bool]
-    ) -> None:
+    def __init__(self, paths: WorkspacePaths, project: Path | None, max_bytes: int, author: Author) -> None:
         self.paths = paths
         self.project = project
         self.max_bytes = max_bytes
         self.author = author
         self.events: list[Event] = []
         roots.drop_removed_copies(paths.root)
+        self._held = access.hold(paths)
         with access.opened(paths, max_bytes) as local:
-            unannounced = author if is_shared() else Author("found")
-            found = local.scan()
-            with contextlib.suppress(OSError):  # a full disk must not stop the command that frees it
-                local.save(unannounced, found)
-            if paths.is_remote:
-                local.fetch()  # if that failed while saving, the call must not go on with outdated files
+            local.catch_up()
             access.mark_used(paths, local.history, _IDLE_SECONDS)
             self.history = local.history
             self.removed_links = local.removed_links
-            self._note_conflicts(local)
-            self._found = None if local.has_fetched or local.applications_links else found
-            self._found_at = self.version
+            self.note_conflicts(local)
 
     @property
     def version(self) -> int:
@@ -92,8 +84,8 @@ class OpenWorkspace:
             if is_in_project and self._is_guarded(change, guarded):
                 raise ReadOnlyError(name)
             yield change
-        self.history = change.local.history  # a busy worker may have read it anew meanwhile
-        self._note_conflicts(change.local)
+        self.history = change.local.history  # the workspace may have been deleted and made anew
+        self.note_conflicts(change.local)
 
     def without_git_tokens(self, name: str, data: bytes) -> bytes:
         """Return a file's content as a run sees it. A project's git configuration may hold a token."""
@@ -120,6 +112,7 @@ class OpenWorkspace:
             self.history = local.history
             if any(each.author.moment >= asked_at for each in local.history.versions):
                 return
+            local.save_what_is_there()
             from_outside: set[str] = set()
             for each in local.history.versions[version:]:
                 if each.author.kind in ("found", "agent") and not each.author.moment:
@@ -128,8 +121,8 @@ class OpenWorkspace:
                 self.events.append(NotTakenBack(sorted(map(names.shown, from_outside))))
                 local.save(replace(self.author, received=(asked_at,)), {}, is_whole=False)  # so it is said once
             else:
-                local.restore(self.author, version, with_uploads=True)
-        self._note_conflicts(local)
+                local.go_back(self.author, version)
+        self.note_conflicts(local)
 
     def copy_from(
         self, origin: WorkspacePaths, *, workspace_id: str, version: int, uploads_until: int, author: Author
@@ -155,13 +148,9 @@ class OpenWorkspace:
                     local.put(name, files[name], source.history)
             received = sorted(source.history.received_at(version))
             local.save(replace(author, received=(*author.received, *received)), local.scan())
-        self._note_conflicts(local)
+        self.note_conflicts(local)
 
     # What follows is for `Checkout`.
-
-    def files_as_found(self) -> dict[str, Status] | None:
-        """Return the scan that was made on opening, unless the files have changed since."""
-        return self._found if self._found_at == self.version else None
 
     def guarded_in_project(self, folders: Iterable[Path]) -> tuple[Path, ...]:
         """Return the real paths of those `folders` that lie in the project."""
@@ -178,9 +167,10 @@ class OpenWorkspace:
             self.events.append(NotSaved(error, local.paths.is_remote))
         if local.left_out:
             self.events.append(OverLimit([names.shown(name) for name in local.left_out], local.max_bytes))
-        self._note_conflicts(local)
+        self.note_conflicts(local)
 
-    def _note_conflicts(self, local: LocalCopy) -> None:
+    def note_conflicts(self, local: LocalCopy) -> None:
+        """Make events of the files that were set aside, or could not be put in place."""
         for name, other in local.set_aside.items():
             self.events.append(Conflict(names.shown(name), names.shown(other)))
         if local.missing:

@@ -16,7 +16,7 @@ from langchain_agent_skills.errors import ConfigurationError
 from langchain_agent_skills.workspace.storage import Storage, make_private_folder, storage_at
 from langchain_agent_skills.workspace.tree import Tree
 
-FORMAT = 2
+FORMAT = 3
 # The suffix keeps each of these out of every skill.
 RECORDS = f".records{WORKSPACE_SUFFIX}"
 MACHINE = f".machine{WORKSPACE_SUFFIX}"
@@ -104,9 +104,18 @@ class WorkspacePaths:
         """Return the workspace's id, which is new each time that it is made, or None if it does not exist."""
         return (read_identity(self.storage, self.records) or {}).get("id")
 
+    def upgrade(self) -> str | None:
+        """Do as `find` does, and mark an older format as the current one, so that an older release refuses it."""
+        identity = read_identity(self.storage, self.records)
+        if identity is None or "id" not in identity:
+            return None
+        if identity["version"] < FORMAT:
+            self.storage.write(f"{self.records}/{IDENTITY}", json.dumps(identity | {"version": FORMAT}).encode())
+        return str(identity["id"])
+
     def create(self) -> str:
         """Make the workspace in the storage, or bring it to the current format, and return its id."""
-        if found := self.find():
+        if found := self.upgrade():
             return found
         if not self.is_remote:
             self._claim_root()

@@ -5,7 +5,7 @@ import os
 import re
 import stat
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -34,6 +34,13 @@ class Status(NamedTuple):
 EMPTY_FOLDER = Status(stat.S_IFDIR)
 
 
+def differing(now: Mapping[str, Status], before: Mapping[str, Status]) -> dict[str, Status]:
+    """Return what is new or changed in a scan."""
+    if now == before:
+        return {}
+    return {name: status for name, status in now.items() if status != before.get(name)}
+
+
 def pieces_of(file: BinaryIO) -> Iterator[bytes]:
     """Yield the rest of a file, a megabyte at a time."""
     while piece := file.read(2**20):
@@ -55,17 +62,22 @@ class Tree:
         except (ValueError, RecursionError):
             raise OutsideError(name) from None
 
-    def scan(self, is_skipped: Callable[[str], bool] = lambda _: False, *, strict: bool = False) -> dict[str, Status]:
-        """Return every file, link and empty folder. Folders that cannot be read are left out, unless `strict`."""
+    def scan(
+        self, is_skipped: Callable[[str], bool] | None = None, *, strict: bool = False, prefix: str = ""
+    ) -> dict[str, Status]:
+        """Return every file, link and empty folder, with `prefix` before its name.
+
+        Folders that cannot be read are left out, unless `strict`.
+        """
         for _ in range(5):
             with contextlib.suppress(_MovedError):
-                return self._scan(is_skipped, strict)
+                return self._scan(is_skipped, strict, prefix)
         raise KeepsMovingError
 
-    def _scan(self, is_skipped: Callable[[str], bool], strict: bool) -> dict[str, Status]:
+    def _scan(self, is_skipped: Callable[[str], bool] | None, strict: bool, prefix: str) -> dict[str, Status]:
         found: dict[str, Status] = {}
         with contextlib.suppress(FileNotFoundError), contextlib.closing(_Cursor(self)) as here:
-            pending = [here.list_into(found, is_skipped)]
+            pending = [here.list_into(found, is_skipped, prefix)]
             while pending:
                 if not pending[-1]:
                     pending.pop()
@@ -77,7 +89,7 @@ class Tree:
                     if strict:
                         raise
                     continue
-                pending.append(here.list_into(found, is_skipped))
+                pending.append(here.list_into(found, is_skipped, prefix))
         return found
 
     def status(self, name: str) -> Status | None:
@@ -198,21 +210,29 @@ class _Cursor:
             os.close(self.fd)
             self.fd = None
 
-    def list_into(self, found: dict[str, Status], is_skipped: Callable[[str], bool]) -> list[str]:
+    def list_into(self, found: dict[str, Status], is_skipped: Callable[[str], bool] | None, prefix: str) -> list[str]:
         """Add this folder's files and links to `found`, and return the names of its folders."""
-        names = os.listdir(self.at("") if self.fd is None else self.fd)
-        prefix, folders = "/".join([*self.parts, ""]), []
+        fd, folder = self.fd, self.at("")
+        names = os.listdir(folder if fd is None else fd)
+        prefix += "/".join([*self.parts, ""])
         if not names and self.parts:
             found[prefix[:-1]] = EMPTY_FOLDER
+        if is_skipped:
+            names = [name for name in names if not is_skipped(name)]
+        folders = []
+        # Every command pays for this loop once for each file, so a regular file takes no call that can be spared.
         for name in names:
-            with contextlib.suppress(OSError):  # a parallel run may remove it
-                if is_skipped(name):
-                    continue
-                status = self.status(name)
-                if status is EMPTY_FOLDER:
+            try:
+                now = os.lstat(folder + name, dir_fd=fd)
+                if stat.S_ISREG(now.st_mode):
+                    fields = (now.st_mode, now.st_size, now.st_mtime_ns, now.st_ctime_ns, now.st_ino, "")
+                    found[prefix + name] = tuple.__new__(Status, fields)
+                elif stat.S_ISDIR(now.st_mode):
                     folders.append(name)
                 else:
-                    found[prefix + name] = status
+                    found[prefix + name] = self.status(name)
+            except OSError:  # a parallel run may remove it
+                continue
         return folders
 
     def status(self, name: str) -> Status:

@@ -141,7 +141,7 @@ def test_an_edit_that_another_worker_overtakes_keeps_both_and_says_so(url, monke
         monkeypatch.setattr(Change, "write", write)
         history = History(change.local.paths, change.local.history.id)
         history.catch_up()
-        history.append(Author("agent"), {"work/a.txt": history.files["work/theirs"]}, {}, 10**6)
+        history.append(Author("agent"), {"work/a.txt": history.files["work/theirs"]})
         write(change, data)
 
     toolkit.workspace("t").write("a.txt", "old")
