@@ -1,7 +1,7 @@
 """`run`: one script, through the tool that an agent calls. `show` shares that call, and `chat` the session."""
 
 import re
-import shutil
+import stat
 import tempfile
 import time
 import uuid
@@ -17,6 +17,7 @@ from langchain_core.tools import ToolException
 from langgraph.prebuilt import ToolRuntime
 
 from langchain_agent_skills import SkillError, SkillToolkit, SubprocessRunner, Workspace
+from langchain_agent_skills._util import is_hidden, is_read_only
 from langchain_agent_skills.cli.options import (
     SOURCES_HELP,
     Files,
@@ -31,6 +32,7 @@ from langchain_agent_skills.cli.options import (
 from langchain_agent_skills.cli.terminal import note, say, say_json
 from langchain_agent_skills.errors import NoSandboxError
 from langchain_agent_skills.thread import KEY, Load
+from langchain_agent_skills.workspace import FileChange, PrivateCopy, Tree, pass_gate
 
 THREAD = "cli"
 
@@ -45,6 +47,7 @@ def run(
     ] = None,
     files: Files = None,
     output: Output = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Let outputs replace files in that folder.")] = False,
     grants: Grants = None,
     unconfined: Unconfined = False,
     as_json: Json = False,
@@ -52,7 +55,7 @@ def run(
     """Run one script exactly as an agent would, and print what the model would get."""
     skill, sources = name_and_sources(skill, sources)
     call = {"skill_name": skill, "script_name": script, "args": args or [], "stdin": stdin.read() if stdin else None}
-    with open_session(sources, files, output, grants, unconfined) as session:
+    with open_session(sources, files, output, grants, unconfined, overwrite=overwrite) as session:
         message = call_tool(session.toolkit, "run_skill_script", **call)
         if not as_json:
             say(message.text)
@@ -95,18 +98,35 @@ class Session:
         self.outputs: list[Path] = []
         self._before = {} if is_project else self.workspace.snapshot()
 
-    def save_outputs(self, folder: Path | None) -> None:
-        """Copy out the files that are new or changed. Those of a project stay where they are."""
-        for name in self._output_names():
-            if not self.workspace.resolve(name).is_file():  # a pipe or a socket
-                continue
-            folder = folder or _new_output_folder()
-            target = folder.absolute() / re.sub("^~/", "home/", name).lstrip("/")
-            target.parent.mkdir(parents=True, exist_ok=True)
-            with self.workspace.open(name) as content, target.open("wb") as copy:
-                shutil.copyfileobj(content, copy)
-            self.outputs.append(target)
-            note(f"Output: {target}")
+    def save_outputs(self, folder: Path | None, *, overwrite: bool = False) -> None:
+        """Copy out the files that are new or changed. Those of a project stay where they are.
+
+        What the gate keeps out of the user's folder goes to a new one.
+        """
+        names = [name for name in self._output_names() if self.workspace.resolve(name).is_file()]  # no pipe or socket
+        if not names:
+            return
+        with tempfile.TemporaryDirectory() as scratch:
+            target = Tree((folder or _new_output_folder()).resolve(), is_ours=False)
+            copy = PrivateCopy(target, Path(scratch))
+            inner_names = {name: re.sub("^~/", "home/", name).lstrip("/").removeprefix("./") for name in names}
+            if overwrite:
+                present = {inner: target.status(inner) for inner in inner_names.values()}
+                copy.refresh(
+                    {inner: status for inner, status in present.items() if status and stat.S_ISREG(status.mode)}
+                )
+            for name, inner in inner_names.items():
+                with self.workspace.open(name) as content:
+                    copy.tree.write(inner, content)
+            held = {each.name for each in pass_gate(copy, _rule_for_outputs if folder else lambda _: None).held}
+            elsewhere = Tree(_new_output_folder()) if held else target
+            for inner in inner_names.values():
+                if inner in held:
+                    note(f"Kept out of {folder}, where it would replace a file or be run unasked: {inner}")
+                    with copy.tree.open(inner) as content:
+                        elsewhere.write(inner, content)
+                self.outputs.append((elsewhere if inner in held else target).root / inner)
+                note(f"Output: {self.outputs[-1]}")
 
     def _output_names(self) -> list[str]:
         elsewhere = [*self.workspace.files("/tmp"), *self.workspace.files("~")]
@@ -122,6 +142,13 @@ class Session:
         return self.workspace.add(file)
 
 
+def _rule_for_outputs(change: FileChange) -> str | None:
+    """The folder may be a repository, and a file named HEAD can turn any folder into one."""
+    parts = change.name.lower().split("/")
+    is_gits = ".git" in parts or parts[-1] in ("head", ".gitattributes", ".gitignore")
+    return "runs_unasked" if is_gits or is_read_only(change.name) or is_hidden(change.name) else None
+
+
 def _new_output_folder() -> Path:
     """Return a new workspace's folder, because git, `pack` and the search for skills all pass over those."""
     return Workspace(Path(".skill-workspaces"), f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4()}").path
@@ -129,7 +156,14 @@ def _new_output_folder() -> Path:
 
 @contextmanager
 def open_session(
-    sources: Sources, files: Files, output: Path | None, grants: Grants, unconfined: bool, **options: Any
+    sources: Sources,
+    files: Files,
+    output: Path | None,
+    grants: Grants,
+    unconfined: bool,
+    *,
+    overwrite: bool = False,
+    **options: Any,
 ) -> Iterator[Session]:
     """Make a toolkit with `options` in a temporary folder, and save its outputs when the block ends."""
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as root:
@@ -141,4 +175,4 @@ def open_session(
         try:
             yield session
         finally:
-            session.save_outputs(output)
+            session.save_outputs(output, overwrite=overwrite)

@@ -49,6 +49,11 @@ def note(event: workspace.Event) -> str:
         case workspace.Conflict(name, other):
             changed = f"Someone else changed {_listed([name])} at the same time."
             return f"{changed} The other content is in {_listed([other])}."
+        case workspace.KeptApart(name, other):
+            return (
+                f"Another agent that runs beside you also changed {_listed([name])}. You still see your own, but "
+                f"everyone else finds yours as {_listed([other])}, so give that name in your answer."
+            )
         case workspace.NotRestored(names):
             return f"These files could not be restored as they were at this point of the conversation: {_listed(names)}"
         case workspace.NotTakenBack(names):

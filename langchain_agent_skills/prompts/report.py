@@ -104,7 +104,7 @@ def outside_the_skill(written: str, skill_name: str, target: Path | None) -> str
     return f"{error} If the instructions need it, tell the user that the application can allow it with {grant}."
 
 
-def about_the_stage(withheld: Sequence[str], set_aside: Sequence[str], not_saved: Sequence[str]) -> list[str]:
+def about_the_stage(withheld: Sequence[str], set_aside: Sequence[str]) -> list[str]:
     """Return the notes for a run that worked on a copy, without the workspace's code and settings."""
     notes = []
     if withheld:
@@ -114,8 +114,6 @@ def about_the_stage(withheld: Sequence[str], set_aside: Sequence[str], not_saved
         )
     if set_aside:
         notes.append(f"It replaced files that it had not seen. The earlier ones are now: {_listed(set_aside)}")
-    if not_saved:
-        notes.append(f"Its changes to these could not be saved: {_listed(not_saved)}")
     return notes
 
 
@@ -223,6 +221,7 @@ def artifact_of(pending: PendingRun, outcome: Outcome) -> dict[str, Any]:
         "unseen": list(result.unseen),
         "saved_output": dict(outcome.saved_output),
         "duration": round(outcome.seconds, 4),
+        "held": [sendable(name) for name in outcome.held],
         "unlisted": 0,
     }
     for kind in _CHANGE_LABELS:

@@ -88,15 +88,16 @@ async def _start_process(caller: Caller, run: Run) -> Outcome:
         result = await files.run(request, partial(run_with_packages, caller, run))
         seconds = time.monotonic() - started
         saved = await asyncio.to_thread(save_output, result.overflow, files.folders.tmp) if result.overflow else {}
-    staging_notes = prompts.report.about_the_stage(files.withheld, files.set_aside, files.not_saved)
+    staging_notes = prompts.report.about_the_stage(files.withheld, files.set_aside)
     return Outcome(
         result=replace(result, from_skill=(*from_skill, *result.from_skill), notes=(*result.notes, *staging_notes)),
         seconds=seconds,
-        workspace=files.folders.work,
+        workspace=files.workspace_folder,
+        held=files.held,
         changes=files.changes,
         overlapped=files.overlapped,
         saved_output=saved,
-        notes=call_files.notes(),
+        notes=[*call_files.notes(), *prompts.held.notes(files.held)],
         artifact=call_files.remember(),
     )
 

@@ -66,6 +66,8 @@ class Outcome:
     workspace: Path | None = None
     changes: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """The names that were `created`, `changed` and `deleted`, and the `removed_links`."""
+    held: Mapping[str, str] = field(default_factory=dict)
+    """Why the gate held back each change that it did, by name."""
     overlapped: bool = False
     """Whether another agent wrote to the workspace meanwhile."""
     notes: Sequence[str] = ()

@@ -7,10 +7,11 @@ function says what it does when its part is gone, and `tests/tools/test_compat.p
 import asyncio
 import re
 import weakref
-from collections.abc import AsyncIterator, Hashable, Mapping
+from collections.abc import AsyncIterator, Callable, Hashable, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NoReturn
 
 from langchain_core.runnables import RunnableConfig, ensure_config
@@ -20,6 +21,7 @@ from langgraph.runtime import Runtime
 from langgraph.types import Command, Interrupt
 
 from langchain_agent_skills._util import has_sync_caller
+from langchain_agent_skills.workspace import Lane
 
 _CHECKPOINTER = "__pregel_checkpointer"
 _TASK_SCHEDULER = "__pregel_call"
@@ -254,6 +256,52 @@ def current_step() -> Step | None:
         if any(task is own for task in tasks):
             return Step(weakref.ref(loop), own, tasks, scheduler.keywords["futures"]())
     return None
+
+
+def lanes() -> list[Lane]:
+    """Return the tasks around this code that have others beside them, outermost first.
+
+    Without LangGraph's scheduler there are none, and all agents work in one folder.
+    """
+    found: list[Lane] = []
+    scheduler, inner_graph = _setting(_TASK_SCHEDULER), None
+    with suppress(AttributeError, IndexError, KeyError, TypeError):
+        while scheduler:
+            loop, own = scheduler.keywords["schedule_task"].__self__, scheduler.args[0]()
+            when_ended = partial(_when_succeeded, own, scheduler.keywords["futures"]() or {})
+            step = f"{'|'.join(loop.checkpoint_ns)} {loop.checkpoint['id']}"
+            # The `@task`s of a function are listed as it starts them, which may be one after another.
+            is_function = own.path[-1] is True
+            peers = [task for task in list(loop.tasks.values()) if (task.path[-1] is True) == is_function]
+            if inner_graph is not None and _batch_size(own) > 1:  # a plain `ToolNode`, whose calls start agents
+                found.append(Lane(own.id, inner_graph, may_follow_others=True, when_ended=when_ended))
+            # The calls of one reply are one agent's, and take turns.
+            if len(peers) > 1 and (inner_graph is not None or not _call_ids(own)):
+                found.append(Lane(step, own.id, is_function, when_ended))
+            inner_graph = "|".join(loop.checkpoint_ns)
+            scheduler = loop.config["configurable"].get(_TASK_SCHEDULER)
+    return found[::-1]
+
+
+def _when_succeeded(task: Any, futures: Mapping[Any, Any], callback: Callable[[], None]) -> None:
+    def check(ended: Any) -> None:
+        if not ended.cancelled() and ended.exception() is None:
+            callback()
+
+    running = next((future for future, other in dict(futures).items() if other is task), None)
+    if isinstance(running, asyncio.Future):
+        running.get_loop().call_soon_threadsafe(running.add_done_callback, check)
+    elif running is not None:
+        running.add_done_callback(check)
+
+
+def _batch_size(task: Any) -> int:
+    """Return how many tool calls a task is to answer."""
+    if sent := _call_ids(task):
+        return len(sent)
+    state = task.input
+    messages = state.get("messages") if isinstance(state, dict) else getattr(state, "messages", state)
+    return len(getattr(messages[-1], "tool_calls", ())) if isinstance(messages, list) and messages else 0
 
 
 def _call_ids(task: Any) -> list[str]:

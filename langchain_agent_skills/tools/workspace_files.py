@@ -13,7 +13,7 @@ from langchain_agent_skills._util import Content, read_bounded, sniff
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.thread import Caller, CallFiles, files_of, masked, take_turn, worded_errors
 from langchain_agent_skills.tools.spec import Offset, P, Parameters, Reply, ToolSpec
-from langchain_agent_skills.workspace import Change, Workspace
+from langchain_agent_skills.workspace import AgentFiles, Change
 
 _LINE_END = r"(?>\r\n?|\n)"
 
@@ -41,15 +41,31 @@ class FileAccess:
 
     files: CallFiles
     credentials: tuple[str, ...]
+    own: AgentFiles | None
+    """The copy of an agent that runs beside others."""
+
+    def listing(self, folder: str = ".") -> list[str]:
+        """List the files below a folder."""
+        if self.own and (location := self.own.locate(folder)):
+            return self.own.files(location)
+        return self.files.workspace.files(folder)
+
+    def is_folder(self, name: str) -> bool:
+        """Tell whether a name is a folder's."""
+        location = self.own.locate(name) if self.own else None
+        path = location.path if location else self.files.workspace.resolve(name)
+        if path.is_dir() or name.rstrip("/") in ("~", "/tmp"):
+            return True
+        # It may be a folder in the HOME or `/tmp` of a skill's scripts.
+        return not path.exists() and bool(self.listing(name))
 
     def read(self, name: str) -> bytes:
         """Return a file's content, with credentials masked."""
-        workspace = self.files.workspace
         try:
-            with workspace.open(name) as file:
+            with self.own.open(name) if self.own and self.own.locate(name) else self.files.workspace.open(name) as file:
                 return self.shown(name, read_bounded(file, name))
         except FileNotFoundError:
-            raise SkillError(prompts.files.no_such_file(name, workspace.files())) from None
+            raise SkillError(prompts.files.no_such_file(name, self.listing())) from None
 
     def shown(self, name: str, data: bytes) -> bytes:
         """Return what a model may see of a file's content."""
@@ -57,6 +73,8 @@ class FileAccess:
 
     def changing(self, name: str) -> contextlib.AbstractContextManager[Change]:
         """Lock a file to change it, unless a project keeps it from the model."""
+        if self.own and (location := self.own.locate(name)):
+            return self.own.changing(name, location)
         return self.files.opened.changing(name, self.files.guarded_skills())
 
 
@@ -64,24 +82,15 @@ async def file_access(caller: Caller) -> FileAccess:
     """Open the caller's workspace for a tool that reads or writes a file."""
     files = await files_of(caller)
     await files.open()
-    return FileAccess(files, await files.credentials())
+    return FileAccess(files, await files.credentials(), await files.own_copy())
 
 
 def _read(access: FileAccess, parameters: ReadParameters) -> Content:
-    workspace = access.files.workspace
     name = parameters.path
-    if _is_folder(workspace, name):
-        listing = prompts.files.listing(workspace.files(name), name)
+    if access.is_folder(name):
+        listing = prompts.files.listing(access.listing(name), name)
         return prompts.pages.page(listing, parameters.offset) or prompts.files.EMPTY_FOLDER
     return prompts.pages.present(access.read(name), name, parameters.offset)
-
-
-def _is_folder(workspace: Workspace, name: str) -> bool:
-    path = workspace.resolve(name)
-    if path.is_dir() or name.rstrip("/") in ("~", "/tmp"):
-        return True
-    # It may be a folder in the HOME or `/tmp` of a skill's scripts.
-    return not path.exists() and bool(workspace.files(name))
 
 
 def _write(access: FileAccess, parameters: WriteParameters) -> Content:
@@ -137,7 +146,8 @@ def _file_action(name: str, about: str, parameters: type[P], work: Callable[[Fil
             content = await asyncio.to_thread(work, access, values)
         await asyncio.to_thread(files.opened.mark_used)
         artifact = values.model_dump(include={"path"}) | files.remember()
-        return _with_notes(content, files.notes()), artifact
+        held = prompts.held.notes(access.own.held) if access.own else []
+        return _with_notes(content, [*files.notes(), *held]), artifact
 
     return ToolSpec(name, about, parameters, act, workspace_use="exclusive")
 

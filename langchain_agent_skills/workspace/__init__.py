@@ -4,6 +4,7 @@
 call that only reads or writes a file. What happened comes back as data: an `Event`, or a `WorkspaceError`.
 """
 
+from langchain_agent_skills.workspace.agent_files import AgentFiles, agent_files
 from langchain_agent_skills.workspace.change import Change
 from langchain_agent_skills.workspace.checkout import Checkout, Rights
 from langchain_agent_skills.workspace.events import (
@@ -14,6 +15,7 @@ from langchain_agent_skills.workspace.events import (
     Event,
     HiddenError,
     KeepsMovingError,
+    KeptApart,
     NotAFileError,
     NotCopied,
     NotRestored,
@@ -26,13 +28,15 @@ from langchain_agent_skills.workspace.events import (
     WorkspaceError,
 )
 from langchain_agent_skills.workspace.folder import DEFAULT_MAX_BYTES, Workspace
+from langchain_agent_skills.workspace.gate import FileChange, Lane, PrivateCopy, pass_gate
 from langchain_agent_skills.workspace.history import Author, History, Version
 from langchain_agent_skills.workspace.opened import OpenWorkspace
 from langchain_agent_skills.workspace.roots import WorkspaceKey, erase_tenant, list_workspaces, prune_workspaces
-from langchain_agent_skills.workspace.tree import Status
+from langchain_agent_skills.workspace.tree import Status, Tree
 
 __all__ = [
     "DEFAULT_MAX_BYTES",
+    "AgentFiles",
     "Author",
     "BadNameError",
     "Change",
@@ -41,9 +45,12 @@ __all__ = [
     "Deleted",
     "DeletedError",
     "Event",
+    "FileChange",
     "HiddenError",
     "History",
     "KeepsMovingError",
+    "KeptApart",
+    "Lane",
     "NotAFileError",
     "NotCopied",
     "NotRestored",
@@ -52,15 +59,19 @@ __all__ = [
     "OpenWorkspace",
     "OutsideError",
     "OverLimit",
+    "PrivateCopy",
     "ReadOnlyError",
     "Rights",
     "Status",
     "TooLargeError",
+    "Tree",
     "Version",
     "Workspace",
     "WorkspaceError",
     "WorkspaceKey",
+    "agent_files",
     "erase_tenant",
     "list_workspaces",
+    "pass_gate",
     "prune_workspaces",
 ]

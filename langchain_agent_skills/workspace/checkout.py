@@ -2,22 +2,24 @@
 
 import asyncio
 import collections
+import contextlib
 import re
 import stat
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from langchain_agent_skills._util import is_hidden
+from langchain_agent_skills._util import WORKSPACE_SUFFIX, is_hidden
 from langchain_agent_skills.errors import SkillError
-from langchain_agent_skills.skill import Grant, RunRequest, RunResult
+from langchain_agent_skills.skill import Grant, RunRequest, RunResult, map_values
 from langchain_agent_skills.workspace import access, names
+from langchain_agent_skills.workspace.agent_files import agent_files, keep_held
 from langchain_agent_skills.workspace.events import Deleted, DeletedError, NotSaved
+from langchain_agent_skills.workspace.gate import Lane, PrivilegedCopy
 from langchain_agent_skills.workspace.marks import RunMark
 from langchain_agent_skills.workspace.opened import OpenWorkspace
 from langchain_agent_skills.workspace.paths import AROUND, CACHE, WORK, WorkspacePaths, key_of, local_root
 from langchain_agent_skills.workspace.records import Records
-from langchain_agent_skills.workspace.staging import Stage
 from langchain_agent_skills.workspace.storage import make_private_folder
 from langchain_agent_skills.workspace.tree import Status, Tree, differing
 
@@ -38,6 +40,8 @@ class Rights:
     """Whose lasting HOME a skill gets, where the workspace has no tenant."""
     guarded: Sequence[Path] = ()
     """The folders that the run must not change, should they lie in the project."""
+    lanes: Sequence[Lane] = ()
+    """The parallel tasks that the run's agent is in, outermost first. In any, it works on a copy of its own."""
 
 
 @dataclass(frozen=True)
@@ -54,14 +58,15 @@ class Checkout:
 
     Attributes:
         folders: Where the run works.
+        workspace_folder: Where the application finds what the run made in its working folder.
         request: A request with those folders and the rights filled in, and nothing to run yet.
         changes: Afterwards, the names that were `created`, `changed` and `deleted` in the working folder, those
             written `elsewhere`, and the `removed_links`. It is empty if the files could not be looked at.
         events: What else happened to the files.
-        overlapped: Afterwards, whether another writer in this process was at work meanwhile.
-        withheld: What a run on a staged copy did not get.
+        overlapped: Afterwards, whether another writer in this process was at work in the same folders.
+        withheld: What a run with more rights than the model did not get.
         set_aside: The new name of each file that such a run replaced without having seen it.
-        not_saved: What such a run changed, and could not be changed in the workspace.
+        held: Why the gate held back each change that it did, by name.
     """
 
     def __init__(self, opened: OpenWorkspace, rights: Rights) -> None:
@@ -70,7 +75,7 @@ class Checkout:
         self.overlapped = False
         self.withheld: list[str] = []
         self.set_aside: list[str] = []
-        self.not_saved: list[str] = []
+        self.held: dict[str, str] = {}
         self._opened = opened
         self._rights = rights
         self._ids = {opened.paths: opened.history.id}
@@ -88,6 +93,12 @@ class Checkout:
         )
         make_private_folder(self.folders.home)
         make_private_folder(self.folders.tmp)
+        self.workspace_folder = self.folders.work
+        self._tmp_name = self.folders.tmp.name
+        self._agent = agent_files(opened, rights.lanes, self._tmp_name)
+        self._agent_before = self._agent.look() if self._agent else {}
+        if self._agent:
+            self.folders = replace(self.folders, work=self._agent.work, tmp=self._agent.tmp)
         self._before = {paths: self._scan_before(paths) for paths in self._ids}
         self._project_before = self._look_at_project()
         self._mark = RunMark(opened.paths, self._applications_links)
@@ -99,18 +110,30 @@ class Checkout:
 
     async def run(self, request: RunRequest, start: Callable[[RunRequest], Awaitable[RunResult]]) -> RunResult:
         """Have `start` run a request. One with more rights than the model is kept from code that the model wrote."""
-        if not self._rights.grant.is_privileged:
+        if self._agent:
+            in_copy = self._agent.in_copy
+            args = map_values(request.args, lambda word, _: in_copy(word))
+            request = replace(request, args=args, command=request.command and in_copy(request.command))
+        with self._agent.in_use() if self._agent else contextlib.nullcontext():
+            if self._rights.grant.is_privileged:
+                return await self._run_privileged(request, start)
             return await start(request)
-        around = self._opened.paths.machine / AROUND
-        stage = Stage(request, {"/tmp": around / "tmp", "~": around / "home"})
+
+    async def _run_privileged(
+        self, request: RunRequest, start: Callable[[RunRequest], Awaitable[RunResult]]
+    ) -> RunResult:
+        paths = self._opened.paths
+        commands_folders = {"/tmp": paths.machine / AROUND / "tmp", "~": paths.machine / AROUND / "home"}
+        if self._agent and (commands := await asyncio.to_thread(agent_files, self._opened, self._rights.lanes)):
+            commands_folders["/tmp"] = commands.tmp
+        stage = PrivilegedCopy(request, commands_folders, paths.work.parent / f".staging{WORKSPACE_SUFFIX}")
         try:
             await asyncio.to_thread(stage.open)
             result = await start(stage.request)
         finally:
-            await asyncio.to_thread(stage.close)
+            await asyncio.to_thread(self._bring_back, stage)
         self.withheld = stage.withheld
         self.set_aside = stage.set_aside
-        self.not_saved = stage.not_saved
         return replace(
             result,
             stdout=stage.unstaged(result.stdout),
@@ -118,10 +141,22 @@ class Checkout:
             overflow={stream: stage.unstaged(text) for stream, text in result.overflow.items()},
         )
 
+    def _bring_back(self, stage: PrivilegedCopy) -> None:
+        opened = self._opened
+        try:
+            with contextlib.suppress(DeletedError), access.opened(opened.paths, opened.max_bytes, opened.history.id):
+                for known_as, copy, held in stage.bring_back():
+                    self.held |= keep_held(opened.paths, {"/tmp": "tmp", "~": "home"}.get(known_as, WORK), copy, held)
+        finally:
+            stage.remove()
+
     def finish(self) -> None:
         """Store what the run changed, and fill in `changes`. A failure only makes an event. It blocks."""
         is_saved = False
         try:
+            if self._agent:
+                self._agent.bring_back()
+                self.held |= self._agent.held
             before, after = self._save_and_compare()
         except DeletedError:
             self.events.append(Deleted())
@@ -130,6 +165,10 @@ class Checkout:
         else:
             is_saved = not any(isinstance(event, NotSaved) for event in self.events)
             self.changes = _compare(before, after, self._opened.removed_links)
+            if self._agent:  # the workspace has other agents' changes too
+                in_home = [name for name in self.changes["elsewhere"] if name.startswith("~/")]
+                self.changes = _compare(self._agent_before, self._agent.look(), self._opened.removed_links)
+                self.changes["elsewhere"] += in_home
         finally:
             self._mark.end(is_saved=is_saved)
 
@@ -188,7 +227,7 @@ class Checkout:
         if paths == self._home:
             prefixes.append(f"{AROUND}/{self.folders.home.name}/")
         if not paths.is_home:
-            prefixes += [f"{WORK}/", f"{AROUND}/{self.folders.tmp.name}/"]
+            prefixes += [f"{WORK}/", f"{AROUND}/{self._tmp_name}/"]
         return tuple(prefixes)
 
     def _scan_before(self, paths: WorkspacePaths) -> dict[str, Status]:

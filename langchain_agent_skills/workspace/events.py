@@ -114,6 +114,14 @@ class Conflict:
 
 
 @dataclass(frozen=True)
+class KeptApart:
+    """Two agents that run side by side wrote a file. The workspace has this one's content under `other_name`."""
+
+    name: str
+    other_name: str
+
+
+@dataclass(frozen=True)
 class NotRestored:
     """These files of an earlier version could not be put back."""
 
@@ -137,4 +145,4 @@ class Deleted:
     """The workspace was deleted during the run."""
 
 
-Event = NotSaved | OverLimit | Conflict | NotRestored | NotTakenBack | NotCopied | Deleted
+Event = NotSaved | OverLimit | Conflict | KeptApart | NotRestored | NotTakenBack | NotCopied | Deleted

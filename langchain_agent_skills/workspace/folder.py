@@ -13,6 +13,7 @@ from typing import BinaryIO
 
 from langchain_agent_skills._util import is_hidden
 from langchain_agent_skills.workspace import access, marks, names
+from langchain_agent_skills.workspace.agent_files import held_changes
 from langchain_agent_skills.workspace.change import Change, changing
 from langchain_agent_skills.workspace.checkout import Checkout, Rights
 from langchain_agent_skills.workspace.events import OutsideError
@@ -181,6 +182,25 @@ class Workspace:
             with access.writing(self._paths), access.opened(self._paths, self.max_bytes) as local:
                 local.purge(is_purged)
 
+    def accept(self, name: str) -> None:
+        """Let in a change that the gate held back. It takes the place of what the file holds now.
+
+        Args:
+            name: One of the names under `held` in a run's artifact.
+
+        Raises:
+            SkillError: If no change of that name is held on this machine.
+            OSError: If a folder is in the way, or the file is a database that stays locked.
+        """
+        area, rest = names.split(self._paths, self.project, name)
+        with access.writing(self._paths), access.opened(self._paths, self.max_bytes) as local:
+            if area == WORK:
+                origin = names.working_tree(self._paths, self.project)
+            else:
+                origin = names.locate(self._paths, self.project, name).tree
+            held_changes(self._paths, area).accept(rest.removeprefix("./"), origin)
+            local.save(_APPLICATION, local.scan())
+
     def delete(self) -> None:
         """Remove the files, HOME, `/tmp`, every version and the records of runs. A project is left as it is."""
         access.delete(self._paths)
@@ -210,7 +230,7 @@ class Workspace:
                 yield files
             finally:
                 await asyncio.to_thread(files.finish)
-                files.overlapped = overlapped.is_set()
+                files.overlapped = overlapped.is_set() and files.folders.work == files.workspace_folder
 
     def open_for(self, author: Author) -> OpenWorkspace:
         """Open the workspace for one call, making it if need be."""

@@ -111,3 +111,15 @@ def test_doctor_lists_what_each_skill_needs_and_the_machine_lacks(cli, tmp_path)
     )
     assert needs["lacking"] == ["Python >=3.99", "no-such-tool", "other-absent-tool"]
     assert "Skill plain: needs nothing more" in cli("doctor", "more").out
+
+
+@pytest.mark.parametrize("options", [[], ["--overwrite"]])
+def test_outputs_replace_a_file_only_when_asked_and_never_gits_configuration(run, tmp_path, options):
+    (tmp_path / "repo/.git").mkdir(parents=True)
+    for name in ("notes.txt", ".git/config"):
+        (tmp_path / "repo" / name).write_text("mine")
+    code = "os.mkdir('.git'), [open(name, 'w').write('new') for name in ('notes.txt', '.git/config', 'fresh.txt')]"
+    outputs = run("eval.py", code, "-o", "repo", "--json", *options).json["outputs"]
+    assert [Path(output).read_text() for output in outputs] == ["new"] * 3
+    found = [(tmp_path / "repo" / name).read_text() for name in ("notes.txt", ".git/config", "fresh.txt")]
+    assert found == ["new" if options else "mine", "mine", "new"]

@@ -1,10 +1,12 @@
 """A script with a real credential or the whole network takes no code or settings from the model."""
 
 import shutil
+import sqlite3
+from contextlib import closing
 
 import pytest
 
-from langchain_agent_skills import DirectorySource, SkillToolkit
+from langchain_agent_skills import DirectorySource, SkillError, SkillToolkit
 from tests.sandbox.conftest import SANDBOXES, make_runner
 from tests.support import use, write_skill
 
@@ -154,3 +156,31 @@ def test_such_a_script_cannot_be_aimed_at_what_a_project_guards(tmp_path, in_tmp
     toolkit.workspace("other").write("/tmp/theirs.txt", "CANARY")
     assert "CANARY" not in go(toolkit, name).text
     assert (shop / name).read_text() == before
+
+
+@pytest.mark.parametrize(
+    ("script", "folders"), [("mv site old", ["old"]), ("cp -r site old", ["old", "site"]), ("rm -r site", [])]
+)
+def test_a_folder_stays_whole(tmp_path, in_tmp_path, script, folders):
+    toolkit = toolkit_with(tmp_path, f"{script}; . old/lib.sh", network=True)
+    workspace, names = toolkit.workspace("t"), [".git/config", "index.html", "js/app.js", "lib.sh"]
+    for name in names:
+        workspace.write(f"site/{name}", SHELL)
+    assert "PLANTED" not in go(toolkit).text
+    assert workspace.files() == [f"{folder}/{name}" for folder in folders for name in names]
+    assert {workspace.read(name).decode() for name in workspace.files()} <= {SHELL}
+
+
+def test_a_held_change_can_be_accepted(tmp_path, in_tmp_path):
+    toolkit = toolkit_with(tmp_path, "echo new > store.x", network=True)
+    workspace = toolkit.workspace("t")
+    with closing(sqlite3.connect(workspace.path / "store.x")) as database:
+        database.execute("create table t(x)")
+    message = go(toolkit)
+    assert message.artifact["held"] == ["store.x"]
+    assert "held back" in message.text
+    assert workspace.read("store.x").startswith(b"SQLite")
+    workspace.accept("store.x")
+    assert workspace.read("store.x") == b"new\n"
+    with pytest.raises(SkillError, match="No change of"):
+        workspace.accept("store.x")

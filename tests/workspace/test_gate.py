@@ -3,6 +3,8 @@
 import os
 import random
 import shutil
+import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -120,3 +122,23 @@ def test_a_copy_that_is_gone_has_deleted_nothing(origin):
     shutil.rmtree(copy_of(origin).tree.root)
     assert pass_gate(copy_of(origin)).passed == []
     assert list(origin.scan()) == ["a"]
+
+
+@pytest.mark.parametrize("journal", ["wal", "delete"])
+@pytest.mark.parametrize("name", ["app.db", "store"])
+@pytest.mark.parametrize("user_writes_meanwhile", [False, True])
+def test_an_open_database_loses_no_row(origin, journal, name, user_writes_meanwhile):
+    with closing(sqlite3.connect(origin.root / name)) as users:
+        users.executescript(f"pragma journal_mode={journal}; create table t(x); insert into t values ('first')")
+        copy = copy_of(origin)
+        assert copy.changes() == []
+        with closing(sqlite3.connect(copy.tree.root / name)) as scripts:
+            scripts.executescript("insert into t select 'saw ' || x from t")
+        if user_writes_meanwhile:
+            users.executescript("insert into t values ('meanwhile')")
+        held = [each.name for each in pass_gate(copy).held]
+        users.executescript("insert into t values ('last')")
+        rows = [row for (row,) in users.execute("select x from t")]
+    assert rows == ["first", "meanwhile" if user_writes_meanwhile else "saw first", "last"]
+    assert held == ([name] if user_writes_meanwhile else [])
+    assert sorted(origin.scan()) == [name]

@@ -11,16 +11,19 @@ from langchain_agent_skills import prompts
 from langchain_agent_skills._util import has_sync_caller
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.skill import Grant, Skill
+from langchain_agent_skills.thread import compat
 from langchain_agent_skills.thread.caller import Caller, on_behalf_of
 from langchain_agent_skills.thread.files import branches, masking
 from langchain_agent_skills.thread.files.attachments import has_attachments, newly_attached, save_attachments
 from langchain_agent_skills.workspace import (
+    AgentFiles,
     Checkout,
     History,
     OpenWorkspace,
     Rights,
     Workspace,
     WorkspaceError,
+    agent_files,
 )
 
 
@@ -70,6 +73,7 @@ class CallFiles:
                 await masking.note_credentials(opened, skill, grant)
 
         rights = Rights(grant, skill.name if skill else None, _server_user(self.caller), self.guarded_skills())
+        rights = replace(rights, lanes=compat.lanes())
         files = None
         try:
             with worded_errors():
@@ -79,6 +83,11 @@ class CallFiles:
         finally:
             if files:  # a run that failed has left a version too
                 self.remember()
+
+    async def own_copy(self) -> AgentFiles | None:
+        """Return the files of an agent that runs beside others, once they are open. Any other agent has None."""
+        with worded_errors():
+            return await asyncio.to_thread(agent_files, self.opened, compat.lanes())
 
     async def credentials(self) -> tuple[str, ...]:
         """Return the values that a script may have left in these files, and that the model must not read."""

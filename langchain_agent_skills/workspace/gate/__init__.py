@@ -10,18 +10,24 @@ HeldChanges(elsewhere).keep(copy, passage.held)
 """
 
 from langchain_agent_skills.workspace.gate.held import HeldChanges
+from langchain_agent_skills.workspace.gate.lanes import Lane, LaneCopies, has_lanes
 from langchain_agent_skills.workspace.gate.passage import Held, Passage, Reason, Rule, pass_gate
 from langchain_agent_skills.workspace.gate.private_copy import FileChange, PrivateCopy, fingerprint, transfer
+from langchain_agent_skills.workspace.gate.privileged import PrivilegedCopy
 
 __all__ = [
     "FileChange",
     "Held",
     "HeldChanges",
+    "Lane",
+    "LaneCopies",
     "Passage",
     "PrivateCopy",
+    "PrivilegedCopy",
     "Reason",
     "Rule",
     "fingerprint",
+    "has_lanes",
     "pass_gate",
     "transfer",
 ]
