@@ -4,7 +4,7 @@ import contextlib
 import stat
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from enum import Enum
+from enum import StrEnum
 
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.workspace.gate import databases
@@ -22,7 +22,7 @@ Rule = Callable[[FileChange], str | None]
 """Returns the reason to hold a change back, as a key that `prompts.held` words, or None to let it pass."""
 
 
-class Reason(str, Enum):
+class Reason(StrEnum):
     """Why the gate itself holds a change back, whatever the rule says."""
 
     CHANGED_MEANWHILE = "changed_meanwhile"
@@ -94,7 +94,7 @@ def pass_gate(
         if reason is None:
             passage.passed.append(change)
         else:
-            passage.held.append(Held(change, reason.value if isinstance(reason, Reason) else reason))
+            passage.held.append(Held(change, str(reason)))
 
     # Deletions come first, since a file may take the place of a folder.
     for change in changes:
