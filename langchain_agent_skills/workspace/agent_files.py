@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
-from langchain_agent_skills.workspace import access, names
+from langchain_agent_skills.workspace import access, marks, names
 from langchain_agent_skills.workspace.change import Change
 from langchain_agent_skills.workspace.events import KeptApart
 from langchain_agent_skills.workspace.gate import Held, HeldChanges, Lane, LaneCopies, PrivateCopy, has_lanes
@@ -26,6 +26,15 @@ def keep_held(paths: WorkspacePaths, area: str, copy: PrivateCopy, held: Sequenc
     """Keep changes for `accept`. Return the reason for each, by the name that the model knows."""
     held_changes(paths, area).keep(copy, held)
     return {names.shown_in(area, each.name): each.reason for each in held}
+
+
+def without_busy_home(local: LocalCopy, found: dict[str, Status], own_run: Path | None = None) -> dict[str, Status]:
+    """Return a scan with HOME as it was last saved, while other runs may be writing there. The last to end saves it."""
+    if all(run == own_run for run in marks.runs_in(local.paths).at_work):
+        return found
+    home = f"{AROUND}/home"
+    saved = {name: status for name, status in local.index.statuses.items() if name.startswith(home)}
+    return {name: status for name, status in found.items() if not name.startswith(home)} | saved
 
 
 def agent_files(opened: OpenWorkspace, lanes: Sequence[Lane], tmp: str = "tmp") -> "AgentFiles | None":
@@ -100,12 +109,8 @@ class AgentFiles:
         """Change one file in the copy, and bring the change back."""
         with self._locked() as local:
             yield Change(local, name, location)
-            self._bring_back(local)
-
-    def bring_back(self) -> None:
-        """Take what a run changed through the gate, and store it as a version."""
-        with self._locked() as local:
-            self._bring_back(local)
+            self.bring_back()
+            self._opened.save(local, self._opened.author, without_busy_home(local, local.scan()))
 
     def in_copy(self, text: str) -> str:
         """Rewrite the workspace's real path, which the model may know, as the copy's."""
@@ -117,7 +122,8 @@ class AgentFiles:
     def _locked(self) -> contextlib.AbstractContextManager[LocalCopy]:
         return access.opened(self._opened.paths, self._opened.max_bytes, self._opened.history.id)
 
-    def _bring_back(self, local: LocalCopy) -> None:
+    def bring_back(self) -> None:
+        """Take the call's changes through the gate. The workspace must be locked."""
         opened = self._opened
         merge = self._copies.bring_back()
         for area, name, other_name in merge.kept_apart:
@@ -125,7 +131,6 @@ class AgentFiles:
         opened.removed_links += [_shown(area, name) for area, name in merge.removed_links]
         for area, copy, each in merge.held:
             self.held |= keep_held(opened.paths, area.partition("-")[0], copy, [each])
-        opened.save(local, opened.author, local.scan())
 
 
 def _shown(area: str, name: str) -> str:

@@ -13,7 +13,7 @@ from langchain_agent_skills._util import WORKSPACE_SUFFIX, is_hidden
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.skill import Grant, RunRequest, RunResult, map_values
 from langchain_agent_skills.workspace import access, names
-from langchain_agent_skills.workspace.agent_files import agent_files, keep_held
+from langchain_agent_skills.workspace.agent_files import agent_files, keep_held, without_busy_home
 from langchain_agent_skills.workspace.events import Deleted, DeletedError, NotSaved
 from langchain_agent_skills.workspace.gate import Lane, PrivilegedCopy
 from langchain_agent_skills.workspace.marks import RunMark
@@ -154,9 +154,6 @@ class Checkout:
         """Store what the run changed, and fill in `changes`. A failure only makes an event. It blocks."""
         is_saved = False
         try:
-            if self._agent:
-                self._agent.bring_back()
-                self.held |= self._agent.held
             before, after = self._save_and_compare()
         except DeletedError:
             self.events.append(Deleted())
@@ -241,10 +238,16 @@ class Checkout:
     def _scan_and_save(self, paths: WorkspacePaths) -> dict[str, Status]:
         opened = self._opened
         with access.opened(paths, opened.max_bytes, self._ids[paths]) as local:
+            agent = None if paths.is_home else self._agent
+            if agent:
+                agent.bring_back()
+                self.held |= agent.held
             found = local.scan(self._applications_links)
             opened.removed_links += local.removed_links
             self._before[paths] |= local.save_older(found, self._mark)
-            opened.save(local, opened.author, found)
+            opened.save(local, opened.author, without_busy_home(local, found, self._mark.path) if agent else found)
+            if agent and not any(isinstance(event, NotSaved) for event in self.events):
+                self._mark.end(is_saved=True)  # under the lock, so that exactly one run is the last
             if not paths.is_home:
                 opened.mark_used()
         return found

@@ -17,6 +17,7 @@ from langchain_agent_skills.workspace.agent_files import held_changes
 from langchain_agent_skills.workspace.change import Change, changing
 from langchain_agent_skills.workspace.checkout import Checkout, Rights
 from langchain_agent_skills.workspace.events import OutsideError
+from langchain_agent_skills.workspace.gate import remove_idle_lanes
 from langchain_agent_skills.workspace.history import Author, History
 from langchain_agent_skills.workspace.opened import OpenWorkspace
 from langchain_agent_skills.workspace.paths import WORK, WorkspacePaths, read_identity
@@ -181,6 +182,11 @@ class Workspace:
         if self.exists():
             with access.writing(self._paths), access.opened(self._paths, self.max_bytes) as local:
                 local.purge(is_purged)
+                remove_idle_lanes(self._paths.machine)
+                held = held_changes(self._paths, area)
+                for each in held.reasons():
+                    if inner == "." or f"{each}/".startswith(f"{inner}/"):
+                        held.forget(each)
 
     def accept(self, name: str) -> None:
         """Let in a change that the gate held back. It takes the place of what the file holds now.

@@ -127,3 +127,23 @@ def test_agents_that_one_reply_starts_have_copies_of_their_own(toolkit, node):
     else:
         create_agent(ScriptedModel([reply, "Done."]), [helper]).invoke({"messages": ["Go."]}, THREAD)
     assert len({*folders, str(toolkit.workspace("t").path)}) == 3
+
+
+def test_what_another_agent_is_still_writing_is_in_no_version(toolkit):
+    workspace, versions = toolkit.workspace("t"), []
+    slow = "printf half | tee x /tmp/x ~/x; until [ -e ~/go ]; do sleep .02; done; printf whole | tee x /tmp/x ~/x"
+
+    def work(name):
+        if name == "a":
+            play(toolkit, command(slow))
+            return
+        waiting = command("until [ -s ~/x ]; do sleep .02; done; ls > seen")
+        versions.append(play(toolkit, waiting, command("touch ~/go"))[0].artifact["version"])
+
+    fan_out(work, "ab").invoke({"name": ""}, THREAD)
+    assert workspace.read("seen", versions[0]) == b"seen\n"
+    latest = len(workspace.history_at_hand(None).versions)
+    for name in ("x", "/tmp/x", "~/x"):
+        assert workspace.read(name, latest) == b"whole"
+        with pytest.raises(FileNotFoundError):
+            workspace.read(name, versions[0])

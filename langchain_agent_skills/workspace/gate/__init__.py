@@ -10,7 +10,7 @@ HeldChanges(elsewhere).keep(copy, passage.held)
 """
 
 from langchain_agent_skills.workspace.gate.held import HeldChanges
-from langchain_agent_skills.workspace.gate.lanes import Lane, LaneCopies, has_lanes
+from langchain_agent_skills.workspace.gate.lanes import Lane, LaneCopies, has_lanes, remove_idle_lanes
 from langchain_agent_skills.workspace.gate.passage import Held, Passage, Reason, Rule, pass_gate
 from langchain_agent_skills.workspace.gate.private_copy import FileChange, PrivateCopy, fingerprint, transfer
 from langchain_agent_skills.workspace.gate.privileged import PrivilegedCopy
@@ -29,5 +29,6 @@ __all__ = [
     "fingerprint",
     "has_lanes",
     "pass_gate",
+    "remove_idle_lanes",
     "transfer",
 ]

@@ -74,7 +74,7 @@ class LaneCopies:
         self._steps: list[Path] = []
         for lane in lanes:
             step = home / _LANES / key_of(lane.step)[-12:]
-            _remove_idle_lanes(home, but=step)
+            remove_idle_lanes(home, but=step)
             home = step / key_of(lane.task)[-12:]
             if not home.is_dir():
                 home.mkdir(mode=0o700, parents=True)
@@ -83,7 +83,7 @@ class LaneCopies:
             for area, origin in self.folders.items():
                 self._copies.append(_LaneCopy(Tree(origin), home, area, lane))
                 self.folders[area] = home / area
-        _remove_idle_lanes(home)
+        remove_idle_lanes(home)
 
     def in_use(self) -> contextlib.ExitStack:
         """Keep the lanes from being removed until the result is closed, or this process dies."""
@@ -107,7 +107,7 @@ def has_lanes(home: Path) -> bool:
     return (home / _LANES).exists()
 
 
-def _remove_idle_lanes(home: Path, but: Path | None = None) -> None:
+def remove_idle_lanes(home: Path, but: Path | None = None) -> None:
     """Remove the lanes of other steps. The workspace must be locked."""
     with contextlib.suppress(OSError):
         for step in list((home / _LANES).iterdir()):
