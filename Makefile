@@ -22,6 +22,7 @@ bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks.run $(ARGS)
 	$(BIN)/python benchmarks/sandbox.py
 	$(BIN)/python benchmarks/proxy.py
+	$(BIN)/python benchmarks/workspace.py
 
 bench-model: $(VENV)/.bench
 	$(BIN)/python -m benchmarks.model $(ARGS)
