@@ -38,7 +38,7 @@ def policy_of(request: RunRequest, limits: Limits) -> Policy:
         write=(request.workspace,),
         hosts=grant.hosts if grant.uses_proxy else (),
         secrets={name: Secret(value, grant.hosts_for(name)) for name, value in grant.proxied_secrets.items()},
-        limits=replace(limits, disk_bytes=request.max_disk_bytes),
+        limits=replace(limits, disk_bytes=request.max_disk_bytes, used_disk_bytes=request.used_disk_bytes),
         code=(code, *request.shared) if code else request.shared,
         hidden=request.hidden,
         network=grant.network,

@@ -54,6 +54,8 @@ class Limits:
     processes: int = 256
     disk_bytes: int | None = None
     """The most that its writable folders may hold together."""
+    used_disk_bytes: int | None = None
+    """About how much they hold at its start, if that is known. It only spares counting them."""
 
 
 @dataclass(frozen=True)

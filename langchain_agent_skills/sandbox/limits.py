@@ -20,6 +20,8 @@ from langchain_agent_skills.sandbox.standalone.tree import descendants
 
 _SMALL_FILE = 2**16  # what a run in a full workspace may still write, since even `rm` may need a here-document
 _IDLE_FACTOR = 5  # after a count, wait this many times as long as it took
+_AMPLE_ROOM = 2**31  # more than a run can write before its first count
+_FIRST_COUNT_SECONDS = 0.25
 
 
 class DiskLimit:
@@ -30,11 +32,17 @@ class DiskLimit:
         self._folders = rules.paths("write")
         self._started = time.time_ns()
         self._free_at_start = self._free()
-        sizes = [_size(status) for folder in self._folders if folder != self._project for status in _walk(folder)]
-        self._at_start = sum(sizes)
         self._next_count = 0.0
+        self._is_roomy = False
         self.largest_file = _SMALL_FILE
         """The size to which the kernel should hold each file, so that one file cannot pass the limit between counts."""
+        used = rules.limits.used_disk_bytes
+        if used is not None and limit - used >= _AMPLE_ROOM:  # then a short run need not be counted at all
+            self._at_start, self.largest_file, self._is_roomy = used, limit, True
+            self._next_count = time.monotonic() + _FIRST_COUNT_SECONDS
+            return
+        sizes = [_size(status) for folder in self._folders if folder != self._project for status in _walk(folder)]
+        self._at_start = sum(sizes)
         if self._at_start < limit:
             self.largest_file = limit - self._at_start + max(sizes, default=0)
 
@@ -51,6 +59,8 @@ class DiskLimit:
 
     def is_full(self) -> bool:
         """Tell whether the folders are at the limit, once the run has ended."""
+        if self._is_roomy and self._at_start + self._free_at_start - self._free() < self.limit - _AMPLE_ROOM / 2:
+            return False
         is_unchanged = self._at_start < self.limit and self._free() == self._free_at_start
         return not is_unchanged and self._used() >= self.limit
 

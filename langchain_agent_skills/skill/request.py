@@ -52,6 +52,8 @@ class RunRequest:
     """Environment variables that hold no secret, such as `CLAUDE_PLUGIN_ROOT`."""
     max_disk_bytes: int | None = None
     """The most that `workspace`, `home` and `tmp` may hold together."""
+    used_disk_bytes: int | None = field(default=None, kw_only=True)
+    """About how much they hold now, if that is known. It only spares counting them."""
     masked: tuple[str, ...] = field(default=(), repr=False)
     """Other skills' credentials, which a file in the workspace may hold. They are masked in output too."""
     timeout: float | None = None

@@ -80,6 +80,7 @@ class Checkout:
         self._rights = rights
         self._ids = {opened.paths: opened.history.id}
         self._applications_links: dict[str, str] = {}
+        self._used_bytes: int | None = None
 
         # A run with more rights than the model's commands must not start from settings that they wrote.
         suffix = ""
@@ -194,6 +195,7 @@ class Checkout:
             shared=opened.guarded_in_project(self._rights.guarded),
             hidden=() if all_workspaces == opened.project else (all_workspaces,),
             max_disk_bytes=opened.max_bytes,
+            used_disk_bytes=self._used_bytes,
         )
 
     def _save_and_compare(self) -> tuple[dict[str, Status], dict[str, Status]]:
@@ -230,6 +232,8 @@ class Checkout:
     def _scan_before(self, paths: WorkspacePaths) -> dict[str, Status]:
         with access.opened(paths, self._opened.max_bytes, self._ids[paths]) as local:
             found = local.before_run()
+            if len(self._ids) == 1 and self._opened.project is None:
+                self._used_bytes = local.used_bytes()
         self._opened.note_conflicts(local)
         self._applications_links |= local.applications_links
         self._opened.removed_links += local.removed_links

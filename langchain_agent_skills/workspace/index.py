@@ -29,6 +29,8 @@ class Index:
         self.statuses: dict[str, Status] = {}
         self.size = 0
         """The bytes of all the files."""
+        self.unstored: int | None = None
+        """The bytes of the files that the latest walk found and did not store, such as caches."""
         self._head = b""
         self._bytes_read = 0
         self._records = 0
@@ -46,7 +48,8 @@ class Index:
                 file.seek(self._bytes_read)
                 added = file.read()
         except FileNotFoundError:
-            self._reset()
+            if self._head:
+                self._reset()
             return
         self._bytes_read += len(added)
         for line in added.splitlines():

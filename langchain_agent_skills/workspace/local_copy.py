@@ -22,6 +22,7 @@ from langchain_agent_skills.workspace.tree import DRAFT, EMPTY_FOLDER, Status, T
 
 logger = logging.getLogger("langchain_agent_skills")
 _FOUND = Author("found")
+_BLOCK_BYTES = 4096
 
 
 @dataclass
@@ -53,7 +54,7 @@ class LocalCopy:
 
         With `allowed_links`, no other outward link stays.
         """
-        found = self._trees[WORK].scan(prefix=f"{WORK}/")
+        found = self._trees[WORK].scan(prefix=f"{WORK}/", known=self.index.statuses)
         links = {name.removeprefix(f"{WORK}/"): status for name, status in found.items() if status.target}
         for link in outward_links(self._trees[WORK], links):
             name, target = f"{WORK}/{link}", links[link].target
@@ -80,6 +81,8 @@ class LocalCopy:
             gone = []
         upload = Upload(self.history.contents)
         entries = self._store_all({name: changed[name] for name in self._within_limit(changed, gone)}, upload)
+        if is_whole:
+            self.index.unstored = sum(changed[name].size + _BLOCK_BYTES for name in changed if name not in entries)
         changes = {name: entry for name, entry in entries.items() if self._is_write(author, name, entry, changed[name])}
         self._commit(author, {**changes, **dict.fromkeys(gone)}, changed, upload)
         upload.discard_unused()  # not after a failure, since the storage may have taken the version all the same
@@ -232,6 +235,12 @@ class LocalCopy:
         """Return the state of a local file, or None if it is not there."""
         tree, inner = self._locate(name)
         return tree.status(inner)
+
+    def used_bytes(self) -> int | None:
+        """Return about how much of the disk the local files take, if this process has ever walked them."""
+        if self.index.unstored is None:
+            return None
+        return self.index.size + len(self.index.entries) * _BLOCK_BYTES + self.index.unstored
 
     def require_room(self, sizes: Mapping[str, int]) -> None:
         """Raise `TooLargeError` if files of these names and sizes would take the workspace past its limit."""

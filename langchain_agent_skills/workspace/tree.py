@@ -6,7 +6,7 @@ import re
 import stat
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -63,21 +63,25 @@ class Tree:
             raise OutsideError(name) from None
 
     def scan(
-        self, is_skipped: Callable[[str], bool] | None = None, *, strict: bool = False, prefix: str = ""
+        self,
+        is_skipped: Callable[[str], bool] | None = None,
+        *,
+        strict: bool = False,
+        prefix: str = "",
+        known: Mapping[str, Status] | None = None,
     ) -> dict[str, Status]:
         """Return every file, link and empty folder, with `prefix` before its name.
 
-        Folders that cannot be read are left out, unless `strict`.
+        Folders that cannot be read are left out, unless `strict`. An earlier scan, as `known`, only saves time.
         """
         for _ in range(5):
             with contextlib.suppress(_MovedError):
-                return self._scan(is_skipped, strict, prefix)
+                return self._scan(_Scan(is_skipped, prefix, known or {}), strict)
         raise KeepsMovingError
 
-    def _scan(self, is_skipped: Callable[[str], bool] | None, strict: bool, prefix: str) -> dict[str, Status]:
-        found: dict[str, Status] = {}
+    def _scan(self, scan: "_Scan", strict: bool) -> dict[str, Status]:
         with contextlib.suppress(FileNotFoundError), contextlib.closing(_Cursor(self)) as here:
-            pending = [here.list_into(found, is_skipped, prefix)]
+            pending = [here.list_into(scan)]
             while pending:
                 if not pending[-1]:
                     pending.pop()
@@ -89,8 +93,8 @@ class Tree:
                     if strict:
                         raise
                     continue
-                pending.append(here.list_into(found, is_skipped, prefix))
-        return found
+                pending.append(here.list_into(scan))
+        return scan.found
 
     def status(self, name: str) -> Status | None:
         """Return the state of `name`, or None if it is not there."""
@@ -167,6 +171,14 @@ class Tree:
             yield here, leaf
 
 
+@dataclass
+class _Scan:
+    is_skipped: Callable[[str], bool] | None
+    prefix: str
+    known: Mapping[str, Status]
+    found: dict[str, Status] = field(default_factory=dict)
+
+
 class _MovedError(Exception):
     """The folder that was being read is no longer where it was entered."""
 
@@ -210,27 +222,30 @@ class _Cursor:
             os.close(self.fd)
             self.fd = None
 
-    def list_into(self, found: dict[str, Status], is_skipped: Callable[[str], bool] | None, prefix: str) -> list[str]:
-        """Add this folder's files and links to `found`, and return the names of its folders."""
-        fd, folder = self.fd, self.at("")
+    def list_into(self, scan: _Scan) -> list[str]:
+        """Add this folder's files and links to a scan, and return the names of its folders."""
+        fd, folder, found, known = self.fd, self.at(""), scan.found, scan.known
         names = os.listdir(folder if fd is None else fd)
-        prefix += "/".join([*self.parts, ""])
+        prefix = scan.prefix + "/".join([*self.parts, ""])
         if not names and self.parts:
             found[prefix[:-1]] = EMPTY_FOLDER
-        if is_skipped:
-            names = [name for name in names if not is_skipped(name)]
+        if scan.is_skipped:
+            names = [name for name in names if not scan.is_skipped(name)]
         folders = []
-        # Every command pays for this loop once for each file, so a regular file takes no call that can be spared.
+        # Every command pays for this loop once for each file, so one that has not changed makes no new object.
         for name in names:
             try:
-                now = os.lstat(folder + name, dir_fd=fd)
-                if stat.S_ISREG(now.st_mode):
-                    fields = (now.st_mode, now.st_size, now.st_mtime_ns, now.st_ctime_ns, now.st_ino, "")
-                    found[prefix + name] = tuple.__new__(Status, fields)
+                now, full = os.lstat(folder + name, dir_fd=fd), prefix + name
+                fields = (now.st_mode, now.st_size, now.st_mtime_ns, now.st_ctime_ns, now.st_ino, "")
+                before = known.get(full)
+                if before is not None and before == fields:
+                    found[full] = before
+                elif stat.S_ISREG(now.st_mode):
+                    found[full] = Status(*fields)
                 elif stat.S_ISDIR(now.st_mode):
                     folders.append(name)
                 else:
-                    found[prefix + name] = self.status(name)
+                    found[full] = self.status(name)
             except OSError:  # a parallel run may remove it
                 continue
         return folders

@@ -189,3 +189,9 @@ if not os.fork(): os.execvp('sleep', ['sleep', '60'])"""
     result = confined.run(code, network=[api])
     assert result["stdout"] == "started\n204\nTrue\nTrue\n", result
     assert "background process" in result["notes"][0]
+
+
+def test_a_run_with_ample_room_is_still_stopped_at_the_disk_limit(confined):
+    line = "for name in a b c d e f g h; do truncate -s 900M $name; done; sleep 20"
+    result = confined.ask(command=line, max_disk_bytes=3 * 2**30, used_disk_bytes=0, **confined.thread())
+    assert "disk limit" in result["hint"]
