@@ -101,7 +101,7 @@ def chat(
     """Talk to an agent that has these skills and a workspace."""
     chat_model, label = open_model(model, base_url)
     options = {"workspace_tools": True, "approval": not yes, "permissions": "ask", "project": project}
-    with open_session(sources, files, output, grants, unconfined, **options) as session:
+    with open_session(sources, files, output, grants, unconfined, overwrite=False, **options) as session:
         note(f"Model: {label}. Start with /name to load a skill. /exit or Ctrl-D ends the chat.")
         conversation = Conversation(chat_model, label, session.toolkit)
         try:

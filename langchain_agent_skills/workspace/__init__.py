@@ -4,7 +4,7 @@
 call that only reads or writes a file. What happened comes back as data: an `Event`, or a `WorkspaceError`.
 """
 
-from langchain_agent_skills.workspace.agent_files import AgentFiles, agent_files
+from langchain_agent_skills.workspace.agent_files import AgentFiles, own_copy
 from langchain_agent_skills.workspace.change import Change
 from langchain_agent_skills.workspace.checkout import Checkout, Rights
 from langchain_agent_skills.workspace.events import (
@@ -69,9 +69,9 @@ __all__ = [
     "Workspace",
     "WorkspaceError",
     "WorkspaceKey",
-    "agent_files",
     "erase_tenant",
     "list_workspaces",
+    "own_copy",
     "pass_gate",
     "prune_workspaces",
 ]

@@ -37,7 +37,7 @@ def without_busy_home(local: LocalCopy, found: dict[str, Status], own_run: Path 
     return {name: status for name, status in found.items() if not name.startswith(home)} | saved
 
 
-def agent_files(opened: OpenWorkspace, lanes: Sequence[Lane], tmp: str = "tmp") -> "AgentFiles | None":
+def own_copy(opened: OpenWorkspace, lanes: Sequence[Lane], tmp: str = "tmp") -> "AgentFiles | None":
     """Return the up-to-date copy for a call in these lanes, or None if it works in the workspace itself. It blocks."""
     if opened.project or not (lanes or has_lanes(opened.paths.machine)):
         return None

@@ -13,7 +13,7 @@ from langchain_agent_skills._util import WORKSPACE_SUFFIX, is_hidden
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.skill import Grant, RunRequest, RunResult, map_values
 from langchain_agent_skills.workspace import access, names
-from langchain_agent_skills.workspace.agent_files import agent_files, keep_held, without_busy_home
+from langchain_agent_skills.workspace.agent_files import keep_held, own_copy, without_busy_home
 from langchain_agent_skills.workspace.events import Deleted, DeletedError, NotSaved
 from langchain_agent_skills.workspace.gate import Lane, PrivilegedCopy
 from langchain_agent_skills.workspace.marks import RunMark
@@ -96,7 +96,7 @@ class Checkout:
         make_private_folder(self.folders.tmp)
         self.workspace_folder = self.folders.work
         self._tmp_name = self.folders.tmp.name
-        self._agent = agent_files(opened, rights.lanes, self._tmp_name)
+        self._agent = own_copy(opened, rights.lanes, self._tmp_name)
         self._agent_before = self._agent.look() if self._agent else {}
         if self._agent:
             self.folders = replace(self.folders, work=self._agent.work, tmp=self._agent.tmp)
@@ -125,7 +125,7 @@ class Checkout:
     ) -> RunResult:
         paths = self._opened.paths
         commands_folders = {"/tmp": paths.machine / AROUND / "tmp", "~": paths.machine / AROUND / "home"}
-        if self._agent and (commands := await asyncio.to_thread(agent_files, self._opened, self._rights.lanes)):
+        if self._agent and (commands := await asyncio.to_thread(own_copy, self._opened, self._rights.lanes)):
             commands_folders["/tmp"] = commands.tmp
         stage = PrivilegedCopy(request, commands_folders, paths.work.parent / f".staging{WORKSPACE_SUFFIX}")
         try:
@@ -200,7 +200,8 @@ class Checkout:
 
     def _save_and_compare(self) -> tuple[dict[str, Status], dict[str, Status]]:
         """Return the files that may have changed, as they were and as they are, by the names that the model knows."""
-        before, after = self._project_before, {}
+        before = self._project_before
+        after: dict[str, Status] = {}
         for paths in self._ids:
             found = self._scan_and_save(paths)
             before |= self._shown(paths, differing(self._before[paths], found))

@@ -23,7 +23,7 @@ from langchain_agent_skills.workspace import (
     Rights,
     Workspace,
     WorkspaceError,
-    agent_files,
+    own_copy,
 )
 
 
@@ -87,7 +87,7 @@ class CallFiles:
     async def own_copy(self) -> AgentFiles | None:
         """Return the files of an agent that runs beside others, once they are open. Any other agent has None."""
         with worded_errors():
-            return await asyncio.to_thread(agent_files, self.opened, compat.lanes())
+            return await asyncio.to_thread(own_copy, self.opened, compat.lanes())
 
     async def credentials(self) -> tuple[str, ...]:
         """Return the values that a script may have left in these files, and that the model must not read."""

@@ -228,8 +228,8 @@ class PrivateCopy:
                 content = transfer(self.origin, name, status, self.tree)
                 self._agreed[name] = _Agreement(status, self.tree.status(name) or status, content, started)
                 self._is_saved = False
-        elif (content := fingerprint(self.tree, name, ours)) == fingerprint(self.origin, name, status):
-            self.agree(name, content)
+        elif (same := fingerprint(self.tree, name, ours)) == fingerprint(self.origin, name, status):
+            self.agree(name, same)
 
     def _take_back(self, name: str) -> None:
         ours = self.tree.status(name)
