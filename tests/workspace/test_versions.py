@@ -180,11 +180,14 @@ def test_a_summary_loses_no_file_of_a_sub_agent_that_ended_after_its_sibling(tmp
         is_done.set()
         return "done"
 
-    steps = [[tool_call("delegate", name="slow"), tool_call("delegate", name="quick")], "ok", obey, obey]
+    steps = [[tool_call("delegate", name="slow"), tool_call("delegate", name="quick")], "ok", *[obey] * 4]
     agent = simple_agent(toolkit, ScriptedModel(steps), tools=[delegate])
     agent.ask()
     summarise(agent)
-    agent.ask("true")
+    summarised = here(agent)
+    agent.ask("touch later")
+    assert toolkit.workspace("t").files() == ["later", "quick", "slow"]
+    ask_at(agent, summarised, "true")
     assert toolkit.workspace("t").files() == ["quick", "slow"]
 
 
