@@ -184,3 +184,16 @@ def test_a_held_change_can_be_accepted(tmp_path, in_tmp_path):
     assert workspace.read("store.x") == b"new\n"
     with pytest.raises(SkillError, match="No change of"):
         workspace.accept("store.x")
+
+
+def test_a_named_folder_can_be_walked_and_moved_and_brings_no_settings_for_git(tmp_path, in_tmp_path):
+    walk = "import os, sys; [print(open(f'{d}/{f}').read()) for d, _, fs in os.walk(sys.argv[1]) for f in fs]"
+    toolkit = toolkit_with(tmp_path, f'python3 -c "{walk}" "$1" && mv "$1" old', network=True)
+    workspace = toolkit.workspace("t")
+    files = {".env": SHELL, "HEAD": "given", "app.js": "given", "config": SHELL, "node_modules/a/index.js": NODE}
+    for name, content in files.items():
+        workspace.write(f"site/{name}", content)
+    message = go(toolkit, "site")
+    assert (message.artifact["stdout"], message.artifact["exit_code"]) == ("given\ngiven\n", 0)
+    assert {name.removeprefix("old/"): workspace.read(name).decode() for name in workspace.files()} == files
+    assert [path.name for path in workspace.path.iterdir()] == ["old"]

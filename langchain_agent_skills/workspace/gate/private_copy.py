@@ -137,6 +137,11 @@ class PrivateCopy:
         """The names that both sides had when they last agreed."""
         return self._agreed
 
+    @property
+    def is_gone(self) -> bool:
+        """Whether the copy's folder was removed, or something else was put in its place."""
+        return self.tree.root.is_symlink() or not self.tree.root.is_dir()
+
     def refresh(self, wanted: Mapping[str, Status], frozen: Collection[str] = ()) -> None:
         """Make the copy hold `wanted`, a part of a scan of the origin.
 
@@ -157,12 +162,12 @@ class PrivateCopy:
 
     def scan(self) -> dict[str, Status]:
         """Return what the copy holds now."""
-        found = self.tree.scan(self._is_skipped, strict=True)
+        found = {} if self.is_gone else self.tree.scan(self._is_skipped, strict=True)
         return {name: status for name, status in found.items() if _can_be_copied(self.tree, name, status)}
 
     def changes(self) -> list[FileChange]:
         """Return what differs from the last agreement, by name. A file that was only touched has not changed."""
-        if not self.tree.root.is_dir():  # a copy that is gone has deleted nothing
+        if self.is_gone:  # then it has deleted nothing
             return []
         found = self.scan()
         changes = []

@@ -186,6 +186,10 @@ class PrivilegedCopy:
             if (name.rpartition("/")[0] or ".") not in (".", start):
                 target = f".withheld-{uuid.uuid4().hex}"
                 with suppress(OSError):
+                    if _is_loaded_unasked(part.copy.origin, name) and part is not self._data:
+                        # Scripts walk the folder that they are given, and pass over a link to an empty folder.
+                        part.copy.tree.make_folder(target)
+                        target = str(part.copy.tree.root / target)
                     part.copy.tree.link(name, target)
                     self._placeholders[target] = part, name
 
@@ -195,14 +199,15 @@ class PrivilegedCopy:
         for part in self._parts():
             for name, status in part.copy.scan().items():
                 if status.target in places:
-                    path = part.copy.tree.root / name
-                    path.unlink()
-                    with suppress(FileNotFoundError):  # the run may have written through it
-                        path.with_name(status.target).rename(path)
+                    self._take_out_placeholder(part, name, status.target)
                     places[status.target].append((part, name))
                 elif os.path.isabs(status.target):
                     part.copy.tree.link(name, self.unstaged(status.target))
         for target, (home, name) in self._placeholders.items():
+            if home.copy.is_gone:
+                continue
+            if os.path.isabs(target):
+                home.copy.tree.remove(Path(target).name)
             if places[target] == [(home, name)]:
                 self._drop_empty_folders(home, name)
                 continue
@@ -213,6 +218,16 @@ class PrivilegedCopy:
                         put(home.copy.origin, inner, status, part.copy.tree, new_name + inner.removeprefix(name))
             if (home, name) not in places[target] and home.copy.tree.status(name) is None:
                 home.copy.count_as_deleted(files)
+
+    def _take_out_placeholder(self, part: _Part, name: str, target: str) -> None:
+        """Remove a placeholder, and put in its place what the run wrote through it."""
+        part.copy.tree.remove(name)
+        path = part.copy.tree.root / name
+        written = path.parent / target
+        with suppress(OSError):
+            is_unused = written.is_dir() and not any(written.iterdir())
+            if not is_unused and not self._placeholders[target][0].copy.is_gone:
+                written.rename(path)
 
     @staticmethod
     def _drop_empty_folders(part: _Part, name: str) -> None:
@@ -289,7 +304,7 @@ class PrivilegedCopy:
             self._named[known_as] = self._new_part(root, folder, known_as)
         part = self._named[known_as]
         if os.path.isdir(path):
-            part.want(name.as_posix(), lambda inner, _: _is_taken_unasked(Path(inner)) or is_secret(Path(inner).name))
+            part.want(name.as_posix(), lambda inner, _: _is_loaded_unasked(part.copy.origin, inner))
         else:
             part.want(name.parent.as_posix(), _is_no_data)
             part.want(name.as_posix(), _is_no_data)
@@ -314,6 +329,15 @@ def _is_taken_unasked(name: Path) -> bool:
     """Tell whether programs would load `name` just for starting near it, so that not even an argument brings it."""
     has_settings = any(part.startswith(".") and is_secret(part) for part in name.parts)
     return has_settings or "node_modules" in name.parts or is_read_only(name.as_posix())
+
+
+def _is_loaded_unasked(tree: Tree, name: str) -> bool:
+    """Tell whether to withhold a name even from a folder that an argument names."""
+    path = Path(name)
+    if _is_taken_unasked(path) or is_secret(path.name):
+        return True
+    # Git takes any folder with a HEAD for a repository.
+    return is_read_only(f".git/{path.name}") and tree.status(path.with_name("HEAD").as_posix()) is not None
 
 
 def _is_editable(folder: Path, project: Path) -> bool:
