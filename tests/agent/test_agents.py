@@ -71,7 +71,7 @@ def test_a_conversation_discloses_step_by_step_and_is_remembered(toolkit, make_a
     assert "conversion-table" not in first.system
     assert first.tool_names == ["load_skill", "read_skill_resource", "run_skill_script"]
     memory = agent.state()["loaded_skills"]
-    assert memory["version"] == 2
+    assert memory["version"] == 3
     assert [(load["name"], load["id"]) for load in memory["skills"]] == [
         ("unit-converter", result["messages"][2].tool_call_id)
     ]
