@@ -2,7 +2,9 @@
 
 import contextlib
 import functools
+import hashlib
 import os
+import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -17,6 +19,8 @@ T = TypeVar("T")
 R = TypeVar("R")
 _TRANSFERS_AT_ONCE = 16
 _BYTES_FOR_EACH_REQUEST = 8 * 2**20
+_SECONDS_BEFORE_EACH_TRY = (0, 0.05, 0.2, 0.5, 1, 2)
+_TOKEN_BYTES = 32
 
 
 class Storage(Protocol):
@@ -47,7 +51,7 @@ class Storage(Protocol):
         """Remove an object, if it is there."""
 
     def remove_folder(self, folder: str) -> None:
-        """Remove everything below `folder`."""
+        """Remove everything below `folder`, or raise `OSError` if any of it stays."""
 
     def each(self, work: Callable[[T], R], items: Iterable[T]) -> list[R]:
         """Do `work`, which uses this storage, for every item, side by side where that is faster."""
@@ -67,6 +71,24 @@ def make_private_folder(folder: Path) -> None:
         folder.mkdir(mode=0o700, exist_ok=True)
 
 
+def _signature_mark(name: str) -> bytes:
+    """Return what comes between an object's data and its writer's token. No other name has the same."""
+    return b"\0writer-" + hashlib.sha256(name.encode(errors="replace")).hexdigest()[:16].encode()
+
+
+def _signed(name: str, data: bytes) -> bytes:
+    """Return `data` in a form that no other writer has, even one with the same data."""
+    return data + _signature_mark(name) + uuid.uuid4().hex.encode()
+
+
+def _unsigned(name: str, stored: bytes) -> bytes:
+    """Return the data of an object, whether or not it was signed."""
+    mark = _signature_mark(name)
+    if stored.endswith(mark, 0, -_TOKEN_BYTES):
+        return stored[: -len(mark) - _TOKEN_BYTES]
+    return stored
+
+
 class FolderStorage:
     """A `Storage` in a local folder or on a shared volume."""
 
@@ -75,7 +97,7 @@ class FolderStorage:
 
     def read(self, name: str) -> bytes | None:
         try:
-            return (self._root / name).read_bytes()
+            return _unsigned(name, (self._root / name).read_bytes())  # the folder may be a copy of a bucket
         except (FileNotFoundError, NotADirectoryError):
             return None
 
@@ -155,21 +177,19 @@ class UrlStorage:
         self._root = root.rstrip("/")
 
     def read(self, name: str) -> bytes | None:
-        with contextlib.suppress(FileNotFoundError), self._at(name) as path:
-            return bytes(self._fs.cat_file(path))
-        return None
+        stored = self._read_as_stored(name)
+        return None if stored is None else _unsigned(name, stored)
 
     def write(self, name: str, data: bytes) -> None:
         with self._at(name, make_folder=True) as path:
             self._fs.pipe_file(path, data)
 
     def create(self, name: str, data: bytes) -> bool:
+        if self._fs.async_impl:
+            return self._create_in_object_store(name, _signed(name, data))
         with contextlib.suppress(FileExistsError), self._at(name, make_folder=True) as path:
-            if self._fs.async_impl:  # object stores have a conditional write
-                self._fs.pipe_file(path, data, mode="create")
-            else:
-                with self._fs.open(path, "xb") as file:
-                    file.write(data)
+            with self._fs.open(path, "xb") as file:
+                file.write(data)
             return True
         return False
 
@@ -201,10 +221,47 @@ class UrlStorage:
     def remove_folder(self, folder: str) -> None:
         with contextlib.suppress(FileNotFoundError), self._at(folder) as path:
             self._fs.rm(path, recursive=True)
+        # S3 answers a bulk delete with success, and s3fs drops its list of failures. A single delete gives the reason.
+        if left := self._objects_below(folder):
+            self.each(self.remove, left)
+            if left := self._objects_below(folder):
+                raise OSError(f"The storage of workspaces did not delete {len(left)} objects, such as {left[0]!r}.")
 
     def each(self, work: Callable[[T], R], items: Iterable[T]) -> list[R]:
         with ThreadPoolExecutor(_TRANSFERS_AT_ONCE) as pool:
             return list(pool.map(work, items))
+
+    def _create_in_object_store(self, name: str, signed: bytes) -> bool:
+        """Make a conditional write. If it fails, the object itself says who won, because the error does not.
+
+        Each store words its refusal in its own way, Amazon's 409 means "try again", and a client that repeats a
+        write whose answer was lost is refused because of its own object.
+        """
+        for pause in _SECONDS_BEFORE_EACH_TRY:
+            time.sleep(pause)
+            try:
+                with self._at(name) as path:
+                    self._fs.pipe_file(path, signed, mode="create")
+            except OSError as error:
+                failure = error
+            else:
+                return True
+            stored = self._read_as_stored(name)
+            if stored is not None:
+                return stored == signed
+            if isinstance(failure, PermissionError | FileNotFoundError):  # no right to write, or no such bucket
+                break
+        raise failure
+
+    def _read_as_stored(self, name: str) -> bytes | None:
+        with contextlib.suppress(FileNotFoundError), self._at(name) as path:
+            return bytes(self._fs.cat_file(path))
+        return None
+
+    def _objects_below(self, folder: str) -> list[str]:
+        with contextlib.suppress(FileNotFoundError), self._at(folder) as path:
+            return [inner.removeprefix(f"{self._root}/") for inner in self._fs.find(path)]
+        return []
 
     @contextlib.contextmanager
     def _at(self, name: str, make_folder: bool = False) -> Iterator[str]:
