@@ -5,7 +5,7 @@ Middleware listed after ours may edit the result and hand it back, so each step 
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
@@ -94,12 +94,14 @@ def with_ids(messages: Iterable[AnyMessage]) -> list[AnyMessage]:
     return identified
 
 
-def with_files_named(messages: Iterable[AnyMessage], provider: Provider, config: ToolkitConfig) -> list[AnyMessage]:
+def with_files_named(
+    messages: Iterable[AnyMessage], provider: Provider, config: ToolkitConfig, facts: Mapping[str, Any]
+) -> list[AnyMessage]:
     """Tell the model the names under which scripts find the user's attachments."""
     named: list[AnyMessage] = []
     for message in messages:
         if isinstance(message, HumanMessage) and not marks_of(message):
-            changed = for_model(message, provider.profile, config)
+            changed = for_model(message, provider.profile, config, facts)
             if changed is not message:
                 message = _marked(changed, _FILES_NAMED)
         named.append(message)

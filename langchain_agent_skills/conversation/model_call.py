@@ -76,6 +76,8 @@ class ModelCall:
     to_audit: Mapping[str, str]
     """Who loaded each skill that this call sends for the first time."""
     remember: dict[str, Any]
+    attachments: Mapping[str, Any]
+    """The facts that name the files in the user's messages. It is empty if there are no files."""
     _reminders: list[Note] = field(default_factory=list)
     """What some version of the request lacked. Only those that reach the model are recorded."""
     _last_completed: list[AnyMessage] = field(default_factory=list)
@@ -95,8 +97,8 @@ class ModelCall:
         messages = with_ids(fields["messages"])
         notes = self._notes_in(messages)
         notes += self._remind(messages, notes)
-        if self.opening.tools:
-            messages = with_files_named(messages, provider, self.caller.config)
+        if self.attachments:
+            messages = with_files_named(messages, provider, self.caller.config, self.attachments)
         messages = with_images_placed(messages, provider)
         messages = with_notes(messages, notes, provider, dispatcher_of(self.opening, provider))
         self._last_completed = [*filter(None, [fields["system_message"]]), *messages]

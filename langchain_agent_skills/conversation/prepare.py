@@ -11,7 +11,7 @@ from langchain_agent_skills import prompts
 from langchain_agent_skills.conversation.commands import SlashCommand, command_in
 from langchain_agent_skills.conversation.ledger import Ledger, Note, Opening, id_of, read_ledger
 from langchain_agent_skills.conversation.library import listed_in_catalog, suggestions_for
-from langchain_agent_skills.conversation.messages import as_the_model_wrote_them, is_request, with_ids
+from langchain_agent_skills.conversation.messages import as_the_model_wrote_them, is_request, marks_of, with_ids
 from langchain_agent_skills.conversation.model_call import ModelCall, last_unsent
 from langchain_agent_skills.conversation.providers import provider_of
 from langchain_agent_skills.conversation.replies import without_second_answers
@@ -22,6 +22,7 @@ from langchain_agent_skills.skill import Skill
 from langchain_agent_skills.thread import (
     Caller,
     Load,
+    Received,
     ToolkitConfig,
     agent_place,
     digest,
@@ -29,6 +30,7 @@ from langchain_agent_skills.thread import (
     find_caller,
     held_facts,
     messages_of,
+    receive_attachments,
 )
 from langchain_agent_skills.tools import system_text
 
@@ -73,14 +75,20 @@ async def prepare(
         else:
             notes += await suggestions_for(caller, str(message.text), id_of(message), earlier + notes)
 
-    remember: dict[str, Any] = {}
+    files = Received()
+    if opening.tools:
+        files = await receive_attachments(caller, [message for message in messages if not marks_of(message)])
+    text, remember = files.text, files.remember
     after = last_unsent(messages, ledger)
-    if after and opening.tools:
-        text, remember = await files_news(caller)
-        if text:
-            notes.append(Note(after, "files", text))
+    if after and opening.tools and not files.has_news:
+        text, more = await files_news(caller)
+        remember |= more
+    if after and text:
+        notes.append(Note(after, "files", text))
 
-    call = ModelCall(caller, ledger, opening, instructions, tools, notes, loads + finished, to_audit, remember)
+    call = ModelCall(
+        caller, ledger, opening, instructions, tools, notes, loads + finished, to_audit, remember, files.facts
+    )
     return call, call.request(request.override(messages=messages))
 
 

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from langchain_agent_skills import workspace
 from langchain_agent_skills._util import not_found, sendable
 
-MESSAGE_IS_GONE = "its message is no longer in the conversation. Ask the user to attach it again."
 READ_TOOL = (
     'Read a text file or look at an image in the workspace, which holds the user\'s files. A folder or "." is listed.'
 )
@@ -29,6 +28,11 @@ def attached(names: Sequence[str]) -> str:
 def put_in(names: Sequence[str]) -> str:
     """Return the news of files that came from the application."""
     return f"The application put these files in the workspace: {_listed(names)}"
+
+
+def attachment_saved_as(told: str, name: str) -> str:
+    """Return the note for a file in a message that could not be saved at first, or not under the name it was given."""
+    return f"The attached file {_listed([told])} is now saved as {_listed([name])}."
 
 
 def attachment_not_saved(name: str, reason: Exception) -> str:

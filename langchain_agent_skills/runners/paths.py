@@ -61,6 +61,8 @@ def _with_variables(word: str, request: RunRequest) -> str:
     if word.startswith("~/") and request.home and os.path.lexists(f"{request.home}{word[1:]}"):
         return f"{request.home}{word[1:]}"
     known = {**request.variables, "WORKSPACE": str(request.workspace)}
+    if request.tmp:  # a script with more rights has a folder of its own, and is handed the model's file by this name
+        known["TMPDIR"] = "/tmp" if request.grant.is_privileged else str(request.tmp)
     found = _LEADING_VARIABLE.match(word)
     if found is None or (found[1] or found[2]) not in known:
         return word

@@ -30,6 +30,7 @@ from langchain_agent_skills.workspace.events import (
 from langchain_agent_skills.workspace.folder import DEFAULT_MAX_BYTES, Workspace
 from langchain_agent_skills.workspace.gate import FileChange, Lane, PrivateCopy, pass_gate
 from langchain_agent_skills.workspace.history import Author, History, Version
+from langchain_agent_skills.workspace.names import as_typed
 from langchain_agent_skills.workspace.opened import OpenWorkspace
 from langchain_agent_skills.workspace.roots import WorkspaceKey, erase_tenant, list_workspaces, prune_workspaces
 from langchain_agent_skills.workspace.tree import Status, Tree
@@ -69,6 +70,7 @@ __all__ = [
     "Workspace",
     "WorkspaceError",
     "WorkspaceKey",
+    "as_typed",
     "erase_tenant",
     "list_workspaces",
     "own_copy",

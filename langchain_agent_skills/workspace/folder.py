@@ -121,7 +121,7 @@ class Workspace:
             SkillError: If `name` leads outside or is a folder, or the workspace would pass its limit.
             OSError: If the disk is full, or the storage cannot be reached.
         """
-        with self.changing(name, _APPLICATION) as change:
+        with self.changing(names.for_upload(self._paths, self.project, name), _APPLICATION) as change:
             change.write(content.encode() if isinstance(content, str) else content)
 
     def add(self, file: str | os.PathLike[str], name: str | None = None) -> str:
@@ -134,7 +134,7 @@ class Workspace:
         Returns:
             Its name in the workspace. It raises as `write` does.
         """
-        name = name or Path(os.path.abspath(file)).name
+        name = names.for_upload(self._paths, self.project, name or Path(os.path.abspath(file)).name)
         with self.changing(name, _APPLICATION) as change:
             change.copy(Path(file))
         return name
@@ -174,10 +174,11 @@ class Workspace:
         inner = posixpath.normpath(rest.removeprefix(f"{self._paths.work}/"))
         if inner.split("/")[0] in ("", ".."):
             raise OutsideError(name)
+        spellings = (f"{inner}/", f"{names.as_typed(inner)}/")  # `write` and `add` save under the second
 
         def is_purged(stored: str) -> bool:
             its_area, its_name = names.area_of(stored)
-            return its_area == area and (inner == "." or f"{its_name}/".startswith(f"{inner}/"))
+            return its_area == area and (inner == "." or f"{its_name}/".startswith(spellings))
 
         if self.exists():
             with access.writing(self._paths), access.opened(self._paths, self.max_bytes) as local:
@@ -320,7 +321,7 @@ class Workspace:
             for home in self.records.homes():
                 if self._fetch(home, look):
                     trees += names.folders_of(home, area)
-        return [(tree, tree.resolve(rest)) for tree in trees]
+        return [(tree, names.resolve(tree, rest)) for tree in trees]
 
     def _fetch(self, paths: WorkspacePaths, look: bool) -> bool:
         """Bring this machine's copy up to date. Return False if there is nothing to copy.
@@ -341,7 +342,8 @@ class Workspace:
         if workspace_id := self._paths.find():
             with access.opened(self._paths, self.max_bytes, workspace_id) as local:
                 files = local.history.files_at(version)
-                entry = next((files[stored] for stored in files if names.shown(stored) == name), None)
+                by_name = {names.shown(stored): entry for stored, entry in files.items()}
+                entry = by_name.get(name) or by_name.get(names.as_typed(name))
                 if entry and stat.S_ISREG(entry.mode) and local.history.keeps(entry):
                     return b"".join(local.history.content_of(entry))
         raise FileNotFoundError(f"Version {version} of the workspace has no file {name!r}, or it is no longer kept.")

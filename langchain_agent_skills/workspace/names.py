@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from langchain_agent_skills.workspace.tree import Tree
 
 _AROUND_NAME = re.compile(r"(?P<home>~|\$HOME|\$\{HOME\})(/|$)|(/tmp|\$TMPDIR|\$\{TMPDIR\})(/|$)")
 _SHOWN = {"home": "~", "tmp": "/tmp"}
+_PLAIN_SPACES = str.maketrans(dict.fromkeys("\u00a0\u2007\u2009\u202f", " "))
 
 
 @dataclass(frozen=True)
@@ -54,14 +56,50 @@ def locate(paths: WorkspacePaths, project: Path | None, name: str) -> Location:
     area, rest = split(paths, project, name)
     if area != WORK:
         tree = Tree(paths.machine / AROUND / area)
-        return Location(tree, tree.resolve(rest), f"{AROUND}/{area}")
+        return Location(tree, resolve(tree, rest), f"{AROUND}/{area}")
     tree = working_tree(paths, project)
-    resolved = tree.resolve(rest)
+    resolved = resolve(tree, rest)
     if project is None:
         return Location(tree, resolved, WORK)
     if is_hidden(resolved):
         raise HiddenError(name)
     return Location(tree, resolved, None)
+
+
+def as_typed(name: str) -> str:
+    """Return a name as a model types it. macOS splits accents from their letters, and has a narrow space in times."""
+    return unicodedata.normalize("NFC", name).translate(_PLAIN_SPACES)
+
+
+def resolve(tree: Tree, name: str) -> str:
+    """Return `name` without links, spelled as the file that has it. Raise `OutsideError` if it leads outside."""
+    resolved = tree.resolve(name)
+    if resolved.isascii() and " " not in resolved:  # it has no other spelling
+        return resolved
+    found = "."
+    for part in resolved.split("/"):
+        found = tree.resolve(f"{found}/{_spelling_in(tree.root / found, part)}")
+    return found
+
+
+def _spelling_in(folder: Path, name: str) -> str:
+    if os.path.lexists(folder / name):
+        return name
+    try:
+        alike = [other for other in os.listdir(folder) if as_typed(other) == as_typed(name)]
+    except OSError:
+        return name
+    return alike[0] if len(alike) == 1 else name
+
+
+def for_upload(paths: WorkspacePaths, project: Path | None, name: str) -> str:
+    """Return the name that the application's file gets, so that a command finds it as a model types it."""
+    area, rest = split(paths, project, name)
+    if as_typed(rest) == rest or os.path.isabs(rest) or (project and area == WORK):
+        return name
+    if os.path.lexists(locate(paths, project, name).path):
+        return name
+    return name.removesuffix(rest) + as_typed(rest)
 
 
 def folders_of(paths: WorkspacePaths, area: str) -> list[Tree]:

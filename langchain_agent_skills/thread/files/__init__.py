@@ -3,9 +3,11 @@
 from langchain_agent_skills.thread.files.attachments import for_model
 from langchain_agent_skills.thread.files.call import (
     CallFiles,
+    Received,
     files_news,
     files_of,
     prepare_files,
+    receive_attachments,
     shared_files,
     undo_abandoned_runs,
     worded_errors,
@@ -15,11 +17,13 @@ from langchain_agent_skills.thread.files.masking import masked
 
 __all__ = [
     "CallFiles",
+    "Received",
     "files_news",
     "files_of",
     "for_model",
     "masked",
     "prepare_files",
+    "receive_attachments",
     "shared_files",
     "undo_abandoned_runs",
     "worded_errors",

@@ -1,32 +1,35 @@
 """Files in a user's message: what scripts get, and what the model is sent in their place.
 
-They are saved when the workspace is first needed. By then a summary may have replaced the message. So the thread
-remembers that it had files, and an earlier checkpoint still has them.
+A file is saved by the first call that sees it, under a name that is free. Two records keep that from happening twice.
+The thread remembers what the model was told, by the message's id. The workspace remembers what it has received, by the
+message's words and the file's content, which stay the same when a client sends its history again.
 """
 
 import asyncio
 import base64
 import hashlib
+import itertools
 import mimetypes
 import re
-import unicodedata
-from collections.abc import Container, Iterable, Mapping
+import stat
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
-from langchain_core.messages import HumanMessage
+from langchain_core.messages import AIMessage, AnyMessage, HumanMessage
 
 from langchain_agent_skills import prompts
 from langchain_agent_skills.errors import SkillError
-from langchain_agent_skills.thread import compat
-from langchain_agent_skills.thread.caller import Caller, RunningCall
 from langchain_agent_skills.thread.config import ToolkitConfig
-from langchain_agent_skills.thread.state import messages_of, remembered
-from langchain_agent_skills.workspace import Author, OpenWorkspace, Workspace
+from langchain_agent_skills.thread.state import digest
+from langchain_agent_skills.workspace import Change, History, OpenWorkspace, OutsideError, Workspace, as_typed
 
-_FACT = "attached:"
-"""Before a message's id. The fact has the names of its files, by their keys."""
+_FACT = "attachment:"
+_FACT_OF_VERSION_2 = "attached:"
+"""Before a message's id. The fact has the names that the model was told, by their keys."""
+# A user's project must gain no file. Not every runner gives a run its own `/tmp`, but each one sets this variable.
+_BESIDE_A_PROJECT = "$TMPDIR/attachments/"
 _DATA_URL = re.compile(r"data:([^;,]*)[^,]*;base64,")
 _FILE_BLOCKS = ("file", "image", "audio", "video", "text-plain")
 _MAX_NAME_BYTES = 200
@@ -44,7 +47,7 @@ class Attachment:
     """A file whose content is in a message."""
 
     name: str
-    """Where it is saved."""
+    """The name that it gets if that is free."""
     media_type: str
     content: str
     is_base64: bool
@@ -57,9 +60,25 @@ class Attachment:
         return base64.b64decode(text + "=" * (-len(text) % 4), validate=True)
 
 
+class Arrival(TypedDict):
+    """What the model was told of an attachment. The thread remembers it."""
+
+    key: str
+    """How the workspace knows the file."""
+    name: str
+    error: NotRequired[str]
+    """Why it could not be saved."""
+    is_broken: NotRequired[bool]
+    """Whether trying again would not help."""
+
+
+class _NotWrittenError(Exception):
+    """Leaves a locked workspace without a new version."""
+
+
 def attachments_in(message: HumanMessage, config: ToolkitConfig) -> dict[int, Attachment]:
     """Return a message's files by the position of their blocks. A block that only has a URL is no file."""
-    folder = "/tmp/attachments/" if config.project else ""  # nothing of the user's project may be overwritten
+    folder = _BESIDE_A_PROJECT if config.project else ""
     found: dict[int, Attachment] = {}
     for position, block in enumerate(message.content if isinstance(message.content, list) else ()):
         if not isinstance(block, dict) or block.get("type") == "text":
@@ -76,110 +95,198 @@ def attachments_in(message: HumanMessage, config: ToolkitConfig) -> dict[int, At
     return found
 
 
-def for_model(message: HumanMessage, profile: Mapping[str, Any] | None, config: ToolkitConfig) -> HumanMessage:
+def carries_files(messages: Sequence[AnyMessage], config: ToolkitConfig) -> bool:
+    """Tell whether any of the user's messages has a file."""
+    return any(isinstance(message, HumanMessage) and attachments_in(message, config) for message in messages)
+
+
+def for_model(
+    message: HumanMessage, profile: Mapping[str, Any] | None, config: ToolkitConfig, facts: Mapping[str, Any]
+) -> HumanMessage:
     """Return `message` with its files named, and without those that a provider would refuse.
 
-    The result depends on nothing else, so that every later request repeats it unchanged.
+    The names come from the thread's `facts`, so that every later request repeats them unchanged.
     """
-    attached = attachments_in(message, config)
-    if not attached:
+    blocks: dict[int, Any] = {}
+    saved, notes = [], []
+    for position, file in attachments_in(message, config).items():
+        arrival = _arrival_of(message, file, facts)
+        if arrival is None:  # later middleware added it to this one request
+            continue
+        blocks[position] = _block_for_model(message.content[position], file, profile or {})
+        if "error" in arrival:
+            notes.append(arrival["error"])
+        else:
+            saved.append(arrival["name"])
+    if not blocks:
         return message
-    refused = {position for position, file in attached.items() if not _is_accepted(file, profile or {})}
-    blocks = [block for position, block in enumerate(message.content) if position not in refused]
-    note = prompts.files.attached([file.name for file in attached.values()])
-    return message.model_copy(update={"content": [*blocks, {"type": "text", "text": note}]})
+    if saved:
+        notes.insert(0, prompts.files.attached(saved))
+    content = [blocks.get(position, block) for position, block in enumerate(message.content)]
+    content.append({"type": "text", "text": "\n".join(notes)})
+    return message.model_copy(update={"content": [block for block in content if block is not None]})
 
 
-def newly_attached(caller: Caller) -> dict[str, dict[str, str]]:
-    """Return what the thread is to remember of the messages with files that it has not noted yet."""
-    if compat.checkpointer() is None:
-        return {}
-    noted, facts = remembered(caller.state), {}
-    for message in messages_of(caller.state):
-        if f"{_FACT}{message.id}" not in noted and (files := _files_in([message], caller.config)):
-            facts[f"{_FACT}{message.id}"] = {key: file.name for key, file in files.items()}
-    return facts
+class Attachments:
+    """The files in some messages. Making it reads them all, which blocks.
+
+    Attributes:
+        facts: What the thread remembers.
+        new: The facts on those that the thread has not met before. `save` completes them.
+    """
+
+    def __init__(self, messages: Sequence[AnyMessage], facts: Mapping[str, Any], config: ToolkitConfig) -> None:
+        self.facts = facts
+        self.new: dict[str, Arrival] = {}
+        self._files: dict[str, tuple[Attachment, Arrival]] = {}
+        taken: set[str] = set()
+        noted = {fact["key"] for name, fact in facts.items() if name.startswith(_FACT)}
+        last_reply = max((at for at, each in enumerate(messages) if isinstance(each, AIMessage)), default=-1)
+        for at, message in enumerate(messages):
+            if at == last_reply + 1:  # what follows is sent anew, even if a summary has replaced its like
+                taken |= noted
+            if not isinstance(message, HumanMessage):
+                continue
+            for file in attachments_in(message, config).values():
+                fact = _fact_name(message, file)
+                if fact in self._files:
+                    continue
+                arrival = _arrival_of(message, file, facts)
+                if arrival is None:
+                    arrival = self.new[fact] = Arrival(key=_key_of(message, file, taken), name=file.name)
+                taken.add(arrival["key"])
+                self._files[fact] = (file, arrival)
+
+    async def save(self, workspace: Workspace, opened: OpenWorkspace) -> list[str]:
+        """Save the files that the workspace has not received, and return what corrects the model's knowledge.
+
+        It may lack a file that is not new: saving failed, it was deleted as a whole, or an earlier release saved late.
+        """
+        notes = []
+        received = _received_names(opened.history) if self._files else {}
+        for fact, (file, told) in self._files.items():
+            if told.get("is_broken"):
+                continue
+            if told["key"] in received:
+                if fact in self.new:  # format 2 kept no name, and gave each file its own
+                    self.new[fact]["name"] = received[told["key"]] or file.name
+                continue
+            arrival = await asyncio.to_thread(_arrive, workspace, opened, replace(file, name=told["name"]), told["key"])
+            if fact in self.new:
+                self.new[fact] = arrival
+            elif arrival != told or "error" in arrival:
+                notes.append(arrival.get("error") or prompts.files.attachment_saved_as(told["name"], arrival["name"]))
+        return notes
+
+    def give_up(self, error: Exception) -> None:
+        """Note that the new files could not be saved, because the workspace could not be opened."""
+        for arrival in self.new.values():
+            arrival["error"] = prompts.files.attachment_not_saved(arrival["name"], error)
 
 
-def has_attachments(caller: Caller) -> bool:
-    """Tell whether any message of the thread has, or had, files."""
-    return bool(_noted_names(caller.state) or _files_in(messages_of(caller.state), caller.config))
-
-
-async def save_attachments(caller: Caller, call: RunningCall, workspace: Workspace, opened: OpenWorkspace) -> list[str]:
-    """Save the files that the workspace has not received, and return the notes on those that could not be."""
-    received = opened.history.received
-    messages = list(messages_of(call.tool_runtime.state))
-    present = {str(message.id) for message in messages}
-    messages += [message for message in messages_of(caller.state) if str(message.id) not in present]  # a sub-agent's
-    files = await asyncio.to_thread(_files_in, messages, caller.config)
-    # A message that is still there may have been edited since, and then its earlier files are not wanted.
-    names = _noted_names(call.tool_runtime.state, except_in=present)
-    removed = [key for key in names if key not in received]
-    earlier = await _from_checkpoints(call, set(removed))
-    notes = []
-    for key in (*removed, *(key for key in files if key not in received)):
-        as_message = replace(opened.author, kind="message", received=(key,))
-        file = files.get(key) or earlier.get(key)
-        try:
-            await asyncio.to_thread(_save, workspace, opened, as_message, file)
-        except (SkillError, OSError, ValueError) as error:
-            notes.append(prompts.files.attachment_not_saved(file.name if file else names[key], error))
-    return notes
-
-
-def _save(workspace: Workspace, opened: OpenWorkspace, author: Author, file: Attachment | None) -> None:
+def _arrive(workspace: Workspace, opened: OpenWorkspace, file: Attachment, key: str) -> Arrival:
     try:
-        if file is None:
-            raise ValueError(prompts.files.MESSAGE_IS_GONE)
-        data = file.data()
-    except ValueError:
-        opened.add_empty_version(author)  # trying again would not help
-        raise
-    with workspace.changing(file.name, author) as change:
-        change.write(data)
+        return Arrival(key=key, name=_save(workspace, opened, file, key))
+    except (SkillError, OSError, ValueError) as error:
+        note = prompts.files.attachment_not_saved(file.name, error)
+        return Arrival(key=key, name=file.name, error=note, is_broken=isinstance(error, ValueError))
 
 
-def _files_in(messages: Iterable[Any], config: ToolkitConfig) -> dict[str, Attachment]:
-    """Return the messages' files, oldest first, each by a key that no other has."""
-    # With no checkpointer, the application sends the whole history each time, and its messages get new ids.
-    has_lasting_ids = compat.checkpointer() is not None
-    files = {}
-    for message in messages:
-        attached = attachments_in(message, config) if isinstance(message, HumanMessage) else {}
-        for file in attached.values():
-            key = _hashed(f"{message.id if has_lasting_ids else message.text}/{file.name}/{file.content}")
-            while key in files:  # the same words and file once more
-                key = _hashed(key)
-            files[key] = file
-    return files
+def _save(workspace: Workspace, opened: OpenWorkspace, file: Attachment, key: str) -> str:
+    """Write a file under the first of its names that holds nothing else, and return that name."""
+    data, names = file.data(), _names_for(file.name)
+    while True:
+        name = next(names)
+        author = replace(opened.author, kind="message", received=(f"{key}:{name}",))
+        try:
+            with workspace.changing(name, author) as change:
+                saved_as = _received_names(change.local.history).get(key)  # a parallel agent may have been faster
+                if saved_as or _holds_something_else(change, data):
+                    raise _NotWrittenError
+                change.write(data)
+        except _NotWrittenError:
+            if saved_as:
+                return saved_as
+        except OutsideError:
+            if name.startswith((_BESIDE_A_PROJECT, "/")):  # the folder itself may be the link that leads outside
+                raise
+        else:
+            return name
+
+
+def _names_for(name: str) -> Iterator[str]:
+    yield name
+    path = PurePosixPath(name)
+    for number in itertools.count(2):
+        yield str(path.with_name(f"{path.stem}-{number}{path.suffix}"))
+
+
+def _holds_something_else(change: Change, data: bytes) -> bool:
+    tree, name = change.location.tree, change.location.name
+    status = tree.status(name)
+    if status is None:
+        return False
+    if not stat.S_ISREG(status.mode) or status.size != len(data):
+        return True
+    with tree.open(name) as file:
+        return file.read() != data
+
+
+def _received_names(history: History) -> dict[str, str]:
+    """Return the name that each file got, by its key."""
+    parts = (entry.partition(":") for entry in history.received)
+    return {key: name for key, _, name in parts}
+
+
+def _arrival_of(message: HumanMessage, file: Attachment, facts: Mapping[str, Any]) -> Arrival | None:
+    arrival: Arrival | None = facts.get(_fact_name(message, file))
+    if arrival:
+        return arrival
+    told = facts.get(f"{_FACT_OF_VERSION_2}{message.id}", {})
+    for key, name in sorted(told.items(), key=lambda item: item[1] != file.name):  # two may have one content
+        if key == _hashed(f"{message.id}/{name}/{file.content}"):
+            return Arrival(key=key, name=name)
+    return None
+
+
+def _fact_name(message: HumanMessage, file: Attachment) -> str:
+    return _FACT + _hashed(f"{message.id or digest(message.text)}/{file.name}/{file.content}")
+
+
+def _key_of(message: HumanMessage, file: Attachment, taken: set[str]) -> str:
+    name = file.name.replace("$TMPDIR/", "/tmp/")  # as stored workspaces have it
+    key = _hashed(f"{message.text}/{name}/{file.content}")
+    while key in taken:  # the same words and file once more
+        key = _hashed(key)
+    return key
 
 
 def _hashed(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:24]
 
 
-def _noted_names(state: Any, except_in: Container[str] = ()) -> dict[str, str]:
-    names: dict[str, str] = {}
-    for key, fact in remembered(state).items():
-        if key.startswith(_FACT) and key.removeprefix(_FACT) not in except_in:
-            names |= fact
-    return names
+def _block_for_model(block: Any, file: Attachment, profile: Mapping[str, Any]) -> Any:
+    """Return the block in a form that the provider's client takes, or None if the provider would refuse it."""
+    if not _is_accepted(file, profile):
+        return None
+    if not _is_from_javascript(block):
+        return block
+    standard = {"type": block["type"], "base64": file.content, "mime_type": file.media_type}
+    if block["type"] == "file":
+        standard["filename"] = PurePosixPath(file.name).name
+    return standard
 
 
-async def _from_checkpoints(call: RunningCall, keys: set[str]) -> dict[str, Attachment]:
-    found: dict[str, Attachment] = {}
-    if not keys:
-        return found
-    async for saved in compat.checkpoints_back_from(call.runtime, None):
-        found |= await asyncio.to_thread(_files_in, messages_of(saved.checkpoint["channel_values"]), call.config)
-        if keys <= found.keys():
-            break
-    return found
+def _is_from_javascript(block: Mapping[str, Any]) -> bool:
+    is_older_form = "source_type" in block and "mimeType" not in block  # which LangChain translates
+    return block.get("type") in _FILE_BLOCKS and isinstance(block.get("data"), str) and not is_older_form
 
 
 def _as_standard_block(block: dict[str, Any]) -> Mapping[str, Any]:
-    """Let LangChain translate the providers' own forms. It leaves those of OpenAI's Responses API."""
+    """Let LangChain translate the providers' own forms. It leaves those of OpenAI's Responses API, and JavaScript's."""
+    if _is_from_javascript(block):
+        media_type = block.get("mimeType") or block.get("mime_type")
+        return {"type": block["type"], "base64": block["data"], "mime_type": media_type}
     if block.get("type") == "input_file":
         return {"type": "file", "url": block.get("file_data")}
     if block.get("type") == "input_image":
@@ -215,7 +322,7 @@ def _given_name(block: Mapping[str, Any]) -> str:
 
 def _safe_name(given: str) -> str:
     """Return a name with no folder, which is neither hidden nor read as an option."""
-    name = unicodedata.normalize("NFC", re.split(r"[/\\]", given)[-1])
+    name = as_typed(re.split(r"[/\\]", given)[-1])
     name = "".join(each if each.isprintable() and each not in '<>:"|?*`$' else "_" for each in name)
     path = PurePosixPath(name.lstrip(".-~ ").rstrip(". "))
     stem = path.stem.encode()[:_MAX_NAME_BYTES].decode(errors="ignore")

@@ -2,10 +2,12 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Iterator
-from dataclasses import replace
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
+
+from langchain_core.messages import AnyMessage, HumanMessage
 
 from langchain_agent_skills import prompts
 from langchain_agent_skills._util import has_sync_caller
@@ -14,7 +16,8 @@ from langchain_agent_skills.skill import Grant, Skill
 from langchain_agent_skills.thread import compat
 from langchain_agent_skills.thread.caller import Caller, on_behalf_of
 from langchain_agent_skills.thread.files import branches, masking
-from langchain_agent_skills.thread.files.attachments import has_attachments, newly_attached, save_attachments
+from langchain_agent_skills.thread.files.attachments import Attachments, carries_files
+from langchain_agent_skills.thread.state import messages_of, remembered
 from langchain_agent_skills.workspace import (
     AgentFiles,
     Checkout,
@@ -52,6 +55,8 @@ class CallFiles:
     def __init__(self, caller: Caller, workspace: Workspace) -> None:
         self.caller = caller
         self.workspace = workspace
+        self.attachments: Attachments | None = None
+        """What opening is to save. By default, the files in the thread's messages."""
         self._call = caller.outermost  # the files change on its behalf
         self._author = branches.author_of(self._call)
         self._notes: list[str] = []
@@ -115,7 +120,8 @@ class CallFiles:
         self.opened = opened
         await branches.go_to_checkpoint(self._call, opened)
         self._word_events()
-        self._notes += await save_attachments(self.caller, self._call, self.workspace, opened)
+        if attachments := self.attachments or await _attachments_of(self.caller):
+            self._notes += await attachments.save(self.workspace, opened)
         self._told = opened.version
         if self.caller.runtime.execution_info and (news := _untold(self.caller, opened.history)):
             self._notes.append(prompts.files.put_in(news))
@@ -149,7 +155,7 @@ async def shared_files(caller: Caller) -> AsyncIterator[dict[str, Any]]:
 
 async def prepare_files(caller: Caller) -> None:
     """Put the caller's files in place for a code script, which may use them, if the conversation has any."""
-    if branches.marks_in(caller.state) or has_attachments(caller):
+    if branches.marks_in(caller.state) or carries_files(messages_of(caller.state), caller.config):
         files = await files_of(caller)
         await files.open()
 
@@ -164,6 +170,52 @@ async def undo_abandoned_runs(caller: Caller) -> list[str]:
     return files.notes()
 
 
+@dataclass
+class Received:
+    """What a model call learns of the files in the user's messages."""
+
+    facts: Mapping[str, Any] = field(default_factory=dict)
+    """All that names them. It is empty if there are no files."""
+    remember: dict[str, Any] = field(default_factory=dict)
+    has_news: bool = False
+    """Whether the workspace was opened, so that `text` has all that `files_news` would say."""
+    text: str = ""
+
+
+async def receive_attachments(caller: Caller, sent: Sequence[AnyMessage]) -> Received:
+    """Save the files that no earlier model call has seen, in the thread's messages and in those to be `sent`."""
+    attachments = await _attachments_of(caller, sent)
+    if attachments is None:
+        return Received()
+    received = Received()
+    if attachments.new:
+        try:
+            files = await files_of(caller)
+            files.attachments = attachments
+            await files.open()
+        except (SkillError, OSError) as error:  # the model can answer all the same, and the next tool tries again
+            attachments.give_up(error)
+        else:
+            marks = files.remember()["remember"] | branches.jump_to_remember(caller)
+            received = Received(remember=marks, has_news=True, text="\n".join(files.notes()))
+    received.remember |= attachments.new
+    received.facts = {**attachments.facts, **attachments.new}
+    return received
+
+
+async def _attachments_of(caller: Caller, sent: Sequence[AnyMessage] = ()) -> Attachments | None:
+    """Return the files in the caller's messages, and in those of the agent that it works for, if there are any."""
+    outer = caller.outermost
+    messages = list(messages_of(outer.state))
+    for others in (messages_of(caller.state) if outer is not caller else (), sent):
+        present = set(map(id, messages))
+        messages += [each for each in others if id(each) not in present and isinstance(each, HumanMessage)]
+    if not carries_files(messages, caller.config):
+        return None
+    facts = remembered(outer.state) | remembered(caller.state)
+    return await asyncio.to_thread(Attachments, messages, facts, caller.config)
+
+
 async def files_news(caller: Caller) -> tuple[str, dict[str, Any]]:
     """Return what to tell the model, if anything, of the application's files, and what the thread is to remember.
 
@@ -173,7 +225,7 @@ async def files_news(caller: Caller) -> tuple[str, dict[str, Any]]:
         return "", {}
     workspace = workspace_of(caller)
     history = None
-    facts: dict[str, Any] = newly_attached(caller) | branches.jump_to_remember(caller)
+    facts: dict[str, Any] = branches.jump_to_remember(caller)
     with contextlib.suppress(OSError, SkillError):  # a tool that needs the workspace will say what is wrong with it
         if _may_exist(workspace):
             history = await asyncio.to_thread(workspace.history_at_hand, _server_user(caller))
