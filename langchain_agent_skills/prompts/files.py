@@ -26,8 +26,8 @@ def attached(names: Sequence[str]) -> str:
 
 
 def put_in(names: Sequence[str]) -> str:
-    """Return the news of files that came from the application."""
-    return f"The application put these files in the workspace: {_listed(names)}"
+    """Return the news of files that came from the application, which are given shallowest first."""
+    return f"The application put these files in the workspace: {_first_of(names)}"
 
 
 def attachment_saved_as(told: str, name: str) -> str:
@@ -146,7 +146,11 @@ def listing(names: Sequence[str], folder: str) -> str:
 
 def _listed(names: Sequence[str]) -> str:
     """Quote the names, shallowest first, since a name may hold anything."""
-    shown = sorted(names, key=lambda name: name.count("/"))[:_NAMES_SHOWN]
+    return _first_of(sorted(names, key=lambda name: name.count("/")))
+
+
+def _first_of(names: Sequence[str]) -> str:
+    shown = names[:_NAMES_SHOWN]
     text = sendable(", ".join(json.dumps(name, ensure_ascii=False) for name in shown))
     if len(names) > len(shown):
         return f"{text} and {len(names) - len(shown):,} more"

@@ -16,7 +16,7 @@ from langchain_agent_skills.workspace.links import outward_links
 from langchain_agent_skills.workspace.local_copy import LocalCopy
 from langchain_agent_skills.workspace.paths import WorkspacePaths
 from langchain_agent_skills.workspace.storage import make_private_folder
-from langchain_agent_skills.workspace.tree import Tree, pieces_of
+from langchain_agent_skills.workspace.tree import Status, Tree, pieces_of
 
 logger = logging.getLogger("langchain_agent_skills")
 
@@ -51,6 +51,15 @@ class Change:
         with source.open("rb") as content:
             status = os.fstat(content.fileno())
             self._write_file(pieces_of(content), status.st_size, status.st_mode | 0o600)
+
+    def statuses(self) -> dict[str, Status]:
+        """Return the state of what has been written, by its name in a version."""
+        tree, name, prefix = self.location.tree, self.location.name, self.location.prefix
+        if self.written in ([], [name]):
+            return {f"{prefix}/{name}": status for name in self.written if (status := tree.status(name))}
+        # One walk of a folder costs far less than finding each of its files from the top.
+        found = Tree(self.location.path).scan(prefix=f"{name}/".removeprefix("./"))
+        return {f"{prefix}/{inner}": found[inner] for inner in self.written if inner in found}
 
     def _write_file(self, content: Iterable[bytes], size: int, mode: int | None) -> None:
         tree, name = self.location.tree, self.location.name
@@ -105,8 +114,7 @@ def changing(
         yield change
         if change.location.prefix is None:
             return
-        written = (f"{change.location.prefix}/{inner}" for inner in change.written)
-        found = {full: status for full in written if (status := local.status(full))}
+        found = change.statuses()
         try:
             local.save(author, found, is_whole=False)
         except OSError as error:

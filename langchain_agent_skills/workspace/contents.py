@@ -120,7 +120,7 @@ class Upload:
         # A name of its own, since another worker may be removing an older object with the same bytes.
         name = uuid.uuid4().hex
         if data and digest not in self._contents.objects and self.objects.setdefault(digest, name) == name:
-            self._contents.storage.write(f"{self._contents.folder}/{name}", data)
+            self._contents.storage.upload(f"{self._contents.folder}/{name}", data)
         return digest, len(data)
 
 

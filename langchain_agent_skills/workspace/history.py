@@ -116,6 +116,7 @@ class History:
         """How many changes and chunks are held in memory."""
         self._paths = paths
         self._uploaded: set[str] = set()
+        self._uploads_since: dict[int, list[str]] = {}
         # The contents that the limit never takes: a message's files, and the latest upload of each name.
         self._protected: dict[tuple[str, str], str] = {}
 
@@ -177,7 +178,11 @@ class History:
         return files
 
     def uploads_since(self, number: int) -> list[str]:
-        """Return the files in the working folder that the application has written after a version."""
+        """Return the files in the working folder that the application has written since, shallowest first."""
+        # With no checkpointer, every turn asks for all of them.
+        remembered = self._uploads_since
+        if number in remembered:
+            return remembered[number]
         written: dict[str, StoredFile | None] = {}
         for version in self.versions[number:]:
             if version.author.kind == "application":
@@ -186,6 +191,10 @@ class History:
         for name, entry in written.items():
             if entry and stat.S_ISREG(entry.mode) and name.startswith(f"{WORK}/"):
                 uploads.append(names.shown(name))
+        if uploads:
+            uploads.sort(key=lambda name: name.count("/"))
+            remembered.clear()
+            remembered[number] = uploads
         return uploads
 
     def received_at(self, number: int, also: Iterable[Version] = ()) -> set[str]:
@@ -242,6 +251,8 @@ class History:
         self.records += 1 + len(version.changes) + sum(map(len, version.chunks.values()))
         _apply(version.changes, self.files)
         kind = version.author.kind
+        if kind != "agent" or not all(entry and stat.S_ISREG(entry.mode) for entry in version.changes.values()):
+            self._uploads_since = {}
         if kind == "checkout":
             self.received = frozenset()
         if version.author.received:

@@ -35,8 +35,8 @@ class Storage(Protocol):
     def create(self, name: str, data: bytes) -> bool:
         """Write a small object unless it exists. Of all who try, on any machine, only one gets True."""
 
-    def upload(self, name: str, file: Path) -> None:
-        """Store a local file, which may be moved to do so."""
+    def upload(self, name: str, data: bytes) -> None:
+        """Write a new object, which nobody reads before this has returned."""
 
     def download(self, name: str, size: int) -> Iterator[bytes]:
         """Yield the pieces of an object, whose `size` may be any."""
@@ -113,9 +113,13 @@ class FolderStorage:
                 return False
         return True
 
-    def upload(self, name: str, file: Path) -> None:
-        make_private_folder((self._root / name).parent)
-        os.replace(file, self._root / name)
+    def upload(self, name: str, data: bytes) -> None:
+        path = self._root / name
+        try:
+            path.write_bytes(data)
+        except FileNotFoundError:
+            make_private_folder(path.parent)
+            path.write_bytes(data)
 
     def download(self, name: str, size: int) -> Iterator[bytes]:
         with (self._root / name).open("rb") as file:
@@ -193,9 +197,8 @@ class UrlStorage:
             return True
         return False
 
-    def upload(self, name: str, file: Path) -> None:
-        with self._at(name, make_folder=True) as path:
-            self._fs.put_file(str(file), path)
+    def upload(self, name: str, data: bytes) -> None:
+        self.write(name, data)
 
     def download(self, name: str, size: int) -> Iterator[bytes]:
         # Not `open`, which on some file systems gives all readers of an object one shared position.
