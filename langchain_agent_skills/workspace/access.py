@@ -141,6 +141,7 @@ def delete(paths: WorkspacePaths) -> None:
     cached = _cache.get(paths)
     with cached.lock, _file_lock(paths) if paths.machine.is_dir() else contextlib.nullcontext():
         remove_tree(paths.work)
+        paths.storage.remove(f"{paths.records}/id")  # or a workspace made anew would get the versions that stay behind
         paths.storage.remove(f"{paths.records}/{IDENTITY}")  # from here on, no worker saves to it
         paths.storage.remove_folder(paths.records)
         cached.history = None

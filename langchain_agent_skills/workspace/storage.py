@@ -263,7 +263,9 @@ class UrlStorage:
 
     def _objects_below(self, folder: str) -> list[str]:
         with contextlib.suppress(FileNotFoundError), self._at(folder) as path:
-            return [inner.removeprefix(f"{self._root}/") for inner in self._fs.find(path)]
+            # For a while, SeaweedFS passes an emptied folder off as an object.
+            objects = [inner for inner in self._fs.find(path) if inner != path and not inner.endswith("/")]
+            return [inner.removeprefix(f"{self._root}/") for inner in objects]
         return []
 
     @contextlib.contextmanager

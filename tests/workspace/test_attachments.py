@@ -71,7 +71,7 @@ def test_a_file_that_is_not_base64_is_reported(tmp_path):
 
 def test_a_file_overwrites_nothing_in_a_project(tmp_path, in_tmp_path):
     (tmp_path / "q3.xlsx").write_text("mine")
-    model = ScriptedModel([shell("cat /tmp/attachments/q3.xlsx q3.xlsx"), "ok"])
+    model = ScriptedModel([shell("cat $TMPDIR/attachments/q3.xlsx q3.xlsx"), "ok"])
     agent = simple_agent(SkillToolkit(project=".", workspace_tools=True), model)
     assert answers(agent.send(message(BLOCKS[0]))) == ["a,b\nmine"]
 

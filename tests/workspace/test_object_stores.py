@@ -58,6 +58,16 @@ def test_an_erasure_that_partly_fails_raises_and_can_be_repeated(bucket):
     assert [key for key in bucket.objects if "acme" in key] == []
 
 
+def test_a_workspace_that_is_made_anew_gets_nothing_that_a_failed_delete_left(bucket):
+    workspace = toolkit_on(f"{bucket.url}/w").workspace("t")
+    workspace.write("old.txt", "old")
+    bucket.locked |= {key for key in bucket.objects if not key.endswith(("/id", "/workspace.json"))}
+    with pytest.raises(PermissionError):
+        workspace.delete()
+    workspace.write("new.txt", "new")
+    assert workspace.files() == ["new.txt"]
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("server", [minio, seaweedfs])
 def test_workers_that_race_on_a_real_server_lose_nothing(server, tmp_path_factory):
