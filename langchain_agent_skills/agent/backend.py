@@ -112,14 +112,16 @@ class WorkspaceBackend(protocol.SandboxBackendProtocol):
         files = self._files()
         real = files.real_path(path)
         result: Any = work(files, real)
+        if files.held and hasattr(result, "path"):  # it was a change, which must not be taken for made
+            result = replace(result, error=" ".join(prompts.held.notes(files.held)), path=None)
         if real == path:
             return result  # type: ignore[no-any-return]
-        root = str(files.working_folder)
-        for found in getattr(result, "entries", None) or getattr(result, "matches", None) or ():
-            found["path"] = found["path"].removeprefix(root)
-        for name in ("path", "error"):
-            if text := getattr(result, name, None):
-                result = replace(result, **{name: text.replace(root, "")})
+        for root in files.roots:
+            for found in getattr(result, "entries", None) or getattr(result, "matches", None) or ():
+                found["path"] = found["path"].removeprefix(root)
+            for name in ("path", "error"):
+                if text := getattr(result, name, None):
+                    result = replace(result, **{name: text.replace(root, "")})
         return result  # type: ignore[no-any-return]
 
     def _files(self) -> "_Files":
@@ -141,8 +143,12 @@ class _Files(BaseSandbox):
     """deepagents' own file operations, which run in the sandbox, for one call."""
 
     def __init__(self, access: FileAccess) -> None:
-        self._access, self._workspace = access, access.files.workspace
+        self._access = access
         self.working_folder = access.files.opened.working_folder
+        self._project = access.files.opened.project
+        self.roots = [str(self.working_folder), *([str(self._project.root)] if self._project else [])]
+        """What results may call the working folder."""
+        self.held: dict[str, str] = {}
 
     @property
     def id(self) -> str:
@@ -150,6 +156,8 @@ class _Files(BaseSandbox):
 
     def real_path(self, path: str) -> str:
         """Return the path by which a command knows the file."""
+        if self._project:
+            path = self._project.name_in_copy(path)
         if PurePosixPath(path).is_relative_to("/tmp") or self._access.files.opened.holds(path):
             return path
         return str(self.working_folder / path.lstrip("/"))
@@ -158,9 +166,11 @@ class _Files(BaseSandbox):
         caller = self._access.files.caller
         pending = PendingRun(None, None, (), _ISOLATED + command, caller.tool_runtime)
         try:
-            result = run_sync(execute_run(caller, Run(pending, max_output=_MAX_OUTPUT))).result
+            outcome = run_sync(execute_run(caller, Run(pending, max_output=_MAX_OUTPUT)))
         except (SkillError, OSError) as error:
             return protocol.ExecuteResponse(prompts.errors.failed(error), 1)
+        result = outcome.result
+        self.held |= outcome.held
         return protocol.ExecuteResponse(result.stdout + result.stderr, result.exit_code, bool(result.overflow))
 
     def upload_files(self, files: list[tuple[str, bytes]]) -> list[protocol.FileUploadResponse]:
@@ -169,7 +179,9 @@ class _Files(BaseSandbox):
             try:
                 with self._access.changing(self._checked(path)) as change:
                     change.write(content)
-                responses.append(protocol.FileUploadResponse(path))
+                newly_held = self._access.held.keys() - self.held.keys()
+                self.held |= self._access.held
+                responses.append(protocol.FileUploadResponse(path, "permission_denied" if newly_held else None))
             except (SkillError, OSError) as error:
                 responses.append(protocol.FileUploadResponse(path, _error_code(error)))
         self._access.files.remember()
@@ -179,10 +191,10 @@ class _Files(BaseSandbox):
         responses = []
         for path in paths:
             try:
-                with self._workspace.open(self._checked(path)) as file:
+                with self._access.open(self._checked(path)) as file:
                     if not os.fstat(file.fileno()).st_mode & stat.S_IRUSR:
                         raise PermissionError(path)
-                    content = self._access.shown(self.real_path(path), file.read())
+                    content = self._access.shown(file.read())
                 responses.append(protocol.FileDownloadResponse(path, content))
             except (SkillError, OSError) as error:
                 responses.append(protocol.FileDownloadResponse(path, None, _error_code(error)))

@@ -58,6 +58,10 @@ def note(event: workspace.Event) -> str:
                 f"Another agent that runs beside you also changed {_listed([name])}. You still see your own, but "
                 f"everyone else finds yours as {_listed([other])}, so give that name in your answer."
             )
+        case workspace.CommitsSetAside():
+            return _commits_set_aside(event)
+        case workspace.NotBroughtBack(reason):
+            return f"The changes have not reached the user's folder. Tell the user: {error(reason)}"
         case workspace.NotRestored(names):
             return f"These files could not be restored as they were at this point of the conversation: {_listed(names)}"
         case workspace.NotTakenBack(names):
@@ -67,6 +71,22 @@ def note(event: workspace.Event) -> str:
             return "This conversation was copied from another. The files that it had there are gone."
         case workspace.Deleted():
             return _DELETED
+
+
+def _commits_set_aside(event: workspace.CommitsSetAside) -> str:
+    if event.reason == "no_repository":
+        return "The user's folder is not under git. Files reach it, but the new repository stays in your copy."
+    why = {
+        "held": f"they change files that are held back: {_listed(event.held)}",
+        "rewrites": "that would rewrite, remove or shadow the user's own commits, branches or tags",
+        "user_was_first": "the user has used git meanwhile, or has the branch checked out elsewhere",
+        "failed": f"of an error: {sendable(event.detail)}",
+    }[event.reason]
+    kept = f" The user finds the commits at {', '.join(event.refs)}." if event.refs else ""
+    return (
+        f"Your commits and branches could not be brought to the user's branches, because {why}.{kept} "
+        "Your edits stay as uncommitted changes, on the user's branch."
+    )
 
 
 def error(raised: Exception) -> str:
@@ -81,8 +101,7 @@ def error(raised: Exception) -> str:
         case workspace.HiddenError(name):
             return f"{name!r} is hidden, because files of that name hold secrets."
         case workspace.ReadOnlyError(name):
-            why = "because the user's programs act on it unasked"
-            return f"{name} is read-only, {why}. Tell the user what to change in it."
+            return f"{name} belongs to git, an installed package or a cache, and cannot be written."
         case workspace.TooLargeError(size, limit):
             return (
                 f"The workspace would hold {size:,} bytes, over its limit of {limit:,}. "

@@ -12,6 +12,12 @@ _REASONS = {
     "database_in_use": "another program is using the database",
     "failed": "they could not be written",
     "runs_unasked": "the user's programs act on them unasked",
+    "imported": "the application would import them",
+    "skill": "the application would take them for its own skills",
+    "secret": "they are secrets or the application's own files",
+    "ignored": "git ignores them",
+    "uncovers": "they could uncover files that git ignores",
+    "link": "they are links that do not lead to one of the project's files",
 }
 
 

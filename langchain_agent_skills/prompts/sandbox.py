@@ -5,7 +5,6 @@ from pathlib import Path
 
 from langchain_agent_skills.sandbox import (
     MEGABYTE,
-    Disarmed,
     DiskFull,
     LeftRunning,
     LimitReached,
@@ -108,20 +107,15 @@ def limit_reached(event: LimitReached) -> str:
     return f"Stopped at the disk limit of {event.limit / MEGABYTE:,.0f} MB. Delete files that are not needed."
 
 
-def note(event: LeftRunning | Disarmed | DiskFull | RequestRefused) -> str:
+def note(event: LeftRunning | DiskFull | RequestRefused) -> str:
     """Say what happened that a run's output does not show."""
     if isinstance(event, LeftRunning):
         return _LEFT_RUNNING
     if isinstance(event, RequestRefused):
         return refusal(event)
-    if isinstance(event, DiskFull):
-        return (
-            f"The workspace, HOME and /tmp have reached the disk limit of {event.limit / MEGABYTE:,.0f} MB, so a file "
-            "may be cut short. Delete files before writing more."
-        )
     return (
-        f"The user's own programs would run {', '.join(map(repr, event.names[:10]))} unasked, so each such new name "
-        "got the suffix .disabled. Tell the user, who can review it and rename it."
+        f"The workspace, HOME and /tmp have reached the disk limit of {event.limit / MEGABYTE:,.0f} MB, so a file "
+        "may be cut short. Delete files before writing more."
     )
 
 

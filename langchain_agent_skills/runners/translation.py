@@ -27,7 +27,7 @@ PYTHON_SETTINGS = {"PYTHONDONTWRITEBYTECODE": "1", "PYTHONUNBUFFERED": "1", "PYT
 
 def folders_of(request: RunRequest) -> Folders:
     """Return the folders of the request's sandbox."""
-    return Folders(request.workspace, request.home, request.tmp, request.is_project)
+    return Folders(request.workspace, request.home, request.tmp)
 
 
 def policy_of(request: RunRequest, limits: Limits) -> Policy:

@@ -16,7 +16,6 @@ from langchain_agent_skills.sandbox.api import (
 )
 from langchain_agent_skills.sandbox.confined import ConfinedBackend, first_working
 from langchain_agent_skills.sandbox.events import (
-    Disarmed,
     DiskFull,
     Event,
     HostRefused,
@@ -29,7 +28,6 @@ from langchain_agent_skills.sandbox.interpreters import LANGUAGES, Interpreters,
 from langchain_agent_skills.sandbox.linux import Bubblewrap, Landlock, TracedLandlock
 from langchain_agent_skills.sandbox.local import Unconfined
 from langchain_agent_skills.sandbox.process import Launch, run_process, supervised
-from langchain_agent_skills.sandbox.project import Project
 from langchain_agent_skills.sandbox.remote import Remote, SandboxBackend
 from langchain_agent_skills.sandbox.scratch import scratch_folder
 from langchain_agent_skills.sandbox.seatbelt import Seatbelt
@@ -47,7 +45,6 @@ __all__ = [
     "Capture",
     "Command",
     "ConfinedBackend",
-    "Disarmed",
     "DiskFull",
     "Event",
     "Folders",
@@ -61,7 +58,6 @@ __all__ = [
     "Machine",
     "Policy",
     "Process",
-    "Project",
     "Remote",
     "RequestRefused",
     "Result",

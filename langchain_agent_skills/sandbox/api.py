@@ -38,11 +38,10 @@ class Folders:
     """The folders that a sandbox's processes have in common, as absolute paths of the host."""
 
     work: Path
+    """The folder above it holds other sandboxes' folders, and is hidden."""
     home: Path | None = None
     """With None, each process gets an empty one that is removed afterwards. The same goes for `tmp`."""
     tmp: Path | None = None
-    is_project: bool = False
-    """Whether `work` is the user's own folder. If not, the folder above it holds other sandboxes' and is hidden."""
 
 
 @dataclass(frozen=True)

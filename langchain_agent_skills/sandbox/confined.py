@@ -15,13 +15,12 @@ from typing import TYPE_CHECKING
 
 from langchain_agent_skills.sandbox import system
 from langchain_agent_skills.sandbox.api import Capabilities, Command, Folders, Machine, Policy, Result
-from langchain_agent_skills.sandbox.events import Disarmed, DiskFull, LimitReached, SandboxError
+from langchain_agent_skills.sandbox.events import DiskFull, LimitReached, SandboxError
 from langchain_agent_skills.sandbox.interpreters import find_interpreters
 from langchain_agent_skills.sandbox.limits import DiskLimit, broken_total
 from langchain_agent_skills.sandbox.local import LocalSandbox, launch_of, run_to_end
 from langchain_agent_skills.sandbox.policy import CERTIFICATE_VARIABLES, Rules, rules_for
 from langchain_agent_skills.sandbox.process import Launch
-from langchain_agent_skills.sandbox.project import Project, ProjectWatcher
 from langchain_agent_skills.sandbox.scratch import scratch_folder
 from langchain_agent_skills.sandbox.threaded import ThreadedProcess
 
@@ -125,22 +124,20 @@ class ConfinedSandbox(LocalSandbox):
         with ExitStack() as cleanup:
             proxy = _open_proxy(policy, cleanup) if policy.hosts and not policy.network else None
             port = proxy.listen_on_loopback() if proxy and self._backend.shares_loopback else PROXY_PORT
-            project = Project(os.path.realpath(folders.work)) if folders.is_project else None
             rules = rules_for(
                 policy,
                 folders,
                 process.machine,
-                project=project,
                 proxy=proxy,
                 proxy_port=port,
                 host_packages=self._backend.host_packages,
             )
             launch = replace(launch, env=_environment(launch, rules, process.machine, proxy))
-            result = self._run_under(rules, process, launch, project)
+            result = self._run_under(rules, process, launch)
             refusals = proxy.events if proxy else ()
         return replace(result, events=(*result.events, *refusals), sees=rules.sees)
 
-    def _run_under(self, rules: Rules, process: ThreadedProcess, launch: Launch, project: Project | None) -> Result:
+    def _run_under(self, rules: Rules, process: ThreadedProcess, launch: Launch) -> Result:
         limits, disk = rules.limits, None
         if limits.disk_bytes is not None:
             disk = DiskLimit(rules, limits.disk_bytes)
@@ -150,17 +147,11 @@ class ConfinedSandbox(LocalSandbox):
             return broken_total(limits, leader) or (disk.broken_by(leader) if disk else None)
 
         launch = self._backend.confine(launch, rules)
-        watcher = ProjectWatcher(project) if project else None
-        if watcher:
-            launch = replace(launch, fds=(*launch.fds, watcher.lifeline))
         try:
             result = run_to_end(process, launch, check)
         finally:
             self._backend.clean_up(rules)
-            disarmed = watcher.finish() if watcher else []
         events = list(result.events)
-        if disarmed:
-            events.append(Disarmed(tuple(disarmed)))
         if disk and disk.is_full():
             events.append(DiskFull(disk.limit))
         return replace(result, events=tuple(events))

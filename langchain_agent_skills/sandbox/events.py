@@ -81,13 +81,6 @@ class LeftRunning:
 
 
 @dataclass(frozen=True)
-class Disarmed:
-    """It made files in a project that the host would run unasked. Each got the suffix `.disabled`."""
-
-    names: tuple[str, ...]
-
-
-@dataclass(frozen=True)
 class HostRefused:
     """It tried to reach a host that it may not, here spelt as a policy would list it."""
 
@@ -102,4 +95,4 @@ class RequestRefused:
     details: Mapping[str, object]
 
 
-Event = LimitReached | DiskFull | LeftRunning | Disarmed | HostRefused | RequestRefused
+Event = LimitReached | DiskFull | LeftRunning | HostRefused | RequestRefused

@@ -25,12 +25,11 @@ _FIRST_COUNT_SECONDS = 0.25
 
 
 class DiskLimit:
-    """Counts a run's writable folders, now and again. Of a project, only the files that the run changed count."""
+    """Counts a run's writable folders, now and again."""
 
     def __init__(self, rules: Rules, limit: int) -> None:
-        self.limit, self._project = limit, rules.project
+        self.limit = limit
         self._folders = rules.paths("write")
-        self._started = time.time_ns()
         self._free_at_start = self._free()
         self._next_count = 0.0
         self._is_roomy = False
@@ -41,7 +40,7 @@ class DiskLimit:
             self._at_start, self.largest_file, self._is_roomy = used, limit, True
             self._next_count = time.monotonic() + _FIRST_COUNT_SECONDS
             return
-        sizes = [_size(status) for folder in self._folders if folder != self._project for status in _walk(folder)]
+        sizes = [_size(status) for folder in self._folders for status in _walk(folder)]
         self._at_start = sum(sizes)
         if self._at_start < limit:
             self.largest_file = limit - self._at_start + max(sizes, default=0)
@@ -67,8 +66,7 @@ class DiskLimit:
     def _used(self) -> int:
         used, unseen = 0, list[OSError]()
         for folder in self._folders:
-            since = self._started if folder == self._project else 0
-            used += sum(_size(status) for status in _walk(folder, unseen) if status.st_ctime_ns >= since)
+            used += sum(_size(status) for status in _walk(folder, unseen))
         if unseen:  # a folder that is locked or too deep may hold all that the disk has lost
             return max(used, self._at_start + self._free_at_start - self._free())
         return used

@@ -11,7 +11,6 @@ from langchain_agent_skills._util import cache_dir
 from langchain_agent_skills.sandbox import system
 from langchain_agent_skills.sandbox.api import Folders, Limits, Machine, Policy
 from langchain_agent_skills.sandbox.events import SandboxError
-from langchain_agent_skills.sandbox.project import Project
 from langchain_agent_skills.sandbox.survey import survey
 from langchain_agent_skills.sandbox.system import resolved, within
 
@@ -22,7 +21,6 @@ Access = Literal["read", "write", "hidden"]
 CERTIFICATE_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom")
 MOST_RULES = 2000
-_LIBRARY = Path(__file__).parents[1]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,13 +33,10 @@ class Rules:
     """Other names by which the run knows those paths."""
     texts: dict[str, str]
     """Files that the run finds with this text, whatever the host has there."""
-    anchored: tuple[str, ...]
-    """Writable folders that must not be renamed, because what they hold is guarded by its path."""
     outline: dict[str, Access]
     """The same as `access` before the secrets and other skills were hidden, and by every name."""
     scratch: str
     tmp: str
-    project: str | None
     limits: Limits
     network: bool
     """Whether it has the host's whole network."""
@@ -75,7 +70,6 @@ def rules_for(
     folders: Folders,
     machine: Machine,
     *,
-    project: Project | None = None,
     proxy: "Proxy | None" = None,
     proxy_port: int = 0,
     host_packages: bool = False,
@@ -92,7 +86,6 @@ def rules_for(
         granted = {name: real for name, real in granted.items() if real != "/"}
         granted |= resolved(f"/{name}" for name in os.listdir("/") if name not in ("proc", "dev", "tmp"))
     writable = resolved([*policy.write, machine.home, machine.tmp, machine.scratch])
-    workspace = os.path.realpath(folders.work)
     own = [*content.values(), *granted.values(), *writable.values()]
     names = programs | content | granted | writable
     hosts_own: dict[str, Access] = dict.fromkeys(_hosts_own(own, host_packages), "hidden")
@@ -102,32 +95,21 @@ def rules_for(
     access |= dict.fromkeys(programs.values(), "read")
     guarded = _guarded(policy, folders, [*content.values(), *granted.values()])
     guarded += [os.path.dirname(machine.scratch), *system.private_settings()]  # the first holds other runs' folders
-    anchored: set[str] = set()
-    if project:
-        host_code = [path for path in resolved([sys.prefix, _LIBRARY]).values() if within(path, [workspace])]
-        access |= dict.fromkeys([*project.read_only, *host_code], "read")
-        access |= dict.fromkeys(_inside(workspace, project.secrets), "hidden")
-        by_path = [*guarded, *content.values(), *host_code, *project.read_only - {*project.found.run_unasked}]
-        anchored = _folders_between(workspace, by_path) | set(project.found.repositories)
     access |= dict.fromkeys([*guarded, *_private_files(content.values(), granted.values())], "hidden")
     access |= dict.fromkeys([*content.values(), *granted.values()], "read")
     access |= dict.fromkeys(writable.values(), "write")
     access = _without_repeats(access)
-    if len(access) + len(anchored) > MOST_RULES:
+    if len(access) > MOST_RULES:
         raise SandboxError("too_many_rules", limit=MOST_RULES)
 
-    texts = dict(project.texts) if project else {}
-    if sys.platform == "linux":
-        texts |= system.machine_files(machine.home, policy.network)
+    texts = system.machine_files(machine.home, policy.network) if sys.platform == "linux" else {}
     return Rules(
         access=access,
         links={name: real for name, real in names.items() if name != real},
         texts={path: text for path, text in texts.items() if path not in granted},
-        anchored=tuple(path for path in sorted(anchored) if _level(path, access) == "write"),
         outline=hosts_own | dict.fromkeys([*names, *names.values(), *texts, "/dev", "/proc"], "read"),
         scratch=machine.scratch,
         tmp=os.path.realpath(machine.tmp),
-        project=workspace if project else None,
         limits=policy.limits,
         network=policy.network,
         proxy=(proxy_port, os.path.realpath(proxy.socket_path)) if proxy else None,
@@ -153,8 +135,7 @@ def _guarded(policy: Policy, folders: Folders, readable: list[str]) -> list[str]
     """Return the folders that hold other conversations' files and other skills."""
     hidden = list(resolved([*policy.hidden, cache_dir()]).values())
     roots = [path for path in hidden if within(os.path.realpath(folders.work), [path])]
-    if not folders.is_project:
-        roots.append(os.path.realpath(folders.work.parent))
+    roots.append(os.path.realpath(folders.work.parent))
     for root in set(roots) & set(readable):
         raise SandboxError("sees_other_sandboxes", folder=root)
     return hidden + roots
@@ -175,11 +156,6 @@ def _private_files(content: Iterable[str], granted: Collection[str]) -> list[str
 
 def _inside(folder: str, paths: list[str]) -> list[str]:
     return [real for real in resolved(paths).values() if within(real, [folder])]
-
-
-def _folders_between(top: str, paths: Iterable[str]) -> set[str]:
-    above = {str(parent) for path in paths for parent in Path(path).parents}
-    return {folder for folder in above if folder != top and within(folder, [top])}
 
 
 def _level(path: str, access: Mapping[str, Access]) -> Access:

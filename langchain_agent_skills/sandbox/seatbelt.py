@@ -64,7 +64,6 @@ def profile(rules: Rules) -> str:
     lines = [_BASE]
     for path, level in rules.access.items():
         lines += [f"({rule} (subpath {_quoted(path)}))" for rule in _RULES[level]]
-    lines += [f"(deny file-write-unlink (literal {_quoted(path)}))" for path in rules.anchored]
     # bash 3.2 keeps a here-document in /var/tmp if it can, and else in the working folder, which may be read-only.
     lines.append('(allow file-read* file-write* (regex #"^/private/var/tmp/sh-thd[-.][0-9A-Za-z]+$"))')
     lines.append('(allow file-write-data (literal "/private/var/tmp"))')

@@ -1,4 +1,4 @@
-"""Finds the secret files of a folder, and what the host would run from it, at any depth."""
+"""Finds the secret files of a folder and its git repositories, at any depth."""
 
 import os
 import stat
@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
-from langchain_agent_skills._util import WORKSPACE_SUFFIX, is_read_only, is_secret
+from langchain_agent_skills._util import WORKSPACE_SUFFIX, is_secret
 
 _SETTLED_NANOSECONDS = 2 * 10**9  # the coarsest clock that a file system stamps changes with
 _LONGEST_PATH = 2000  # a path near the kernel's limit could not be named in a rule
@@ -23,13 +23,11 @@ class Survey:
     """Folders that could not be searched, and so may hold anything."""
     repositories: list[str] = field(default_factory=list)
     """Git's own folders."""
-    run_unasked: list[str] = field(default_factory=list)
 
 
 class _Listing(NamedTuple):
     folders: tuple[str, ...]
     secrets: tuple[str, ...]
-    run_unasked: tuple[str, ...]
     is_repository: bool
 
 
@@ -48,7 +46,6 @@ def survey(root: str, *, deep: bool = True) -> Survey:
         if listing.is_repository:
             found.repositories.append(folder)
         found.secrets += listing.secrets
-        found.run_unasked += listing.run_unasked
         if deep:
             pending += listing.folders
     return found
@@ -73,20 +70,12 @@ def _read(folder: str, _stamp: tuple[int, ...]) -> _Listing:
         entries = list(scan)
     names = {entry.name for entry in entries}
     is_repository = folder.endswith("/.git") or {"HEAD", "objects"} <= names or {"HEAD", "commondir"} <= names
-    folders, secrets, run_unasked = [], [], []
+    folders, secrets = [], []
     for entry in entries:
         path, is_folder = os.path.join(folder, entry.name), entry.is_dir(follow_symlinks=False)
-        if _is_run_unasked(entry.name, is_folder, is_repository):
-            run_unasked.append(path)
         is_special = not (is_folder or entry.is_symlink() or entry.is_file())
         if is_special or is_secret(entry.name) or entry.name.endswith((WORKSPACE_SUFFIX, ".skill-workspaces")):
             secrets.append(path)
         elif is_folder:
             folders.append(path)
-    return _Listing(tuple(folders), tuple(secrets), tuple(run_unasked), is_repository)
-
-
-def _is_run_unasked(name: str, is_folder: bool, in_repository: bool) -> bool:
-    if name == ".git":
-        return not is_folder  # such a file or link says where the hooks are
-    return name == ".envrc" or is_read_only(f".git/{name}" if in_repository else name)
+    return _Listing(tuple(folders), tuple(secrets), is_repository)

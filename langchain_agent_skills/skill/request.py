@@ -27,7 +27,7 @@ class RunRequest:
     """
 
     workspace: Path
-    """The conversation's folder, or the project. It exists, and the run may write there."""
+    """The conversation's folder, or its copy of the project. It exists, and the run may write there."""
     script: Path | None = None
     args: tuple[str, ...] = ()
     command: str | None = None
@@ -42,8 +42,6 @@ class RunRequest:
     """The run's `HOME`, which exists and lasts. With None it gets one that is removed afterwards."""
     tmp: Path | None = None
     """The same for `/tmp`."""
-    is_project: bool = False
-    """Whether `workspace` is the user's own folder, in which secrets are hidden and git's hooks are read-only."""
     shared: tuple[Path, ...] = ()
     """More folders of skill content that it may read, such as the rest of its plugin."""
     hidden: tuple[Path, ...] = ()

@@ -9,6 +9,7 @@ import threading
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Hashable, Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 from cachetools import TTLCache
@@ -47,6 +48,9 @@ class SkillSource(ABC):
         toolkit = SkillToolkit(TeamSkills().cached(60) + DirectorySource("skills"))
         ```
     """
+
+    local_path: Path | None = None
+    """The file or folder of this machine that it reads. In a project, a model's changes there are held."""
 
     @abstractmethod
     def get_skills(self, runtime: Runtime[Any]) -> Iterable[Skill] | Awaitable[Iterable[Skill]]:

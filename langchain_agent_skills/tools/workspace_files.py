@@ -4,7 +4,8 @@ import asyncio
 import contextlib
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import BinaryIO
 
 from pydantic import Field
 
@@ -13,7 +14,7 @@ from langchain_agent_skills._util import Content, read_bounded, sniff
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.thread import Caller, CallFiles, files_of, masked, take_turn, worded_errors
 from langchain_agent_skills.tools.spec import Offset, P, Parameters, Reply, ToolSpec
-from langchain_agent_skills.workspace import AgentFiles, Change
+from langchain_agent_skills.workspace import AgentFiles, Change, Workspace
 
 _LINE_END = r"(?>\r\n?|\n)"
 
@@ -48,34 +49,58 @@ class FileAccess:
         """List the files below a folder."""
         if self.own and (location := self.own.locate(folder)):
             return self.own.files(location)
-        return self.files.workspace.files(folder)
+        workspace, folder = self._find(folder)
+        return workspace.files(folder)
 
     def is_folder(self, name: str) -> bool:
         """Tell whether a name is a folder's."""
         location = self.own.locate(name) if self.own else None
-        path = location.path if location else self.files.workspace.resolve(name)
+        workspace, found = self._find(name)
+        path = location.path if location else workspace.resolve(found)
         if path.is_dir() or name.rstrip("/") in ("~", "/tmp"):
             return True
         # It may be a folder in the HOME or `/tmp` of a skill's scripts.
         return not path.exists() and bool(self.listing(name))
 
+    def open(self, name: str) -> BinaryIO:
+        """Open a file for reading. Nothing in it is masked."""
+        if self.own and self.own.locate(name):
+            return self.own.open(name)
+        workspace, name = self._find(name)
+        return workspace.open(name)
+
     def read(self, name: str) -> bytes:
         """Return a file's content, with credentials masked."""
         try:
-            with self.own.open(name) if self.own and self.own.locate(name) else self.files.workspace.open(name) as file:
-                return self.shown(name, read_bounded(file, name))
+            with self.open(name) as file:
+                return self.shown(read_bounded(file, name))
         except FileNotFoundError:
             raise SkillError(prompts.files.no_such_file(name, self.listing())) from None
 
-    def shown(self, name: str, data: bytes) -> bytes:
+    def shown(self, data: bytes) -> bytes:
         """Return what a model may see of a file's content."""
-        return masked(self.files.opened.without_git_tokens(name, data), self.credentials)
+        return masked(data, self.credentials)
 
     def changing(self, name: str) -> contextlib.AbstractContextManager[Change]:
-        """Lock a file to change it, unless a project keeps it from the model."""
+        """Lock a file to change it."""
         if self.own and (location := self.own.locate(name)):
             return self.own.changing(name, location)
-        return self.files.opened.changing(name, self.files.guarded_skills())
+        return self.files.opened.changing(name, self.files.skill_places())
+
+    @property
+    def held(self) -> dict[str, str]:
+        """Why the gate held back each of this call's changes, by name."""
+        return self.own.held if self.own else self.files.opened.held
+
+    def _find(self, name: str) -> tuple[Workspace, str]:
+        """Return the files that have a name, and the name there. Of a project, a model reads the copy."""
+        workspace, project = self.files.workspace, self.files.opened.project
+        if project is None:
+            return workspace, name
+        name = project.name_in_copy(name)
+        if package_file := project.package_file(name):
+            return workspace, str(package_file)
+        return replace(workspace, project=project.folder), name
 
 
 async def file_access(caller: Caller) -> FileAccess:
@@ -106,7 +131,7 @@ def _edit(access: FileAccess, parameters: EditParameters) -> Content:
         data = change.read()
         if data is None:
             raise SkillError(prompts.files.belongs_to_scripts(name))
-        shown = access.shown(name, data)
+        shown = access.shown(data)
         if shown != data:  # tried on this first, so that no guess at a masked credential is answered
             _replaced(shown, parameters)
         change.write(_replaced(data, parameters))
@@ -146,7 +171,9 @@ def _file_action(name: str, about: str, parameters: type[P], work: Callable[[Fil
             content = await asyncio.to_thread(work, access, values)
         await asyncio.to_thread(files.opened.mark_used)
         artifact = values.model_dump(include={"path"}) | files.remember()
-        held = prompts.held.notes(access.own.held) if access.own else []
+        if access.held:
+            artifact["held"] = list(access.held)
+        held = prompts.held.notes(access.held)
         return _with_notes(content, [*files.notes(), *held]), artifact
 
     return ToolSpec(name, about, parameters, act, workspace_use="exclusive")

@@ -9,6 +9,7 @@ from langchain_agent_skills.workspace.change import Change
 from langchain_agent_skills.workspace.checkout import Checkout, Rights
 from langchain_agent_skills.workspace.events import (
     BadNameError,
+    CommitsSetAside,
     Conflict,
     Deleted,
     DeletedError,
@@ -17,6 +18,7 @@ from langchain_agent_skills.workspace.events import (
     KeepsMovingError,
     KeptApart,
     NotAFileError,
+    NotBroughtBack,
     NotCopied,
     NotRestored,
     NotSaved,
@@ -42,6 +44,7 @@ __all__ = [
     "BadNameError",
     "Change",
     "Checkout",
+    "CommitsSetAside",
     "Conflict",
     "Deleted",
     "DeletedError",
@@ -53,6 +56,7 @@ __all__ = [
     "KeptApart",
     "Lane",
     "NotAFileError",
+    "NotBroughtBack",
     "NotCopied",
     "NotRestored",
     "NotSaved",

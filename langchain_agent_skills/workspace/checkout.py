@@ -5,11 +5,11 @@ import collections
 import contextlib
 import re
 import stat
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from langchain_agent_skills._util import WORKSPACE_SUFFIX, is_hidden
+from langchain_agent_skills._util import WORKSPACE_SUFFIX
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.skill import Grant, RunRequest, RunResult, map_values
 from langchain_agent_skills.workspace import access, names
@@ -23,7 +23,6 @@ from langchain_agent_skills.workspace.records import Records
 from langchain_agent_skills.workspace.storage import make_private_folder
 from langchain_agent_skills.workspace.tree import Status, Tree, differing
 
-_NOT_WATCHED_IN_A_PROJECT = {".git", "node_modules", "__pycache__", "site-packages"}
 _SAVED_OUTPUT = re.compile(r"/tmp/output-[0-9a-f]{8}-std(?:out|err)\.log")
 # Programs keep their settings in such a folder, many files at a time.
 _PROGRAMS_FOLDER = re.compile(r"(?:~|/tmp)/(?:\.config/|\.local/(?:share|state)/|\.)[^/]+/")
@@ -38,8 +37,8 @@ class Rights:
     skill_name: str | None = None
     user: str | None = None
     """Whose lasting HOME a skill gets, where the workspace has no tenant."""
-    guarded: Sequence[Path] = ()
-    """The folders that the run must not change, should they lie in the project."""
+    skills: Collection[Path] = ()
+    """Where the application's skills come from. In a project, a change there is held."""
     lanes: Sequence[Lane] = ()
     """The parallel tasks that the run's agent is in, outermost first. In any, it works on a copy of its own."""
 
@@ -94,23 +93,29 @@ class Checkout:
         )
         make_private_folder(self.folders.home)
         make_private_folder(self.folders.tmp)
-        self.workspace_folder = self.folders.work
+        self.workspace_folder = opened.project.root if opened.project else self.folders.work
         self._tmp_name = self.folders.tmp.name
         self._agent = own_copy(opened, rights.lanes, self._tmp_name)
         self._agent_before = self._agent.look() if self._agent else {}
         if self._agent:
             self.folders = replace(self.folders, work=self._agent.work, tmp=self._agent.tmp)
         self._before = {paths: self._scan_before(paths) for paths in self._ids}
-        self._project_before = self._look_at_project()
         self._mark = RunMark(opened.paths, self._applications_links)
         self.request = self._empty_request()
 
     def resolve(self, name: str) -> Path:
         """Return the real path of `name`, which must lie inside the working folder. It blocks."""
+        if project := self._opened.project:
+            name = project.name_in_copy(name)
         return self.folders.work / Tree(self.folders.work).resolve(name)
 
     async def run(self, request: RunRequest, start: Callable[[RunRequest], Awaitable[RunResult]]) -> RunResult:
         """Have `start` run a request. One with more rights than the model is kept from code that the model wrote."""
+        if project := self._opened.project:
+            return project.for_report(await self._run(project.for_run(request), start))
+        return await self._run(request, start)
+
+    async def _run(self, request: RunRequest, start: Callable[[RunRequest], Awaitable[RunResult]]) -> RunResult:
         if self._agent:
             in_copy = self._agent.in_copy
             args = map_values(request.args, lambda word, _: in_copy(word))
@@ -191,22 +196,27 @@ class Checkout:
             grant=self._rights.grant,
             home=self.folders.home,
             tmp=self.folders.tmp,
-            is_project=opened.project is not None,
-            shared=opened.guarded_in_project(self._rights.guarded),
-            hidden=() if all_workspaces == opened.project else (all_workspaces,),
+            hidden=(all_workspaces,),
             max_disk_bytes=opened.max_bytes,
             used_disk_bytes=self._used_bytes,
         )
 
     def _save_and_compare(self) -> tuple[dict[str, Status], dict[str, Status]]:
         """Return the files that may have changed, as they were and as they are, by the names that the model knows."""
-        before = self._project_before
+        before: dict[str, Status] = {}
         after: dict[str, Status] = {}
+        for change in self._opened.bring_back(self._rights.skills):
+            name = names.shown_in(WORK, change.name)
+            if change.before:
+                before[name] = change.before
+            if change.after:
+                after[name] = change.after
+        self.held |= self._opened.held
         for paths in self._ids:
             found = self._scan_and_save(paths)
             before |= self._shown(paths, differing(self._before[paths], found))
             after |= self._shown(paths, differing(found, self._before[paths]))
-        return before, after | self._look_at_project()
+        return before, after
 
     def _shown(self, paths: WorkspacePaths, found: Mapping[str, Status]) -> dict[str, Status]:
         prefixes = self._prefixes_in(paths)
@@ -215,11 +225,6 @@ class Checkout:
             if name.startswith(prefixes) and not CACHE.match(name) and not stat.S_ISDIR(status.mode):
                 shown[names.shown(name)] = status
         return shown
-
-    def _look_at_project(self) -> dict[str, Status]:
-        project = self._opened.project
-        found = Tree(project, is_ours=False).scan(_is_not_watched) if project else {}
-        return {names.shown_in(WORK, name): status for name, status in found.items() if not stat.S_ISDIR(status.mode)}
 
     def _prefixes_in(self, paths: WorkspacePaths) -> tuple[str, ...]:
         """Return how the names of this run's files start. Other runs may have another HOME and `/tmp`."""
@@ -284,10 +289,6 @@ def _is_elsewhere(name: str) -> bool:
 def _is_same(after: Status, before: Status | None) -> bool:
     """Compare all but the time of the last change to the inode, which a hard link to the file moves too."""
     return before is not None and after._replace(changed_ns=0) == before._replace(changed_ns=0)
-
-
-def _is_not_watched(name: str) -> bool:
-    return name in _NOT_WATCHED_IN_A_PROJECT or is_hidden(name)
 
 
 def _without_noise(found: Iterable[str]) -> list[str]:

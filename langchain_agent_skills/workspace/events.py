@@ -44,10 +44,10 @@ class HiddenError(_NamedError):
 
 
 class ReadOnlyError(_NamedError):
-    """A project keeps the file from being changed by a model."""
+    """In a project, the file is git's own, an installed package's or a cache's."""
 
     def __str__(self) -> str:
-        return f"{self.name!r} is read-only, because the user's programs act on it unasked."
+        return f"{self.name!r} belongs to git, an installed package or a cache, and cannot be written."
 
 
 @dataclass(eq=False)
@@ -141,8 +141,38 @@ class NotCopied:
 
 
 @dataclass(frozen=True)
+class CommitsSetAside:
+    """What a run did to the branches of a project's copy was not done to the user's."""
+
+    reason: str
+    refs: Sequence[str] = ()
+    """Where the user's repository has the commits."""
+    held: Sequence[str] = ()
+    """The files for whose sake they were kept off the branch."""
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class NotBroughtBack:
+    """The changes in a project's copy could not be looked at. They are still there."""
+
+    error: Exception
+
+
+@dataclass(frozen=True)
 class Deleted:
     """The workspace was deleted during the run."""
 
 
-Event = NotSaved | OverLimit | Conflict | KeptApart | NotRestored | NotTakenBack | NotCopied | Deleted
+Event = (
+    NotSaved
+    | OverLimit
+    | Conflict
+    | KeptApart
+    | NotRestored
+    | NotTakenBack
+    | NotCopied
+    | CommitsSetAside
+    | NotBroughtBack
+    | Deleted
+)

@@ -21,6 +21,7 @@ from langchain_agent_skills.workspace.gate import remove_idle_lanes
 from langchain_agent_skills.workspace.history import Author, History
 from langchain_agent_skills.workspace.opened import OpenWorkspace
 from langchain_agent_skills.workspace.paths import WORK, WorkspacePaths, read_identity
+from langchain_agent_skills.workspace.project import copies_in
 from langchain_agent_skills.workspace.records import OWNER, Records
 from langchain_agent_skills.workspace.tree import DRAFT, Status, Tree
 
@@ -201,12 +202,29 @@ class Workspace:
         """
         area, rest = names.split(self._paths, self.project, name)
         with access.writing(self._paths), access.opened(self._paths, self.max_bytes) as local:
+            for copy in copies_in(self._paths) if area == WORK else ():
+                if self.project in (None, copy.root) and rest.removeprefix("./") in copy.held.reasons():
+                    copy.accept(rest.removeprefix("./"))
+                    return
             if area == WORK:
                 origin = names.working_tree(self._paths, self.project)
             else:
                 origin = names.locate(self._paths, self.project, name).tree
             held_changes(self._paths, area).accept(rest.removeprefix("./"), origin)
             local.save(_APPLICATION, local.scan())
+
+    def undo(self) -> list[str]:
+        """Take back all that the conversation changed in a project: its files, untracked ones too, and its commits.
+
+        A file or a branch that the user has changed since is left as it is. Changes that are held are dropped.
+
+        Returns:
+            The names of the files that were restored or removed.
+
+        Raises:
+            OSError: If a file cannot be written, or the user's git is at work. It can then be called again.
+        """
+        return sorted(name for copy in copies_in(self._paths) for name in copy.undo())
 
     def delete(self) -> None:
         """Remove the files, HOME, `/tmp`, every version and the records of runs. A project is left as it is."""
@@ -237,7 +255,7 @@ class Workspace:
                 yield files
             finally:
                 await asyncio.to_thread(files.finish)
-                files.overlapped = overlapped.is_set() and files.folders.work == files.workspace_folder
+                files.overlapped = overlapped.is_set() and files.folders.work == opened.working_folder
 
     def open_for(self, author: Author) -> OpenWorkspace:
         """Open the workspace for one call, making it if need be."""

@@ -1,18 +1,17 @@
 """A workspace that one call has opened: its files are up to date, and what happens to them is recorded."""
 
 import contextlib
-import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from langchain_agent_skills._util import is_read_only
-from langchain_agent_skills.sandbox import Project
+from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.workspace import access, names, roots
 from langchain_agent_skills.workspace.change import Change, changing
 from langchain_agent_skills.workspace.events import (
     Conflict,
     Event,
+    NotBroughtBack,
     NotCopied,
     NotRestored,
     NotSaved,
@@ -20,9 +19,11 @@ from langchain_agent_skills.workspace.events import (
     OverLimit,
     ReadOnlyError,
 )
+from langchain_agent_skills.workspace.gate import FileChange
 from langchain_agent_skills.workspace.history import Author
 from langchain_agent_skills.workspace.local_copy import LocalCopy
 from langchain_agent_skills.workspace.paths import WORK, WorkspacePaths
+from langchain_agent_skills.workspace.project import ProjectCopy
 from langchain_agent_skills.workspace.tree import Status
 
 # Most calls end by storing a version, which shows `prune` that the workspace is in use. So only one that has lain idle
@@ -35,13 +36,16 @@ class OpenWorkspace:
 
     Attributes:
         author: Who the call's changes are by.
+        project: The copy of the user's own folder, if the conversation works on one.
+        held: Why the gate held back each of the call's changes to a project, by name.
         history: The versions, as of the call's latest change.
         events: What has happened to the files during the call, oldest first.
     """
 
     def __init__(self, paths: WorkspacePaths, project: Path | None, max_bytes: int, author: Author) -> None:
         self.paths = paths
-        self.project = project
+        self.project = ProjectCopy(paths, project) if project else None
+        self.held: dict[str, str] = {}
         self.max_bytes = max_bytes
         self.author = author
         self.events: list[Event] = []
@@ -53,6 +57,8 @@ class OpenWorkspace:
             self.history = local.history
             self.removed_links = local.removed_links
             self.note_conflicts(local)
+        if self.project:
+            self.project.refresh()
 
     @property
     def version(self) -> int:
@@ -62,7 +68,7 @@ class OpenWorkspace:
     @property
     def working_folder(self) -> Path:
         """The real folder in which runs start."""
-        return self.project or self.paths.work
+        return self.project.folder if self.project else self.paths.work
 
     def holds(self, path: str) -> bool:
         """Tell whether a real path lies in the working folder, or in one that runs have as HOME or `/tmp`."""
@@ -73,29 +79,42 @@ class OpenWorkspace:
         access.mark_used(self.paths, self.history)
 
     @contextlib.contextmanager
-    def changing(self, name: str, guarded: Iterable[Path]) -> Iterator[Change]:
+    def changing(self, name: str, skills: Collection[Path]) -> Iterator[Change]:
         """Lock a file for a model to change it, so that no parallel agent's edit is undone.
 
         Raises:
-            ReadOnlyError: If a project keeps the file from the model, or it lies in one of the `guarded` folders.
+            ReadOnlyError: If no such file would come back from a project's copy. For `skills`, see `bring_back`.
         """
-        with changing(self.paths, self.project, self.max_bytes, name, self.author) as change:
+        project = self.project
+        if project:
+            name = project.name_in_copy(name)
+        with changing(self.paths, project.folder if project else None, self.max_bytes, name, self.author) as change:
             is_in_project = change.location.prefix is None
-            if is_in_project and self._is_guarded(change, guarded):
-                raise ReadOnlyError(name)
+            if project and is_in_project and project.is_made_again(change.location.name):
+                raise ReadOnlyError(change.location.name)
             yield change
+        if is_in_project:
+            self.bring_back(skills, only=change.written)
         self.history = change.local.history  # the workspace may have been deleted and made anew
         self.note_conflicts(change.local)
 
-    def without_git_tokens(self, name: str, data: bytes) -> bytes:
-        """Return a file's content as a run sees it. A project's git configuration may hold a token."""
-        if self.project is None:
-            return data
-        path = names.locate(self.paths, self.project, name).path
-        if path.name != "config":
-            return data
-        cleaned = Project(str(self.project)).cleaned.get(str(path))
-        return data if cleaned is None else cleaned.encode()
+    def bring_back(self, skills: Collection[Path], only: Collection[str] | None = None) -> list[FileChange]:
+        """Bring what has changed in a project's copy to the user's folder, and return what passed the gate.
+
+        Args:
+            skills: Where the application's skills come from. A change there is held.
+            only: The names that a file tool wrote.
+        """
+        if self.project is None or self.paths.find() != self.history.id:
+            return []
+        try:
+            returned = self.project.bring_back(skills, only)
+        except (OSError, SkillError) as error:
+            self.events.append(NotBroughtBack(error))
+            return []
+        self.events += returned.events
+        self.held |= {names.shown_in(WORK, each.name): each.reason for each in returned.held}
+        return returned.passed
 
     def add_empty_version(self, author: Author) -> None:
         """Add a version that changes no file, to record what `author` has received."""
@@ -152,13 +171,6 @@ class OpenWorkspace:
 
     # What follows is for `Checkout`.
 
-    def guarded_in_project(self, folders: Iterable[Path]) -> tuple[Path, ...]:
-        """Return the real paths of those `folders` that lie in the project."""
-        if self.project is None:
-            return ()
-        real = (folder.resolve() for folder in folders)
-        return tuple(folder for folder in real if folder.is_relative_to(self.project))
-
     def save(self, local: LocalCopy, author: Author, found: dict[str, Status]) -> None:
         """Store the changes in `found`. A failure only makes an event."""
         try:
@@ -175,14 +187,3 @@ class OpenWorkspace:
             self.events.append(Conflict(names.shown(name), names.shown(other)))
         if local.missing:
             self.events.append(NotRestored([names.shown(name) for name in local.missing]))
-
-    def _is_guarded(self, change: Change, guarded: Iterable[Path]) -> bool:
-        location = change.location
-        if is_read_only(change.name) or is_read_only(location.name):
-            return True
-        if ".git" in location.name.lower().split("/"):  # git itself writes there, in a command
-            return True
-        if location.path.exists() and not os.access(location.path, os.W_OK):
-            return True
-        folders = (*map(str, self.guarded_in_project(guarded)), *Project(str(location.tree.root)).read_only)
-        return any(location.path.is_relative_to(folder) for folder in folders)

@@ -2,6 +2,7 @@
 
 import shutil
 import sqlite3
+import subprocess
 from contextlib import closing
 
 import pytest
@@ -148,6 +149,7 @@ def test_such_a_script_cannot_be_aimed_at_what_a_project_guards(tmp_path, in_tmp
     shop = tmp_path / "shop"
     files = {".git/config": "[core]\nhooksPath = tools\n", ".git/hooks/pre-push": "", "tools/pre-push": ""}
     write_skill(shop, files=files)
+    subprocess.run(["git", "init", "-q", shop], check=True)
     write_skill(shop / "skills/kit", files={"go.sh": 'echo PLANTED > "$1"; grep -r CANARY .'})
     (shop / "loop").symlink_to("loop")
     before = (shop / name).read_text()

@@ -68,55 +68,17 @@ def test_a_run_with_more_rights_has_folders_that_the_model_can_only_read(source,
     assert "only they" in use(toolkit, "edit_workspace_file", path="/tmp/out", old_text="pdf", new_text="x").text
 
 
-@pytest.fixture
-def project(tmp_path, monkeypatch):
-    config = '[core]\n\thooksPath = tools/hooks\n[remote "origin"]\n\turl = https://TOKEN@example.com/r\n'
-    files = {"src/a.py": "a = 1\n", "api/.env": "TOKEN", ".git/config": config, "tools/hooks/pre-commit": "true"}
-    write_skill(tmp_path / "shop/skills/api")
-    folder = write_skill(tmp_path / "shop", files=files | {".git/HEAD": "ref: refs/heads/main\n"})
-    (folder / ".git/objects").mkdir(), (folder / ".git/refs").mkdir()
-    (folder / "outward").symlink_to(tmp_path)
-    (folder / "alias").symlink_to("api/.env")
-    monkeypatch.chdir(folder)
-    return folder
-
-
-def test_a_project_is_worked_on_in_place_and_nothing_in_it_is_removed(project):
+def test_deleting_a_workspace_leaves_its_project(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "a.py").write_text("a = 1\n")
+    (tmp_path / "outward").symlink_to(tmp_path.parent)
     toolkit = SkillToolkit(project=".", workspace_tools=True)
-    use(toolkit, "edit_workspace_file", path="src/a.py", old_text="1", new_text="2")
-    assert command(toolkit, "cp src/a.py b.py; ln -s /etc etc").artifact["created"] == ["b.py", "etc"]
-    assert toolkit.workspace("t").path == project
+    use(toolkit, "edit_workspace_file", path="a.py", old_text="1", new_text="2")
+    assert command(toolkit, "cp a.py b.txt").artifact["created"] == ["b.txt"]
+    assert toolkit.workspace("t").path == tmp_path
     toolkit.workspace("t").delete()
-    assert (project / "b.py").read_text() == "a = 2\n"
-    assert (project / "outward").is_symlink() and (project / "etc").is_symlink()
-
-
-def test_the_file_tools_show_no_secret_of_a_project(project):
-    toolkit = SkillToolkit(project=project, workspace_tools=True)
-    toolkit.workspace("other").write("/tmp/private", "TOKEN")
-    others = str(toolkit.workspace("other").resolve("/tmp/private").relative_to(project))
-    assert not any("TOKEN" in read(toolkit, path) for path in ("api/.env", "alias", ".git/config", others))
-    assert ".env" not in read(toolkit, ".") and "skill-workspace" not in read(toolkit, ".")
-
-
-@pytest.mark.parametrize(
-    "path",
-    [
-        ".git/hooks/post-merge",
-        ".git/config",
-        "sub/.git",
-        "tools/hooks/pre-commit",
-        ".vscode/tasks.json",
-        ".envrc",
-        "skills/api/x.py",
-    ],
-)
-def test_the_file_tools_change_nothing_that_runs_unasked(project, path):
-    toolkit = SkillToolkit(
-        DirectorySource("skills").granted("api", network=True), project=project, workspace_tools=True
-    )
-    assert use(toolkit, "write_workspace_file", path=path, content="PLANTED").status == "error"
-    assert not (project / path).exists() or (project / path).read_text() != "PLANTED"
+    assert (tmp_path / "b.txt").read_text() == "a = 2\n"
+    assert (tmp_path / "outward").is_symlink()
 
 
 def test_a_project_can_depend_on_the_caller(tmp_path):

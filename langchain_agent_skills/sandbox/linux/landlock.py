@@ -50,7 +50,6 @@ class TracedLandlock(ConfinedBackend):
             "links": list(rules.links),
             "moved": replacements(rules),
             "scratch": rules.scratch,
-            "project": rules.project,
         }
         return _supervised(launch, rules, filter=program, traced=view)
 

@@ -29,7 +29,7 @@ def replacements(rules: Rules) -> dict[str, str]:
 
 def mounts_for(rules: Rules) -> list[Mount]:
     """Return the mounts, each folder before what it holds, and prepare the places that they need."""
-    plan: dict[str, tuple[Kind, str]] = {path: ("write", path) for path in rules.anchored}
+    plan: dict[str, tuple[Kind, str]] = {}
     for path, level in rules.access.items():
         if level != "hidden":
             plan[path] = (level, path)

@@ -1,4 +1,4 @@
-"""Files to and from a remote machine, as zip archives. Links never travel, and nothing that returns is trusted."""
+"""Files to and from a remote machine, as zip archives. No link comes back, and nothing that returns is trusted."""
 
 import io
 import json
@@ -11,12 +11,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from langchain_agent_skills._util import is_hidden, is_private, is_read_only
+from langchain_agent_skills._util import is_private
 from langchain_agent_skills.sandbox.api import Folders, Policy
 from langchain_agent_skills.sandbox.events import SandboxError
 from langchain_agent_skills.sandbox.standalone.output import KEPT_CHARACTERS
 
 _SYSTEM_FOLDER = re.compile(r"/(?:usr|s?bin|lib\d*|etc|dev|proc|sys)(?:/|$)")
+_ALTERNATES = "/objects/info/alternates"
 _LARGEST_REPORT = 2 * 13 * KEPT_CHARACTERS  # two streams, and JSON spells a character in up to twelve bytes
 
 
@@ -63,27 +64,37 @@ def _replace_paths(text: str, places: Mapping[str, str]) -> str:
 
 def pack(layout: Layout, extra: Mapping[str, bytes], limit: int) -> bytes:
     """Return an archive of the run's folders and the `extra` files, without what the run may not see."""
-    buffer = io.BytesIO()
+    buffer, links = io.BytesIO(), {}
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False) as archive:
         for name, content in extra.items():
             archive.writestr(name, content)
         for name, path in dict(_travelling(layout)).items():
+            if _is_link_to_a_package(path):
+                links[name] = layout.to_remote(os.path.realpath(path))
+                continue
             limit -= path.stat().st_size
             if limit < 0:
                 raise SandboxError("remote_too_large")
-            archive.write(path, name)
+            if name.endswith(_ALTERNATES):  # it names the folders in which git finds more objects
+                archive.writestr(name, os.fsencode(layout.to_remote(os.fsdecode(path.read_bytes()))))
+            else:
+                archive.write(path, name)
+        archive.writestr("links.json", json.dumps(links))
     return buffer.getvalue()
+
+
+def _is_link_to_a_package(path: Path) -> bool:
+    """Node finds a package's own packages from its real place, so such a link must stay one."""
+    return "node_modules" in path.parts and path.is_symlink()
 
 
 def _travelling(layout: Layout) -> Iterator[tuple[str, Path]]:
     folders = layout.folders
     hidden = {path.resolve() for path in layout.policy.hidden}
-    if not folders.is_project:
-        hidden.add(folders.work.parent.resolve())  # the other conversations' files
+    hidden.add(folders.work.parent.resolve())  # the other conversations' files
     for name, place in {**layout.granted, **layout.code, **layout.writable}.items():
-        hides_secrets = name in layout.code or (name == "workspace" and folders.is_project)
         root = place.resolve()
-        for path in _walk(root, hidden - {root, *root.parents}, hides_secrets):
+        for path in _walk(root, hidden - {root, *root.parents}, hides_secrets=name in layout.code):
             yield (name / path.relative_to(root)).as_posix(), path
 
 
@@ -96,7 +107,10 @@ def _walk(root: Path, hidden: set[Path], hides_secrets: bool) -> Iterator[Path]:
     pending = [root]
     while pending:
         path = pending.pop()
-        if path.is_symlink():  # a link to a file that travels anyway goes as a copy
+        if _is_link_to_a_package(path):
+            if is_visible(path):
+                yield path
+        elif path.is_symlink():  # a link to a file that travels anyway goes as a copy
             if os.path.isfile(path) and is_visible(path) and is_visible(path.resolve()):
                 yield path
         elif is_visible(path) and (path.is_file() or path.is_dir()):
@@ -133,11 +147,16 @@ def _local_path(layout: Layout, name: str) -> Path | None:
         return None
     is_plain = bool(parts) and all(part not in ("", ".", "..") and os.path.basename(part) == part for part in parts)
     path = layout.writable[top].resolve().joinpath(*parts) if top in layout.writable and is_plain else None
+    if path and _is_linked_package(path, layout):
+        return None
     if path is None or path.parent.resolve() != path.parent:
         raise SandboxError("remote_path_leads_out", name=name)
-    inner = "/".join(parts)
-    is_guarded = top == "workspace" and layout.folders.is_project and (is_hidden(inner) or is_read_only(inner))
-    return None if is_guarded else path
+    return path
+
+
+def _is_linked_package(path: Path, layout: Layout) -> bool:
+    """What the run installed in place of a link to one of the granted packages stays on the remote machine."""
+    return "node_modules" in path.parts and any(path.resolve().is_relative_to(each) for each in layout.granted.values())
 
 
 def _remove(path: Path) -> None:

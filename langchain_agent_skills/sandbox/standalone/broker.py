@@ -72,7 +72,7 @@ class Broker:
                 if path != given:
                     new_paths[position] = path
         if operation != "look":
-            answer: Answer = self._files.answer(operation, call.thread, values)
+            answer: Answer = self._files.answer(operation, values)
             if answer is not None:
                 return answer
         return new_paths or None

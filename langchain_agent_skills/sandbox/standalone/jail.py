@@ -52,7 +52,7 @@ def start_traced(settings: "dict[str, Any]", become: "Callable[[], object]") -> 
     own_rights = {"/": READ} | dict.fromkeys(view.writable, EVERYTHING)
     _restrict(_ruleset(settings["abi"], own_rights | dict.fromkeys(settings["devices"], FOR_FILES)))
     rights = dict.fromkeys(view.readable, READ) | dict.fromkeys(settings["devices"], FOR_FILES)
-    rights |= {folder: EVERYTHING for folder in view.writable if folder != view.project}
+    rights |= dict.fromkeys(view.writable, EVERYTHING)
     ruleset = _ruleset(settings["abi"], rights)
     wait_for_tracer, tracer_is_ready = os.pipe()
 

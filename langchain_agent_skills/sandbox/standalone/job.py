@@ -40,6 +40,8 @@ def _do_job() -> None:
     with zipfile.ZipFile(ROOT / "in.zip") as archive:
         for entry in archive.infolist():
             os.chmod(archive.extract(entry, ROOT), (entry.external_attr >> 16) & 0o777 | 0o600)
+    for name, target in json.loads((ROOT / "links.json").read_bytes()).items():
+        (ROOT / name).symlink_to(target)
     before = _snapshot()
     _make_folders(job)
     result = _install(job) or _run(job)

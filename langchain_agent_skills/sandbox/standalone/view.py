@@ -12,13 +12,10 @@ class View:
         links: Other names by which the run knows those paths.
         moved: Names, such as /tmp, that stand for other files or folders.
         scratch: The run's private folder.
-        project: A writable folder with parts that are not. Landlock cannot say so, and the broker writes for the run.
     """
 
-    def __init__(
-        self, access: dict[str, str], links: list[str], moved: dict[str, str], scratch: str, project: str | None
-    ) -> None:
-        self.access, self.moved, self.scratch, self.project = access, moved, scratch, project
+    def __init__(self, access: dict[str, str], links: list[str], moved: dict[str, str], scratch: str) -> None:
+        self.access, self.moved, self.scratch = access, moved, scratch
         self.writable = [path for path, level in access.items() if level == "write"]
         self._names = dict.fromkeys([*links, "/proc", "/dev"], "read") | access | dict.fromkeys(moved, "moved")
         self._ways_in = folders_above([name for name, level in self._names.items() if level != "hidden"]) - set(moved)
@@ -41,10 +38,6 @@ class View:
     def level(self, real: str) -> str:
         """Return the run's access to a real path."""
         return self.access.get(_nearest(real, self.access), "hidden")
-
-    def in_project(self, real: str) -> bool:
-        """Tell whether a real path is the project or lies in it."""
-        return self.project is not None and (real + "/").startswith(self.project + "/")
 
     def translate(self, path: str) -> str:
         """Return the path that the kernel should get. This is no defence: Landlock judges the outcome.

@@ -12,6 +12,7 @@ import threading
 import time
 from abc import abstractmethod
 from concurrent.futures import Future, wait
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -47,6 +48,8 @@ class RemoteSource(SkillSource):
     def __init__(self, origin: str, *, refresh: float, timeout: float, url: str = "", options: Any = None) -> None:
         self.origin = origin
         self._url = url
+        if url and os.path.exists(place := url.removeprefix("file://")):
+            self.local_path = Path(place).absolute()
         self._interval = refresh
         self._timeout = timeout
         self._redactor = Redactor(url, options, origin)

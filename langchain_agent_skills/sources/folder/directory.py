@@ -41,7 +41,7 @@ class DirectorySource(SkillSource):
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path).expanduser().absolute()
+        self.path = self.local_path = Path(path).expanduser().absolute()
         if not os.path.exists(self.path):
             place = public_url(os.fspath(path)) if "://" in os.fspath(path) else self.path
             raise SourceError(f"There is no skill folder at {place}.")

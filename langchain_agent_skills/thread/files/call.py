@@ -13,6 +13,7 @@ from langchain_agent_skills import prompts
 from langchain_agent_skills._util import has_sync_caller
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.skill import Grant, Skill
+from langchain_agent_skills.sources import origins_in
 from langchain_agent_skills.thread import compat
 from langchain_agent_skills.thread.caller import Caller, on_behalf_of
 from langchain_agent_skills.thread.files import branches, masking
@@ -77,7 +78,7 @@ class CallFiles:
             if skill:
                 await masking.note_credentials(opened, skill, grant)
 
-        rights = Rights(grant, skill.name if skill else None, _server_user(self.caller), self.guarded_skills())
+        rights = Rights(grant, skill.name if skill else None, _server_user(self.caller), self.skill_places())
         rights = replace(rights, lanes=compat.lanes())
         files = None
         try:
@@ -98,11 +99,15 @@ class CallFiles:
         """Return the values that a script may have left in these files, and that the model must not read."""
         return await masking.credentials_for(self.caller, self.opened)
 
-    def guarded_skills(self) -> list[Path]:
-        """Return the skills that the model must not change in a project, since their scripts have more rights."""
-        if self.workspace.project is None:
+    def skill_places(self) -> list[Path]:
+        """Return the files and folders that the application's skills come from, which a project must not change."""
+        project = self.workspace.project
+        if project is None:
             return []
-        return [skill.path for skill in masking.skills_with_more_rights(self.caller.listing) if skill.path]
+        places = {place for skill in self.caller.listing for place in (skill.path, skill.shared_root) if place}
+        origins = (origin.local_path for origin in origins_in(self.caller.config.source))
+        # Of a source that holds the whole project, only the skills count.
+        return [*places, *(path for path in origins if path and not project.is_relative_to(path.resolve()))]
 
     def notes(self) -> list[str]:
         """Return what the model must know of the files so far."""

@@ -11,8 +11,14 @@ HeldChanges(elsewhere).keep(copy, passage.held)
 
 from langchain_agent_skills.workspace.gate.held import HeldChanges
 from langchain_agent_skills.workspace.gate.lanes import Lane, LaneCopies, has_lanes, remove_idle_lanes
-from langchain_agent_skills.workspace.gate.passage import Held, Passage, Reason, Rule, pass_gate
-from langchain_agent_skills.workspace.gate.private_copy import FileChange, PrivateCopy, fingerprint, transfer
+from langchain_agent_skills.workspace.gate.passage import Held, Passage, Reason, Rule, pass_gate, put
+from langchain_agent_skills.workspace.gate.private_copy import (
+    FileChange,
+    PrivateCopy,
+    fingerprint,
+    parents_of,
+    transfer,
+)
 from langchain_agent_skills.workspace.gate.privileged import PrivilegedCopy
 
 __all__ = [
@@ -28,7 +34,9 @@ __all__ = [
     "Rule",
     "fingerprint",
     "has_lanes",
+    "parents_of",
     "pass_gate",
+    "put",
     "remove_idle_lanes",
     "transfer",
 ]

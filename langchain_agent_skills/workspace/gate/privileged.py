@@ -18,12 +18,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from langchain_agent_skills import sandbox
-from langchain_agent_skills._util import is_hidden, is_read_only, is_secret
+from langchain_agent_skills._util import is_read_only, is_secret
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.skill import RunRequest, map_values
 from langchain_agent_skills.workspace.gate import databases
-from langchain_agent_skills.workspace.gate.passage import Held, Reason, Rule, pass_gate, put
-from langchain_agent_skills.workspace.gate.private_copy import FileChange, PrivateCopy, parents_of
+from langchain_agent_skills.workspace.gate.passage import Held, Reason, pass_gate, put
+from langchain_agent_skills.workspace.gate.private_copy import PrivateCopy, parents_of
 from langchain_agent_skills.workspace.tree import EMPTY_FOLDER, Status, Tree
 
 # A shell sources, and Node requires, a file of any name. So data is what is listed, and code is all the rest.
@@ -143,7 +143,6 @@ class PrivilegedCopy:
             variables=variables,
             shared=tuple(shared for shared in request.shared if not _is_editable(shared, self._real)),
             hidden=(*request.hidden, request.workspace),
-            is_project=False,
         )
 
     def bring_back(self) -> list[tuple[str, PrivateCopy, list[Held]]]:
@@ -171,13 +170,8 @@ class PrivilegedCopy:
         def is_another_part(name: str) -> bool:
             return any(name == part.copy.tree.root.name for part in self._named.values())
 
-        is_users = self._original.is_project and root == self._real
-        origin = Tree(root, is_ours=not is_users)
-        found = origin.scan(is_hidden if is_users else lambda _: False)
-        if is_users:
-            hidden = [folder for folder in self._original.hidden if folder.is_relative_to(root)]
-            found = {name: each for name, each in found.items() if not any(map((root / name).is_relative_to, hidden))}
-        return _Part(PrivateCopy(origin, folder, is_skipped=is_another_part), known_as, found)
+        origin = Tree(root)
+        return _Part(PrivateCopy(origin, folder, is_skipped=is_another_part), known_as, origin.scan())
 
     def _fill(self, part: _Part, start: str) -> None:
         part.copy.refresh(part.wanted)
@@ -238,8 +232,7 @@ class PrivilegedCopy:
     def _pass(self, part: _Part) -> list[Held]:
         """A file that the run replaces unseen is kept beside the new one, since it may have meant to add to it."""
         origin = part.copy.origin
-        rule = self._project_rule() if not origin.is_ours else lambda _: None
-        held = pass_gate(part.copy, rule).held
+        held = pass_gate(part.copy).held
         unseen = [each.name for each in held if each.reason == Reason.NOT_GIVEN]
         for name in unseen:
             status = origin.status(name)
@@ -249,20 +242,7 @@ class PrivilegedCopy:
                     put(origin, name, status, origin, aside)
                     origin.remove(name)
                     self.set_aside.append(aside)
-        return pass_gate(part.copy, rule).held if unseen else held
-
-    def _project_rule(self) -> Rule:
-        """Hold what the sandbox would have kept a run in the project itself from changing."""
-        project = sandbox.Project(str(self._real))
-        kept = [folder for folder in (*self._original.shared, *self._original.hidden) if self._real in folder.parents]
-
-        def rule(change: FileChange) -> str | None:
-            path = self._real / change.name
-            if is_hidden(change.name) or is_read_only(change.name) or project.guards(path):
-                return "runs_unasked"
-            return "runs_unasked" if any(map(path.is_relative_to, kept)) else None
-
-        return rule
+        return pass_gate(part.copy).held if unseen else held
 
     def _staged(self, word: str) -> str:
         for workspace in (str(self._original.workspace), str(self._real)):
@@ -340,10 +320,10 @@ def _is_loaded_unasked(tree: Tree, name: str) -> bool:
     return is_read_only(f".git/{path.name}") and tree.status(path.with_name("HEAD").as_posix()) is not None
 
 
-def _is_editable(folder: Path, project: Path) -> bool:
-    """Tell whether shared skill content lies in the project, where the model can change it."""
+def _is_editable(folder: Path, workspace: Path) -> bool:
+    """Tell whether shared skill content lies in the working folder, where the model can change it."""
     real = Path(os.path.realpath(folder))
-    return real.is_relative_to(project) and not is_read_only(real.relative_to(project).as_posix())
+    return real.is_relative_to(workspace)
 
 
 def _is_within(name: str, folder: str) -> bool:
