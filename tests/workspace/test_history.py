@@ -8,8 +8,8 @@ import subprocess
 
 import pytest
 
-from langchain_agent_skills import ConfigurationError, SkillError
-from langchain_agent_skills.workspace import access, paths
+from langchain_agent_skills import ConfigurationError, RunResult, SkillError
+from langchain_agent_skills.workspace import Author, access, marks, paths
 from langchain_agent_skills.workspace.tree import Tree
 from tests.support import use, wait_until
 from tests.workspace.support import command, read, toolkit_on
@@ -185,3 +185,46 @@ def test_an_older_workspace_is_marked_so_that_an_older_release_refuses_it(tmp_pa
     monkeypatch.setattr(paths, "FORMAT", 2)
     with pytest.raises(ConfigurationError, match="newer"):
         workspace.write("c", "C")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_any_mix_of_changes_kills_and_restarts_agrees_with_a_plain_model(root, seed):
+    rng, files, saved = random.Random(seed), {}, {}
+
+    def run(request):
+        if name in files and rng.random() < 0.5:
+            (request.workspace / name).unlink()
+            del files[name]
+        else:
+            (request.workspace / name).parent.mkdir(exist_ok=True)
+            (request.workspace / name).write_bytes(data)
+            files[name] = data
+        return RunResult()
+
+    toolkit = toolkit_on(root, runner=run)
+    workspace, large = toolkit.workspace("t"), rng.randbytes(300_000)
+    command(toolkit_on(root), "true")
+    for step in rng.choices(["upload", "run", "run", "restore", "purge", "kill", "restart"], k=30):
+        name, data = rng.choice(["a", "b", "d/a", "d/b"]), rng.choice([b"", large]) + rng.randbytes(rng.randrange(2))
+        if step == "upload":
+            workspace.write(name, data)
+            files[name] = data
+        elif step == "run":
+            command(toolkit, "true")
+        elif step == "restore" and saved:
+            version = rng.choice(list(saved))
+            workspace.restore(version)
+            files = dict(saved[version])
+        elif step == "purge":
+            workspace.purge(name)
+            for each in (files, *saved.values()):
+                each.pop(name, None)
+        elif step == "kill":
+            mark = marks.RunMark(workspace._paths, {})
+            (workspace._paths.work / name[-1]).write_bytes(b"half")
+            mark._lock.release()  # as the kernel does
+        elif step == "restart":
+            access._cache.clear()
+        version = workspace.open_for(Author("agent")).version
+        assert {each: workspace.read(each) for each in workspace.files()} == files
+        saved[version] = dict(files)
