@@ -238,7 +238,7 @@ def fix_and_commit(tmp_path, project, runner, test):
 @pytest.mark.parametrize("backend", SANDBOXES)
 def test_a_skill_edits_tests_and_commits_in_a_python_repository(tmp_path, backend):
     files = {
-        ".gitignore": ".venv/\n__pycache__/\n",
+        ".gitignore": ".venv/\n",
         "pyproject.toml": "[tool.pytest.ini_options]\n",
         "src/sums/__init__.py": "def add(a, b):\n    return a - b\n",
         "tests/test_add.py": "from sums import add\n\ndef test_add():\n    assert add(1, 2) == 3\n",
@@ -277,6 +277,12 @@ def test_a_skill_edits_tests_and_commits_in_an_npm_repository(tmp_path, backend)
     subprocess.run(install, cwd=project, check=True, capture_output=True)
     runner = RemoteRunner(LocalBackend()) if backend == "remote" else make_runner(backend)
     fix_and_commit(tmp_path, project, runner, "npm test")
+
+
+def test_packages_that_git_does_not_ignore_are_not_committed(toolkit, shop):
+    write_files(shop, {"node_modules/one/index.js": "1", "my env/pyvenv.cfg": "", "my env/bin/tool": ""})
+    succeed(toolkit, "cat 'my env/bin/tool'; echo b >> a.txt; git add -A; git commit -qm two")
+    assert git(shop, "show", "--name-only", "--format=%s") == "two\n\na.txt"
 
 
 def test_packages_that_the_user_installs_later_can_be_read(toolkit, shop):

@@ -13,7 +13,7 @@ from .support import command, read, toolkit_on
 
 pytestmark = [pytest.mark.containment, pytest.mark.usefixtures(own_git_settings.__name__)]
 TRACKED = {
-    ".gitignore": "ignored.txt\n",
+    ".gitignore": "ignored.txt\nnew.log\n",
     ".vscode/tasks.json": "{}",
     ".npmrc": "key",
     "a.txt": "a\n",
@@ -108,6 +108,7 @@ def test_ordinary_changes_pass(shop):
         "echo PLANTED > .vscode/tasks.json; git commit -qam two",
         "touch PIL.py; git add PIL.py; rm PIL.py; git commit -qm two",
         "git checkout -qb side; touch .envrc; git add -f .envrc; git commit -qm two; git checkout -q main",
+        "touch new.log; git add -f new.log; git commit -qm two",
         "git update-index --force-remove .npmrc; git commit -qm two",
     ],
 )

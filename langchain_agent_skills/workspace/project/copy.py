@@ -83,7 +83,7 @@ class ProjectCopy:
             self._packages.refresh(selection)
             self.readable = list(self._packages.readable)
             for twin in self._twins():
-                twin.refresh(selection.left_out_of(twin.prefix))
+                twin.refresh(selection.left_out_of(twin.prefix), selection.venvs)
                 self.readable += twin.readable
             self.size = sum(status.size for status in selection.files.values())
 

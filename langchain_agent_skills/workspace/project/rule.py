@@ -58,8 +58,10 @@ class ProjectRule:
     def is_guarded(self, name: str) -> bool:
         """Tell whether a commit may have a file only as the user's folder has it."""
         is_unseen = name not in self._copy.given and os.path.lexists(self._root / name)
-        is_never_returned = not MADE_AGAIN.isdisjoint(name.lower().split("/")) and name not in self._copy.given
-        return is_unseen or is_never_returned or _is_gitignore(name) or self._by_name(name) is not None
+        is_made_again = not MADE_AGAIN.isdisjoint(name.lower().split("/")) and name not in self._copy.given
+        if is_unseen or is_made_again or name in self.ignored:
+            return True
+        return _is_gitignore(name) or self._by_name(name) is not None
 
     def _by_name(self, name: str) -> str | None:
         lower = name.lower()

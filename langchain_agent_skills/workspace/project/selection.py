@@ -64,7 +64,7 @@ class Selection:
         self.venvs = self._find_venvs(names)
         closed = tuple(f"{folder}/" for folder in (*private, *self.venvs))
         for name in names:
-            status = None if name.startswith(closed) or name in self._unwanted else _status(root / name)
+            status = None if name.startswith(closed) or name in self._unwanted else _status(f"{root}/{name}")
             if status and not stat.S_ISDIR(status.mode):
                 self.files[name] = status
         # A file that the copy already has was judged when it was given.
@@ -177,7 +177,7 @@ def _is_private_dot_file(name: str) -> bool:
     return any(part.startswith(".") and not _PLAIN_DOT_FILE.fullmatch(part) for part in name.split("/"))
 
 
-def _status(path: Path) -> Status | None:
+def _status(path: str) -> Status | None:
     """Return the state of a file, a link or a folder. It is the same as `Tree.status`, and much faster."""
     with contextlib.suppress(OSError):
         now = os.lstat(path)

@@ -14,6 +14,7 @@ from pathlib import Path
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.workspace.project.git import alternates, own_repository, with_nuls
 from langchain_agent_skills.workspace.project.repository import Refs, Repository
+from langchain_agent_skills.workspace.project.selection import MADE_AGAIN
 from langchain_agent_skills.workspace.project.subfolder import Subfolder
 from langchain_agent_skills.workspace.tree import EMPTY_FOLDER, Tree, pieces_of
 
@@ -71,7 +72,7 @@ class Twin:
         self.readable = [self.subfolder.objects] if self.subfolder else repository.objects
         """The folders of objects that a run must be able to read."""
 
-    def refresh(self, left_out: Collection[str]) -> None:
+    def refresh(self, left_out: Collection[str], venvs: Collection[str]) -> None:
         """Give the copy what has changed in the user's repository. Git takes the names `left_out` as unchanged."""
         memory, repository = self.memory, self.repository
         refs = self.refs()
@@ -79,7 +80,7 @@ class Twin:
             self._start()
         elif refs != branches_and_tags(memory.shown):
             return  # a run is at work, or its worker was killed, and its commits have yet to come back
-        self._write_settings()
+        self._write_settings(venvs)
         if repository.refs != memory.real:
             self._write_refs(self.subfolder.shown(repository.refs) if self.subfolder else repository.refs)
             memory.real = repository.refs
@@ -131,7 +132,7 @@ class Twin:
         self._write(_ALTERNATES, alternates(self.readable))
         self.memory.real, self.memory.index, self.memory.settings = {}, "", ""
 
-    def _write_settings(self) -> None:
+    def _write_settings(self, venvs: Collection[str]) -> None:
         repository = self.repository
         settings = [(key, value) for key, value, _ in repository.settings if _SHARED_SETTING.fullmatch(key)]
         for name, value in os.environ.items():
@@ -140,7 +141,10 @@ class Twin:
         settings += [("core.repositoryformatversion", "0"), ("gc.auto", "0"), ("maintenance.auto", "false")]
         if repository.object_format != "sha1":
             settings += [("core.repositoryformatversion", "1"), ("extensions.objectformat", repository.object_format)]
-        ignored = "\n".join(map(_text_of, self._ignore_files()))
+        # Packages and caches never come back, so `git add -A` must not take them, whatever the user ignores.
+        inside = (re.sub(r"[][*?\\ ]", r"\\\g<0>", name) for name in venvs if name.startswith(self.prefix))
+        ours = [*sorted(MADE_AGAIN), *(f"/{name.removeprefix(self.prefix)}/" for name in inside)]
+        ignored = "\n".join([*map(_text_of, self._ignore_files()), *ours, ""])
         files = {"config": "".join(_config_lines(*setting) for setting in settings), "info/exclude": ignored}
         digest = hashlib.sha256(json.dumps(files).encode()).hexdigest()
         if digest != self.memory.settings:  # otherwise the run keeps what it has set
