@@ -8,6 +8,7 @@ from langchain_agent_skills.sandbox import (
     DiskFull,
     LeftRunning,
     LimitReached,
+    ReplyChanged,
     RequestRefused,
     SandboxError,
 )
@@ -60,6 +61,7 @@ _REFUSALS = {
         "the application must list the address too, such as '127.0.0.1:8000', in granted(network=[...])."
     ),
     "too_many_connections": "A run may have only {limit} connections open at once.",
+    "no_place": "This run and those beside it held too many connections, so some were refused. Open fewer at once.",
     "not_http": "The sandbox's proxy takes only valid HTTP/1.1 requests.",
     "no_login": "The sandbox's proxy needs the user and password in HTTPS_PROXY.",
     "not_a_url": "The sandbox's proxy takes only http and https URLs.",
@@ -107,12 +109,17 @@ def limit_reached(event: LimitReached) -> str:
     return f"Stopped at the disk limit of {event.limit / MEGABYTE:,.0f} MB. Delete files that are not needed."
 
 
-def note(event: LeftRunning | DiskFull | RequestRefused) -> str:
+def note(event: LeftRunning | DiskFull | RequestRefused | ReplyChanged) -> str:
     """Say what happened that a run's output does not show."""
     if isinstance(event, LeftRunning):
         return _LEFT_RUNNING
     if isinstance(event, RequestRefused):
         return refusal(event)
+    if isinstance(event, ReplyChanged):
+        return (
+            f"A reply from {event.host} held one of this run's secrets, which was replaced by its stand-in or by "
+            "asterisks. What the run received differs there from what the server sent."
+        )
     return (
         f"The workspace, HOME and /tmp have reached the disk limit of {event.limit / MEGABYTE:,.0f} MB, so a file "
         "may be cut short. Delete files before writing more."

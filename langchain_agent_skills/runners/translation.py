@@ -43,6 +43,7 @@ def policy_of(request: RunRequest, limits: Limits) -> Policy:
         hidden=request.hidden,
         network=grant.network,
         explain=prompts.sandbox.refusal,
+        owner=request.owner,
     )
 
 

@@ -110,6 +110,7 @@ def _request(caller: Caller, run: Run, files: Checkout) -> tuple[RunRequest, lis
         command=pending.command,
         stdin=pending.stdin,
         on_output=partial(_stream_output, caller, pending),
+        owner=caller.tenant,
         timeout=run.timeout,
         max_output=run.max_output,
     )

@@ -21,6 +21,7 @@ from langchain_agent_skills.sandbox.events import (
     HostRefused,
     LeftRunning,
     LimitReached,
+    ReplyChanged,
     RequestRefused,
     SandboxError,
 )
@@ -59,6 +60,7 @@ __all__ = [
     "Policy",
     "Process",
     "Remote",
+    "ReplyChanged",
     "RequestRefused",
     "Result",
     "Sandbox",

@@ -84,6 +84,8 @@ class Policy:
     """Whether it has the host's whole network."""
     explain: Callable[[RequestRefused], str] = repr
     """Words the answer that the proxy gives to a request that it refuses."""
+    owner: str | None = None
+    """Any name. Processes with the same one have one share of the proxy's connections between them."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -30,6 +30,7 @@ Cause = Literal[
     "not_listed",
     "private_address",
     "too_many_connections",
+    "no_place",
     "not_http",
     "no_login",
     "not_a_url",
@@ -95,4 +96,11 @@ class RequestRefused:
     details: Mapping[str, object]
 
 
-Event = LimitReached | DiskFull | LeftRunning | HostRefused | RequestRefused
+@dataclass(frozen=True)
+class ReplyChanged:
+    """The proxy took a secret out of a reply from `host`."""
+
+    host: str
+
+
+Event = LimitReached | DiskFull | LeftRunning | HostRefused | RequestRefused | ReplyChanged

@@ -54,6 +54,8 @@ class RunRequest:
     """About how much they hold now, if that is known. It only spares counting them."""
     masked: tuple[str, ...] = field(default=(), repr=False)
     """Other skills' credentials, which a file in the workspace may hold. They are masked in output too."""
+    owner: str | None = field(default=None, kw_only=True)
+    """The tenant. Runs with the same owner have one share of the proxy's connections between them."""
     timeout: float | None = None
     """Replaces the runner's own time limit, as `max_output` does its limit on output."""
     max_output: int | None = None

@@ -13,11 +13,12 @@ import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from langchain_agent_skills.sandbox.proxy import open_proxy, server
+from langchain_agent_skills.sandbox.proxy import open_proxy, places, server
 from langchain_agent_skills.skill.grant import make_grant
 from tests.proxy.servers import KEY, Client, proxy_policy, read_all
 from tests.support import wait_until
@@ -190,6 +191,39 @@ def test_one_run_cannot_take_all_the_connections(plain, client_for, stack, monke
     assert held[-1].recv(1) == b""
     assert "only 4 connections" in greedy.notes[0]
     assert modest.fetch(plain.url).status == 200
+
+
+@pytest.fixture
+def open_as(plain, stack, monkeypatch):
+    """Opens proxies for owners, with eight places between them."""
+    monkeypatch.setattr(places, "_capacity", lambda: 8)
+
+    def open_one(owner):
+        policy = replace(proxy_policy(make_grant("x", network=[plain.entry])), owner=owner)
+        client = Client(
+            stack.enter_context(open_proxy(policy, Path(stack.enter_context(tempfile.TemporaryDirectory()))))
+        )
+        stack.enter_context(client.tunnel(plain.entry))  # as the helper's, it needs no place
+        return client
+
+    return open_one
+
+
+def test_the_runs_of_one_owner_leave_places_for_another(plain, open_as, stack, monkeypatch):
+    monkeypatch.setattr(server, "_SECONDS_TO_WAIT_FOR_A_PLACE", 0.01)
+    for _ in range(4):
+        stack.enter_context(open_as("acme").tunnel(plain.entry))
+    fifth = open_as("acme")
+    assert fifth.raw(b"") == b""
+    assert "too many connections" in fifth.notes[0]
+    assert open_as("zeta").fetch(plain.url).status == 200
+
+
+def test_a_burst_beyond_an_owners_share_waits_its_turn(plain, open_as):
+    client = open_as("acme")
+    with ThreadPoolExecutor(30) as pool:
+        assert set(pool.map(lambda _: client.fetch(plain.url).status, range(60))) == {200}
+    assert client.notes == ()
 
 
 def test_the_end_of_a_run_ends_its_connections_and_its_port(api):

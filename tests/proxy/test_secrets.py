@@ -188,6 +188,27 @@ def test_a_reply_that_cannot_be_read_is_not_passed_on(api, client_for):
         client.fetch(f"{api.url}/cut")
 
 
+@pytest.mark.parametrize("login", ["admin", "ann.lee2", "José", "ann@example.com"])
+def test_a_login_name_stays_in_downloads_and_the_key_beside_it_does_not(api, client_for, login):
+    table = f"{login},{login}istrator,{login.upper()}".encode()
+    api.routes["/table"] = lambda h: h.reply(table)
+    api.routes["/echo"] = lambda h: h.reply(base64.b64decode(h.headers["Authorization"][6:]))
+    client = client_for(grant=make_grant("x", network=[api.entry], secrets={"API_USER": login, "KEY": KEY}))
+    headers = {"Authorization": "Basic " + base64.b64encode(f"{client.env['API_USER']}:{client.key}".encode()).decode()}
+    assert (client.fetch(f"{api.url}/table", headers=headers).data, client.notes) == (table, ())
+    assert client.fetch(f"{api.url}/echo", headers=headers).data == f"{login}:{client.key}".encode()
+
+
+@pytest.mark.parametrize("padding", [0, 300_000])
+@pytest.mark.parametrize(("name", "value"), [("PASSWORD", "swordfish"), ("SHOP", "admin"), ("API_USER", "u9f8e7d6c5b")])
+def test_any_other_secret_is_taken_out_and_the_result_says_so(api, client_for, name, value, padding):
+    api.routes["/"] = lambda h: h.reply(b" " * padding + value.encode())
+    client = client_for(grant=make_grant("x", network=[api.entry], secrets={name: value}))
+    assert value.encode() not in client.fetch(api.url).data
+    [note] = client.notes
+    assert f"A reply from {api.entry} held" in note
+
+
 def test_a_length_that_reads_like_the_secret_is_left_alone(api, client_for):
     api.routes["/"] = lambda h: h.reply(b"x" * 4821)
     assert client_for(api.entry, key="4821").fetch(api.url).data == b"x" * 4821

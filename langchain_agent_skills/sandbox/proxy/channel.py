@@ -166,6 +166,17 @@ def _name_reader() -> ssl.SSLContext:
     return context
 
 
+async def until_readable(sock: socket.socket) -> None:
+    """Wait until a socket has something to read or to accept, and leave that to the caller."""
+    loop = asyncio.get_running_loop()
+    is_readable = asyncio.Event()
+    loop.add_reader(sock, is_readable.set)
+    try:
+        await is_readable.wait()
+    finally:
+        loop.remove_reader(sock)
+
+
 async def speaks_first(one: Channel, other: Channel) -> Channel:
     """Wait until either has something to read, or has ended, and return it."""
     async with asyncio.TaskGroup() as group:

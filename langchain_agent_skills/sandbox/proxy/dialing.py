@@ -9,7 +9,7 @@ import h11
 
 from langchain_agent_skills._util import Host, is_address, is_listed
 from langchain_agent_skills.sandbox.proxy.addresses import is_loopback, may_connect
-from langchain_agent_skills.sandbox.proxy.channel import Channel, PlainChannel, TlsChannel
+from langchain_agent_skills.sandbox.proxy.channel import Channel, PlainChannel, TlsChannel, until_readable
 from langchain_agent_skills.sandbox.proxy.peer import Peer
 from langchain_agent_skills.sandbox.proxy.refusal import NotListed, Refusal, Refusals
 from langchain_agent_skills.sandbox.proxy.upstream import Upstream, upstream_for
@@ -143,13 +143,7 @@ async def _tunnel(channel: Channel, upstream: Upstream, host: Host) -> Channel:
 
 
 async def _received_socket(carrier: socket.socket) -> socket.socket | None:
-    loop = asyncio.get_running_loop()
-    is_readable = asyncio.Event()
-    loop.add_reader(carrier, is_readable.set)
-    try:
-        await is_readable.wait()
-    finally:
-        loop.remove_reader(carrier)
+    await until_readable(carrier)
     _, descriptors, _, _ = socket.recv_fds(carrier, 1, 1)
     received = None
     for descriptor in descriptors[1:]:  # padding leaves room for a second

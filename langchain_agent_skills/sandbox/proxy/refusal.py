@@ -3,7 +3,7 @@
 from typing import TypeVar
 
 from langchain_agent_skills._util import Host
-from langchain_agent_skills.sandbox.events import Cause, RequestRefused
+from langchain_agent_skills.sandbox.events import Cause, ReplyChanged, RequestRefused
 
 _MOST_KEPT = 20
 T = TypeVar("T")
@@ -35,6 +35,7 @@ class Refusals:
     def __init__(self) -> None:
         self.hosts: tuple[str, ...] = ()
         self.requests: tuple[RequestRefused, ...] = ()
+        self.replies: tuple[ReplyChanged, ...] = ()
 
     def add(self, refusal: Refusal) -> None:
         """Keep the host and, unless the host says it all, the cause."""
@@ -42,6 +43,10 @@ class Refusals:
             self.hosts = _with(self.hosts, refusal.host.entry)
         if not isinstance(refusal, NotListed):
             self.requests = _with(self.requests, refusal.event)
+
+    def add_changed_reply(self, host: Host) -> None:
+        """Keep that the run did not get a reply of `host` as it was sent."""
+        self.replies = _with(self.replies, ReplyChanged(host.entry))
 
     def withdraw(self, host: Host) -> None:
         """Forget a host that turned out to be the run's own server, which had not started yet."""

@@ -4,6 +4,7 @@ import asyncio
 import zlib
 from collections.abc import AsyncIterator
 from contextlib import suppress
+from functools import partial
 
 import h11
 
@@ -12,9 +13,10 @@ from langchain_agent_skills.sandbox.proxy.addresses import is_spelt_out
 from langchain_agent_skills.sandbox.proxy.channel import CHUNK, splice
 from langchain_agent_skills.sandbox.proxy.dialing import Line
 from langchain_agent_skills.sandbox.proxy.peer import Headers, Peer, header, without
-from langchain_agent_skills.sandbox.proxy.refusal import Refusal
+from langchain_agent_skills.sandbox.proxy.refusal import Refusal, Refusals
 from langchain_agent_skills.sandbox.proxy.scrubbing import Scrubber
-from langchain_agent_skills.sandbox.proxy.stand_ins import StandIn, StandIns, Swap
+from langchain_agent_skills.sandbox.proxy.stand_ins import StandIn, StandIns
+from langchain_agent_skills.sandbox.proxy.swapping import Swap
 from langchain_agent_skills.sandbox.proxy.upstream import DEFAULT_PORTS
 
 SMALL_BODY = 1024 * 1024
@@ -26,13 +28,14 @@ _GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
 class Relay:
     """Carries requests from a run to one server, over one connection."""
 
-    def __init__(self, client: Peer, scheme: str, line: Line, stand_ins: StandIns) -> None:
+    def __init__(self, client: Peer, scheme: str, line: Line, stand_ins: StandIns, refusals: Refusals) -> None:
         self._client = client
         self._server = Peer(line.channel, h11.CLIENT)
         self._scheme = scheme
         self._line = line
         self._secrets = stand_ins.for_host(line.host)
         self._spellings = stand_ins.spellings
+        self._report_change = partial(refusals.add_changed_reply, line.host)
         self._is_reused = False
 
     def reuse_for(self, scheme: str, host: Host) -> bool:
@@ -83,12 +86,12 @@ class Relay:
     ) -> tuple[bytes, Headers, AsyncIterator[bytes]]:
         swap = Swap(self._secrets)
         path = swap.in_target(path)
-        headers = [(name, swap.in_header(value)) for name, value in without(headers, b"accept-encoding")]
+        headers = [(name, swap.in_header(name, value)) for name, value in without(headers, b"accept-encoding")]
         headers.append((b"Accept-Encoding", b"identity"))
         if _may_be_json_or_a_form(request):
             start = await _first_bytes(body)
             if len(start) <= SMALL_BODY:
-                start = swap.in_body(start, header(request, b"content-type").lower())
+                start = swap.in_body(start, header(request, b"content-type"))
                 headers = _with_length(headers, len(start))
             body = _preceded_by(start, body)
         for secret in swap.used:
@@ -162,10 +165,10 @@ class Relay:
         if lengths and lengths[0] <= CHUNK:
             whole = self._scrub(await _first_bytes(body))
             return _with_length(headers, len(whole)), _preceded_by(whole, body)
-        return headers, _passed_through(Scrubber(self._spellings, keep_length=bool(lengths)), body)
+        return headers, _passed_through(Scrubber(self._spellings, self._report_change, keep_length=bool(lengths)), body)
 
     def _scrub(self, data: bytes) -> bytes:
-        return Scrubber(self._spellings).finish(data)
+        return Scrubber(self._spellings, self._report_change).finish(data)
 
 
 def _may_be_json_or_a_form(request: h11.Request) -> bool:

@@ -2,7 +2,7 @@
 
 import base64
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from html.entities import codepoint2name
 
 _SHORTEST_SECRET = 4  # a shorter one is found all over innocent replies
@@ -48,7 +48,10 @@ class Spelling:
 class Scrubber:
     """Scrubs one stream. It holds back only an ending that could be the start of a secret."""
 
-    def __init__(self, spellings: list[Spelling], *, keep_length: bool = False) -> None:
+    def __init__(
+        self, spellings: list[Spelling], on_change: Callable[[], None] = lambda: None, *, keep_length: bool = False
+    ) -> None:
+        self._on_change = on_change
         self._spellings = spellings
         self._keep_length = keep_length
         self._held = b""
@@ -63,9 +66,12 @@ class Scrubber:
     def finish(self, data: bytes = b"") -> bytes:
         """Take the last bytes, and return all that is left."""
         data, self._held = self._held + data, b""
+        scrubbed = data
         for spelling in self._spellings:
-            data = spelling.replace(data, self._keep_length)
-        return data
+            scrubbed = spelling.replace(scrubbed, self._keep_length)
+        if scrubbed != data:
+            self._on_change()
+        return scrubbed
 
 
 def spellings_of(stand_ins: Mapping[str, str]) -> list[Spelling]:

@@ -19,13 +19,15 @@ from langchain_agent_skills.sandbox.api import Policy
 from langchain_agent_skills.sandbox.events import Event, HostRefused
 from langchain_agent_skills.sandbox.proxy.addresses import is_loopback
 from langchain_agent_skills.sandbox.proxy.certificates import Authority, host_trust
-from langchain_agent_skills.sandbox.proxy.channel import Channel, PlainChannel
+from langchain_agent_skills.sandbox.proxy.channel import Channel, PlainChannel, until_readable
 from langchain_agent_skills.sandbox.proxy.dialing import Dialer
+from langchain_agent_skills.sandbox.proxy.places import Places
 from langchain_agent_skills.sandbox.proxy.refusal import Refusal, Refusals
 from langchain_agent_skills.sandbox.proxy.session import ProxyRules, Session
 from langchain_agent_skills.sandbox.proxy.stand_ins import StandIns
 
 MAX_CONNECTIONS = 256
+_SECONDS_TO_WAIT_FOR_A_PLACE = 10
 _LOOKUPS_AT_ONCE = 256
 _CERTIFICATES_MADE_AHEAD = 2
 _PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy")
@@ -64,7 +66,8 @@ class Proxy:
         self._granted_names = {parse_entry(entry).name for entry in policy.hosts}
         self._user_and_password = ""
         self._expects_helper = False
-        self._loop = _shared_loop()
+        self._owner = policy.owner
+        self._loop, self._places = _shared()
         self._tasks: dict[asyncio.Task[None], socket.socket | Channel] = {}
         self._bundle, self._preload = folder / "authorities.pem", folder / "proxy.cjs"
         self._bundle.write_bytes(self._rules.authority.pem + trust.pem)
@@ -78,9 +81,9 @@ class Proxy:
 
     @property
     def events(self) -> tuple[Event, ...]:
-        """The first hosts that the run may not reach, and why other requests were not carried."""
+        """The first hosts that the run may not reach, why other requests were not carried, and changed replies."""
         refusals = self._rules.refusals
-        return (*map(HostRefused, refusals.hosts), *refusals.requests)
+        return (*map(HostRefused, refusals.hosts), *refusals.requests, *refusals.replies)
 
     def listen_on_loopback(self) -> int:
         """Also listen on a port of the host, for a run that shares the host's loopback, and return the port.
@@ -116,33 +119,50 @@ class Proxy:
         }
 
     def _listen(self, family: socket.AddressFamily, address: Any) -> Any:
-        listener = socket.create_server(address, family=family, backlog=MAX_CONNECTIONS)
+        listener = socket.create_server(address, family=family, backlog=socket.SOMAXCONN)
         listener.setblocking(False)
         self._loop.call_soon_threadsafe(lambda: self._start(self._accept(listener), listener))
         return listener.getsockname()
 
-    def _start(self, work: Coroutine[Any, Any, None], resource: socket.socket | Channel) -> None:
+    def _start(self, work: Coroutine[Any, Any, None], resource: socket.socket | Channel) -> asyncio.Task[None]:
         task = self._loop.create_task(work)
         self._tasks[task] = resource
         task.add_done_callback(lambda _: self._tasks.pop(task).close())  # even if it is cancelled before it starts
+        return task
 
     async def _accept(self, listener: socket.socket) -> None:
-        self._loop.add_reader(listener, self._accept_one, listener)
-        try:
-            await asyncio.Future()
-        finally:
-            self._loop.remove_reader(listener)
+        """Serve connections as their owner gets places. Until then they wait in the kernel, where they use no file."""
+        while not await self._accept_without_place(listener):
+            pass
+        deadline = None  # once it has passed, all that wait are refused together
+        while True:
+            await until_readable(listener)
+            deadline = deadline or self._loop.time() + _SECONDS_TO_WAIT_FOR_A_PLACE
+            if len(self._tasks) > MAX_CONNECTIONS:
+                self._turn_away(listener, Refusal(503, "too_many_connections", limit=MAX_CONNECTIONS))
+            elif await self._places.take(self._owner, deadline):
+                deadline = None
+                self._serve_in_place(listener)
+            else:
+                self._turn_away(listener, Refusal(503, "no_place"))
 
-    def _accept_one(self, listener: socket.socket) -> None:
-        try:
-            client = PlainChannel(listener.accept()[0])
-        except OSError:  # the client has gone, or the host is out of descriptors for now
-            return
-        if len(self._tasks) > MAX_CONNECTIONS:
-            self._rules.refusals.add(Refusal(503, "too_many_connections", limit=MAX_CONNECTIONS))
+    async def _accept_without_place(self, listener: socket.socket) -> bool:
+        """Serve the first connection, which on Linux is the helper's and lasts as long as the run."""
+        await until_readable(listener)
+        if client := _next_client(listener):
+            self._start(self._serve(client), client)
+        return client is not None
+
+    def _serve_in_place(self, listener: socket.socket) -> None:
+        if client := _next_client(listener):
+            self._start(self._serve(client), client).add_done_callback(lambda _: self._places.give_back(self._owner))
+        else:
+            self._places.give_back(self._owner)
+
+    def _turn_away(self, listener: socket.socket, refusal: Refusal) -> None:
+        if client := _next_client(listener):
+            self._rules.refusals.add(refusal)
             client.close()
-            return
-        self._start(self._serve(client), client)
 
     async def _serve(self, client: Channel) -> None:
         with suppress(OSError):
@@ -177,15 +197,23 @@ def open_proxy(policy: Policy, folder: Path) -> Iterator[Proxy]:
         proxy.socket_path.unlink(missing_ok=True)
 
 
-def _shared_loop() -> asyncio.AbstractEventLoop:
-    """Return the loop that serves every run. It is not the bridge's, where a user's code could hold it up."""
+def _next_client(listener: socket.socket) -> Channel | None:
+    try:
+        return PlainChannel(listener.accept()[0])
+    except OSError:  # the client has gone, or the host is out of descriptors for now
+        return None
+
+
+def _shared() -> tuple[asyncio.AbstractEventLoop, Places]:
+    """Return the loop and the places of all runs. It is not the bridge's loop, which a user's code could hold up."""
     with _starting:
         if os.getpid() not in _loops:
-            loop = _loops[os.getpid()] = asyncio.SelectorEventLoop()
+            loop = asyncio.SelectorEventLoop()
+            _loops[os.getpid()] = loop, Places()
             loop.set_default_executor(ThreadPoolExecutor(_LOOKUPS_AT_ONCE, thread_name_prefix="skills-dns"))
             threading.Thread(target=loop.run_forever, name="skills-proxy", daemon=True).start()
         return _loops[os.getpid()]
 
 
 _starting = threading.Lock()
-_loops: dict[int, asyncio.AbstractEventLoop] = {}  # by process, because a fork copies no thread
+_loops: dict[int, tuple[asyncio.AbstractEventLoop, Places]] = {}  # by process, because a fork copies no thread

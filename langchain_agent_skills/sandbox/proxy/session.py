@@ -141,7 +141,8 @@ class Session:
         if self._relay and not self._relay.reuse_for(scheme, host):
             self._hang_up_on_server()
         if self._relay is None:
-            self._relay = Relay(self._client, scheme, await self._line_to(scheme, host), self._rules.stand_ins)
+            line = await self._line_to(scheme, host)
+            self._relay = Relay(self._client, scheme, line, self._rules.stand_ins, self._rules.refusals)
         return self._relay
 
     async def _line_to(self, scheme: str, host: Host) -> Line:

@@ -1,13 +1,9 @@
-"""The stand-ins that a run holds, and how a request gets the real secrets in their place."""
+"""The stand-ins that a run holds in place of its secrets."""
 
-import base64
-import binascii
-import json
 import re
 import secrets
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from urllib.parse import quote
 
 from langchain_agent_skills._util import Host, is_listed
 from langchain_agent_skills.sandbox.api import Secret
@@ -18,6 +14,8 @@ _VENDOR_PREFIX = re.compile(
     r"sk-(ant-|or-|proj-)?|[sr]k_(live|test)_|gh[pousr]_|github_pat_|glpat-|xox[abp]-|xapp-|hf_|AIza|ntn_|lin_api_"
     r"|tvly-|pplx-|gsk_|xai-|r8_|"
 )
+_LOGIN_VARIABLE = re.compile(r"(?:.*_)?(?:USER|USER_?NAME|LOGIN|E?MAIL|ACCOUNT|OWNER|ORG)(?:_NAME)?", re.IGNORECASE)
+_LOGIN_NAME = re.compile(r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+|(?=.{1,20}\Z)[^\W\d]+(?:[. -][^\W\d]+)*\d{0,4}")
 
 
 @dataclass(frozen=True)
@@ -29,6 +27,11 @@ class StandIn:
     hosts: tuple[str, ...]
     value: str = field(repr=False)
 
+    @property
+    def is_login_name(self) -> bool:
+        """Whether both its variable and its value say so. Such a word occurs in honest data, and is no key."""
+        return bool(_LOGIN_VARIABLE.fullmatch(self.name) and _LOGIN_NAME.fullmatch(self.value))
+
 
 class StandIns:
     """A run's secrets, each with a stand-in that means nothing to any other run."""
@@ -39,67 +42,12 @@ class StandIns:
             for name, secret in given.items()
         ]
         self.variables = {secret.name: secret.stand_in for secret in self._secrets}
-        self.spellings = spellings_of({secret.value: secret.stand_in for secret in self._secrets})
+        keys = [secret for secret in self._secrets if not secret.is_login_name]
+        self.spellings = spellings_of({key.value: key.stand_in for key in keys})
 
     def for_host(self, host: Host) -> list[StandIn]:
         """Return the secrets that were granted for `host`."""
         return [secret for secret in self._secrets if is_listed(host, secret.hosts)]
-
-
-class Swap:
-    """Puts real values into the parts of one request, each escaped as its place needs."""
-
-    def __init__(self, available: list[StandIn]) -> None:
-        self._available = available
-        self.used: list[StandIn] = []
-
-    def in_target(self, target: bytes) -> bytes:
-        """Swap in the path and the query."""
-        path, mark, query = target.partition(b"?")
-        return self._swap(path, lambda value: quote(value, safe="/:@=+")) + mark + self._swap(query, _url_escaped)
-
-    def in_header(self, value: bytes) -> bytes:
-        """Swap in a header's value, and inside Basic authentication."""
-        scheme, _, encoded = value.partition(b" ")
-        value = self._swap(value, str)
-        if scheme.lower() != b"basic":
-            return value
-        try:
-            login = base64.b64decode(encoded.strip(), validate=True)
-        except binascii.Error:
-            return value
-        real_login = self._swap(login, str)
-        if real_login == login:
-            return value
-        return scheme + b" " + base64.b64encode(real_login)
-
-    def in_body(self, body: bytes, content_type: bytes) -> bytes:
-        """Swap in JSON or a form. JSON is known by its look, because `curl -d` calls it a form."""
-        if content_type.startswith(b"multipart/form-data"):
-            return self._in_fields(body)
-        if b"json" in content_type or body.lstrip().startswith((b"{", b"[")):
-            return self._swap(body, lambda value: json.dumps(value)[1:-1])
-        if b"urlencoded" in content_type:
-            return self._swap(body, _url_escaped)
-        return body
-
-    def _in_fields(self, body: bytes) -> bytes:
-        """Swap in the fields of a multipart form, but not in its files."""
-        boundary = body.partition(b"\r\n")[0] + b"\r\n"
-        parts = []
-        for part in body.split(boundary):
-            head, gap, content = part.partition(b"\r\n\r\n")
-            if b"filename" not in head.lower():
-                content = self.in_body(content, b"") if b"json" in head.lower() else self._swap(content, str)
-            parts.append(head + gap + content)
-        return boundary.join(parts)
-
-    def _swap(self, data: bytes, escape: Callable[[str], str]) -> bytes:
-        for secret in self._available:
-            if secret.stand_in.encode() in data:
-                self.used.append(secret)
-                data = data.replace(secret.stand_in.encode(), escape(secret.value).encode())
-        return data
 
 
 def _new_stand_in(value: str) -> str:
@@ -107,7 +55,3 @@ def _new_stand_in(value: str) -> str:
     prefix = _VENDOR_PREFIX.match(value)
     assert prefix
     return f"{prefix[0]}standin{secrets.token_hex(20)}"
-
-
-def _url_escaped(value: str) -> str:
-    return quote(value, safe="")
