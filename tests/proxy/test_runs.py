@@ -16,6 +16,9 @@ from langchain_core.tracers.run_collector import RunCollectorCallbackHandler
 from langgraph.checkpoint.memory import InMemorySaver
 
 from langchain_agent_skills import DirectorySource, SkillError, SkillToolkit, SubprocessRunner
+from langchain_agent_skills.runners.translation import policy_of
+from langchain_agent_skills.sandbox import Limits
+from langchain_agent_skills.skill import RunResult
 from langchain_agent_skills.skill.grant import make_grant
 from langchain_agent_skills.testing import ScriptedModel, tool_call
 from tests.proxy.servers import KEY, Server
@@ -231,3 +234,18 @@ def test_settings_stay_readable_and_credentials_do_not(sandbox, tmp_path):
     toolkit = SkillToolkit(source, runner=sandbox, workspace_root=tmp_path / "work")
     message = use(toolkit, "run_skill_script", skill_name="demo", script_name="show.sh")
     assert '{"paid": true, "total": 120250} [secret] postgres://app:[secret]@db/shop [secret]' in message.text
+
+
+def test_a_runs_connections_count_as_its_tenants(tmp_path, make_agent):
+    def show_owner(request):
+        return RunResult(stdout=f"owner: {policy_of(request, Limits()).owner}")
+
+    write_skill(tmp_path / "skills/demo", files={"scripts/call.sh": "true"})
+    toolkit = SkillToolkit(
+        tmp_path / "skills",
+        runner=show_owner,
+        tenant=lambda runtime: runtime.context["org"],
+        workspace_root=tmp_path / "work",
+    )
+    agent = make_agent(ScriptedModel([run("demo", "call.sh"), "Done."]), toolkit)
+    assert "owner: acme" in answers(agent.ask(context={"org": "acme"}))[0]
