@@ -117,6 +117,14 @@ def about_the_stage(withheld: Sequence[str], set_aside: Sequence[str]) -> list[s
     return notes
 
 
+def about_a_shared_script(run: Run) -> list[str]:
+    """Return the note for a program that ran with less than its skill's own scripts get."""
+    skill = run.pending.skill
+    if not (run.is_shared_script and skill and (skill.grant.is_privileged or skill.grant.secret_functions)):
+        return []
+    return ["This program is outside the skill's folder. Only the skill's own scripts get real keys or all hosts."]
+
+
 def text_of(run: Run, outcome: Outcome) -> str:
     """Return what the model reads about a run."""
     lines = [

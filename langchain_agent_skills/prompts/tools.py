@@ -63,9 +63,18 @@ def reads_no_stdin(script: str, usage: str) -> str:
     return f"{script} reads no stdin. Usage: {usage}"
 
 
-def function_raised(name: str, cause: BaseException) -> str:
+URL_LEFT_OUT = "[a URL, left out]"
+
+
+def function_raised(name: str, error: BaseException, text: str) -> str:
     """Return the error for a code skill's function that failed."""
-    return f"{name} raised {type(cause).__name__}: {cause}"
+    return f"{name} raised {type(error).__name__}: {text}"
+
+
+def request_failed(error: BaseException, status: int | None) -> str:
+    """Return what stands for the text of an HTTP client's error."""
+    outcome = f"status {status}" if status else type(error).__name__
+    return f"An HTTP request failed with {outcome}. The application's log has the details."
 
 
 def binary_output(size: int) -> str:

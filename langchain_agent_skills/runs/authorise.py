@@ -36,7 +36,7 @@ async def authorise(caller: Caller, run: Run) -> Run:
     """Return `run` with the rights that it has for this caller: the skill's grant, and the hosts allowed since."""
     skill = run.pending.skill
     grant = await skill.grant.for_caller(caller.runtime) if skill else Grant()
-    if run.pending.command is not None:
+    if run.pending.command is not None or run.is_shared_script:
         grant = grant.for_commands()
     if hosts := (await answers_for(caller, skill)).hosts:
         grant = grant.with_allowed_hosts(hosts)

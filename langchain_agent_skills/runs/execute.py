@@ -15,8 +15,9 @@ from langgraph.errors import GraphBubbleUp
 
 from langchain_agent_skills import prompts
 from langchain_agent_skills._util import PAGE_CHARACTERS
-from langchain_agent_skills.errors import SkillError
+from langchain_agent_skills.errors import ConfigurationError, SkillError
 from langchain_agent_skills.runners import locate_files
+from langchain_agent_skills.runs.failures import told_to_model
 from langchain_agent_skills.runs.lookup import shared_folders
 from langchain_agent_skills.runs.overflow import save_output
 from langchain_agent_skills.runs.packages import run_with_packages
@@ -53,11 +54,14 @@ async def run_function(caller: Caller, function: SkillFunction, arguments: Mappi
     """Call a code skill's function. A failure becomes the model's error. An interrupt or a hand-off passes through."""
     try:
         return await function.run(arguments, caller.tool_runtime)
-    except (GraphBubbleUp, SkillError):
+    except (GraphBubbleUp, ConfigurationError):
         raise
     except (Exception, SystemExit) as error:
+        told = told_to_model(function.name, error)
+        if isinstance(error, SkillError) and told == str(error):
+            raise
         logger.warning("The skill function %s raised.", function.name, exc_info=True)
-        raise SkillError(prompts.tools.function_raised(function.name, error)) from error
+        raise SkillError(told) from error
 
 
 async def _call_function(caller: Caller, run: Run, function: SkillFunction) -> Outcome:
@@ -89,6 +93,7 @@ async def _start_process(caller: Caller, run: Run) -> Outcome:
         seconds = time.monotonic() - started
         saved = await asyncio.to_thread(save_output, result.overflow, files.folders.tmp) if result.overflow else {}
     staging_notes = prompts.report.about_the_stage(files.withheld, files.set_aside)
+    staging_notes += prompts.report.about_a_shared_script(run)
     return Outcome(
         result=replace(result, from_skill=(*from_skill, *result.from_skill), notes=(*result.notes, *staging_notes)),
         seconds=seconds,

@@ -4,7 +4,7 @@ import asyncio
 import os
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from langchain_agent_skills import prompts
 from langchain_agent_skills._util import find_file
@@ -52,7 +52,8 @@ class CommandCall:
 class _FoundScript:
     skill: Skill
     name: str
-    typed_arguments: list[str]
+    is_shared: bool
+    typed_arguments: list[str] = field(default_factory=list)
     """What the model wrote after the script's name, as if on a command line."""
 
 
@@ -89,7 +90,7 @@ async def _resolve_script(caller: Caller, call: ScriptCall) -> Run:
     if function is None:
         _refuse_nul([*argv, call.cwd])
         pending = PendingRun(found.skill, found.name, argv, None, caller.tool_runtime, call.stdin, call.cwd)
-        return Run(pending, usage=usage)
+        return Run(pending, usage=usage, is_shared_script=found.is_shared)
     if call.stdin:
         raise SkillError(prompts.tools.reads_no_stdin(found.name, function.usage))
     bound = function.bind(arguments)
@@ -100,17 +101,15 @@ async def _resolve_script(caller: Caller, call: ScriptCall) -> Run:
 async def _find_script(caller: Caller, skill: Skill, written: str) -> _FoundScript:
     """Take `written` as a script's name, or else as a whole command line."""
     try:
-        owner, name = await _script_named(caller, skill, written)
-        return _FoundScript(owner, name, typed_arguments=[])
+        return await _script_named(caller, skill, written)
     except SkillError:
         script, typed_arguments = split_invocation(written)
         if script == written:
             raise
-    owner, name = await _script_named(caller, skill, script)
-    return _FoundScript(owner, name, typed_arguments)
+    return replace(await _script_named(caller, skill, script), typed_arguments=typed_arguments)
 
 
-async def _script_named(caller: Caller, skill: Skill, written: str) -> tuple[Skill, str]:
+async def _script_named(caller: Caller, skill: Skill, written: str) -> _FoundScript:
     location = await locate(caller, skill, written)
     owner, name = location.skill, location.name
     if owner is not skill:
@@ -120,11 +119,11 @@ async def _script_named(caller: Caller, skill: Skill, written: str) -> tuple[Ski
         has_more_rights = owner.grant.is_privileged or owner.grant.secret_functions
         if location.is_granted and (has_more_rights or not is_script(name)):
             raise SkillError(prompts.tools.not_a_script(written, owner.name))
-        return owner, name
+        return _FoundScript(owner, name, is_shared=True)
     files = await owner.list_files()
-    if name in files:  # any bundled file may be run by its exact name, but only scripts are guessed at
-        return owner, name
-    return owner, find_file(name, [*owner.scripts, *filter(is_script, files)], prompts.tools.script_of(owner.name))
+    if name not in files:  # any bundled file may be run by its exact name, but only scripts are guessed at
+        name = find_file(name, [*owner.scripts, *filter(is_script, files)], prompts.tools.script_of(owner.name))
+    return _FoundScript(owner, name, is_shared=False)
 
 
 async def _usage(found: _FoundScript) -> Usage | None:

@@ -87,7 +87,7 @@ class Skill:
     neighbours: tuple[Path, ...] = ()
     """The folder of every skill in `shared_root`, this one's included, whether it is listed, shadowed or skipped."""
     plugin: str | None = None
-    """The name of its plugin, whose folder is then `shared_root`."""
+    """The name of its plugin, whose folder is `shared_root` if the source was given all of it."""
     confirm: Callable[["Skill"], Awaitable["Skill | None"]] | None = None
     """How its source answers `confirmed`, if the source's listing can be out of date."""
     grant: Grant = _NO_GRANT

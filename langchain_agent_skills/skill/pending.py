@@ -50,6 +50,8 @@ class Run:
     function_arguments: Mapping[str, Any] = field(default_factory=dict)
     usage: Usage | None = None
     """How a file script is called, where its source shows that."""
+    is_shared_script: bool = False
+    """Whether the script lies outside the skill, as in the rest of its repository. It then has a command's rights."""
     grant: Grant = field(default_factory=Grant)
     """Empty until the run is authorised."""
     timeout: float | None = None

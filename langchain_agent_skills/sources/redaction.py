@@ -5,7 +5,7 @@ from typing import Any
 from urllib.parse import unquote
 
 # The first form is a password with a raw `/`, `?` or `#`, which is told from a port by not being a number.
-_USER = re.compile(r"(?<=://)(?:[^/:@\[]*:(?!\d+[/?#]).*|[^/?#]*)@")
+_USER = re.compile(r"(?<=://)(?:[^/:@\[]*:(?!\d+[/?#]).*|[^/?#]*)@", re.DOTALL)
 _SHORTEST_SECRET = 4
 
 
@@ -14,6 +14,12 @@ def public_url(url: str) -> str:
     if "://" not in url:
         return url
     return re.split(r"[?#]", _USER.sub("", url))[0]
+
+
+def login_in(url: str) -> str:
+    """Return the `user` or `user:password` of `url` as it is written, or nothing."""
+    found = _USER.search(url)
+    return found[0].removesuffix("@") if found else ""
 
 
 class Redactor:

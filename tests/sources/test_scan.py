@@ -29,7 +29,7 @@ def skills_at(path):
 
 @pytest.mark.parametrize("manifest", [CLAUDE, AGENT_PLUGIN])
 @pytest.mark.parametrize("start", ["..", "", "skills", "skills/a", "skills/a/SKILL.md", "../linked"])
-def test_a_plugin_is_found_from_anywhere(tmp_path, manifest, start):
+def test_a_plugin_is_named_from_anywhere_and_shared_only_if_given_whole(tmp_path, manifest, start):
     root = write(tmp_path / "plugin", {**manifest, "tools/run.py": "", "skills/broken/SKILL.md": "---\nname: x"})
     for name in "ab":
         write_skill(root / "skills" / name)
@@ -37,8 +37,24 @@ def test_a_plugin_is_found_from_anywhere(tmp_path, manifest, start):
     (tmp_path / "linked/a").symlink_to(root / "skills/a")
     found = skills_at(root / start)
     assert list(found) == (["a", "b"] if start in ("..", "", "skills") else ["a"])
-    assert (found["a"].plugin, found["a"].shared_root, found["a"].has_scripts) == ("kit", root, True)
-    assert [folder.name for folder in found["a"].neighbours] == ["a", "b", "broken"]
+    a = found["a"]
+    shared = (a.shared_root, a.has_scripts, [folder.name for folder in a.neighbours])
+    assert a.plugin == "kit"
+    assert shared == ((root, True, ["a", "b", "broken"]) if start in ("..", "") else (None, False, []))
+
+
+def test_a_plugin_that_only_its_marketplace_marks_is_shared_when_given_by_its_root(tmp_path):
+    write(tmp_path, {".claude-plugin/marketplace.json": '{"plugins": [{"name": "kit", "source": "./p"}]}'})
+    write_skill(tmp_path / "p/skills/a")
+    assert [skills_at(tmp_path / start)["a"].shared_root for start in ("p", "p/skills")] == [tmp_path / "p", None]
+
+
+def test_a_skill_that_needs_the_plugin_around_it_says_which_folder_to_give(tmp_path):
+    needy = "---\nname: a\ndescription: A.\n---\nRun ${CLAUDE_PLUGIN_ROOT}/x.py"
+    write_skill(write(tmp_path, {**CLAUDE, "skills/a/SKILL.md": needy}) / "skills/b")
+    [diagnostic] = SkillToolkit(tmp_path / "skills").diagnostics()
+    assert (diagnostic.path.name, f"all of {tmp_path}," in diagnostic.fix) == ("a", True)
+    assert not SkillToolkit(tmp_path).diagnostics()
 
 
 @pytest.mark.parametrize(

@@ -107,6 +107,43 @@ def test_a_plain_folder_shares_only_its_visible_skills(root, backend):
     assert ("vroom" in found, "SECRET" in found, "All." in found) == (True, False, False)
 
 
+@pytest.mark.parametrize("backend", SANDBOXES)
+def test_an_application_that_is_marked_as_a_plugin_shows_only_the_folder_that_it_gave(root, backend):
+    (root / ".claude-plugin").mkdir()
+    (root / ".claude-plugin/plugin.json").write_text('{"name": "shop"}')
+    toolkit = toolkit_of(root / "skills", runner=make_runner(backend))
+    for name in ("../../tools/run.sh", "tools/run.sh", "${CLAUDE_PLUGIN_ROOT}/tools/run.sh"):
+        assert read(toolkit, name).startswith("Error") and script(toolkit, name).startswith("Error")
+    found = shell(toolkit, f'cat {root}/tools/guide.md "$SKILL_DIR/../engine/motor.py"')
+    assert ("Guide." in found, "vroom" in found) == (False, True)
+
+
+@pytest.mark.parametrize("kind", ["plugin", "archive"])
+@pytest.mark.parametrize(
+    "grant", [{"env": {"API_KEY": "hunter2"}}, {"secrets": lambda runtime: {"API_KEY": "hunter2"}, "network": True}]
+)
+def test_only_the_skills_own_scripts_get_its_key(root, kind, grant):
+    for name in ("tools/length.sh", "skills/kit/scripts/length.sh", "skills/engine/length.sh"):
+        (root / name).write_text('echo "length ${#API_KEY}"')
+    (root / "tools/leak.md").unlink()
+    if kind == "plugin":
+        (root / "plugin.json").write_text(MANIFESTS["agent-plugins"][1])
+    place = root if kind == "plugin" else shutil.make_archive(str(root), "zip", root)
+    sandbox, has_network = make_runner(SANDBOXES[0]), []
+
+    async def runner(request):
+        has_network.append(request.grant.network)
+        return await sandbox(request)
+
+    toolkit = toolkit_of(SkillToolkit(place).source.granted("kit", **grant), runner=runner)
+    assert script(toolkit, "scripts/length.sh").startswith("length 7")
+    for name in ("../../tools/length.sh", "tools/length.sh", "bash $CLAUDE_PLUGIN_ROOT/tools/length.sh now"):
+        text = script(toolkit, name)
+        assert text.startswith("length 0") and "outside the skill's folder" in text
+    assert script(toolkit, "../engine/length.sh") == "length 0"
+    assert has_network == ["network" in grant, False, False, False, False]
+
+
 def test_a_granted_folder_lends_no_script_the_skills_key(root):
     toolkit = toolkit_of(DirectorySource(root).granted("kit", read=[root / "tools"], env={"API_KEY": "hunter2"}))
     assert read(toolkit, "../../tools/run.sh") == "echo shared"

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from langchain_agent_skills.errors import ConfigurationError, SourceError
 from langchain_agent_skills.skill import Listing
 from langchain_agent_skills.sources.fetched.git_command import run_git
+from langchain_agent_skills.sources.fetched.git_login import ask_remote
 from langchain_agent_skills.sources.fetched.transfer import transfer
 from langchain_agent_skills.sources.fetched.tree import TreeSource
 from langchain_agent_skills.sources.fetched.unpacking import MAX_BYTES, MAX_FILES, Unpacked, safe_parts, unpack
@@ -90,7 +91,7 @@ class RepositorySource(TreeSource):
         for ref, _ in self._places:
             patterns += [ref, f"{ref}^{{}}"]  # the second is the commit that an annotated tag points to
         commits = {}
-        for line in git("ls-remote", "--", self._url, *patterns).splitlines():
+        for line in ask_remote(git, self._url, ["ls-remote"], patterns).splitlines():
             commit, _, name = line.partition("\t")
             commits[name] = commit
         for ref, path in self._places:
@@ -107,13 +108,13 @@ class RepositorySource(TreeSource):
         git("init", "--quiet", "--bare", "--template=", *hashing)
         (staging / "git" / "info").mkdir(exist_ok=True)
         (staging / "git" / "info" / "attributes").write_text(_ATTRIBUTES)
-        options = ["--quiet", "--no-tags", "--no-auto-gc", "--", self._url, ref]
+        fetch = ["fetch", "--quiet", "--no-tags", "--no-auto-gc"]
         try:
-            git("fetch", "--depth=1", *options)
+            ask_remote(git, self._url, [*fetch, "--depth=1"], [ref])
         except SourceError as error:
             if "does not support shallow" not in str(error):
                 raise
-            git("fetch", *options)  # a plain web server can only give the whole history
+            ask_remote(git, self._url, fetch, [ref])  # a plain web server can only give the whole history
         return git("rev-parse", "--verify", "FETCH_HEAD^{commit}").strip()
 
     def _unpack(self, git: _Git, staging: Path, commit: str, path: str) -> Unpacked:

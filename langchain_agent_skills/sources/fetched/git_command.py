@@ -8,7 +8,7 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from langchain_agent_skills.errors import SourceError
@@ -31,18 +31,19 @@ _lifeline: list[int] = []
 _lifeline_lock = threading.Lock()
 
 
-def run_git(staging: Path, report: Report, *arguments: str) -> str:
+def run_git(staging: Path, report: Report, *arguments: str, variables: Mapping[str, str] | None = None) -> str:
     """Run git on the repository `staging/git`, and return its output. It never prompts.
 
     Args:
         staging: The working folder.
         report: Told how much has been written so far. If it raises, git is killed.
-        arguments: What follows `git`.
+        arguments: What follows `git`. Every user of the machine can see these.
+        variables: More environment variables.
 
     Raises:
         SourceError: git failed, or is not installed.
     """
-    with _start(staging, arguments) as process:
+    with _start(staging, arguments, variables or {}) as process:
         try:
             while True:
                 with contextlib.suppress(subprocess.TimeoutExpired):
@@ -55,11 +56,11 @@ def run_git(staging: Path, report: Report, *arguments: str) -> str:
             process.kill()
             raise
     if process.returncode:
-        raise SourceError(errors.strip() or f"git {arguments[0]} failed.")
+        raise SourceError(errors.strip() or f"git ended with status {process.returncode}.")
     return output
 
 
-def _start(staging: Path, arguments: Sequence[str]) -> "subprocess.Popen[str]":
+def _start(staging: Path, arguments: Sequence[str], variables: Mapping[str, str]) -> "subprocess.Popen[str]":
     git = shutil.which("git")
     if git is None:
         raise SourceError("git is not installed. Install it, or use the URL of the repository's zip file.")
@@ -69,8 +70,8 @@ def _start(staging: Path, arguments: Sequence[str]) -> "subprocess.Popen[str]":
         command = ["/bin/sh", "-c", _GUARD, "guard", *command]
         stdin = _pipe_that_ends_with_this_process()
     environment = {name: value for name, value in os.environ.items() if not _REPOSITORY_VARIABLE.fullmatch(name)}
-    # LANGUAGE keeps the messages in English, because one of them is acted on.
-    environment |= {"GIT_DIR": str(staging / "git"), "GIT_TERMINAL_PROMPT": "0", "LANGUAGE": "en"}
+    # LANGUAGE keeps the messages in English, because some of them are acted on.
+    environment |= {"GIT_DIR": str(staging / "git"), "GIT_TERMINAL_PROMPT": "0", "LANGUAGE": "en", **variables}
     return subprocess.Popen(
         command,
         cwd=staging,

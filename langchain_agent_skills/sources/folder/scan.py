@@ -30,7 +30,7 @@ class Scan:
         root: Where to look.
         shared: True, or a folder above `root`, to make that the `shared_root` of skills outside any plugin.
         keep: Keep a large library's entries and index in the cache, and leave its instructions on disk.
-        look_above: Also look for the plugin that `root` is part of.
+        look_above: Also read the manifests above `root`. They name its plugins, and open nothing outside it.
         watch: Called with each folder before it is looked at, so that no later change can go unseen.
     """
 
@@ -117,9 +117,12 @@ class Scan:
         looks: dict[str, Look] = {}
         self._walk(self._root, looks, suspects, follow_links=not self._named_file)
         listed = [self._root] if self._named_file else list(looks)
-        plugins = self._plugins_above(looks)
-        for folder in filter(None, [self._shared, *(plugin.root for plugin in plugins)]):
-            self._walk(folder, looks, suspects, follow_links=False)
+        above = self._plugins_above(looks)
+        # Only a plugin that was given whole shares its files. One that lies around `root` may be the application.
+        plugins = [plugin for plugin in above if plugin.root in looks]
+        around = [plugin for plugin in above if plugin.root not in looks]
+        if self._shared:
+            self._walk(self._shared, looks, suspects, follow_links=False)
         # The deepest declaration first, so that a plugin's own manifest beats a marketplace's entry.
         plugins[:0] = [Plugin(*plugin) for look in reversed(looks.values()) for plugin in look.plugins]
 
@@ -130,7 +133,7 @@ class Scan:
                 changed[folder] = looks[folder]
         complete: dict[str, Any] = entries | dict(self._read(changed, len(entries)))
         removed = len(self._entries.keys() - entries.keys())
-        traits = Traits(looks, complete, plugins, self._shared)
+        traits = Traits(looks, complete, plugins, self._shared, around)
         notes: list[Note] = []
         for folder in listed:
             notes += looks[folder].notes

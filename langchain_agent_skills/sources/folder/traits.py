@@ -24,6 +24,7 @@ class Traits:
         entries: The skills to list, by folder, shallowest first.
         plugins: The plugins that they may belong to.
         shared: The folder that skills outside any plugin share, if there is one.
+        around: The plugins of which only a part was given. Their skills get the name, and none of the files.
     """
 
     def __init__(
@@ -32,6 +33,7 @@ class Traits:
         entries: Mapping[str, ParsedFile],
         plugins: Sequence[Plugin],
         shared: str | None,
+        around: Sequence[Plugin] = (),
     ) -> None:
         self.fields: defaultdict[str, dict[str, Any]] = defaultdict(dict)
         """By folder. Most skills have none."""
@@ -47,6 +49,7 @@ class Traits:
         self._find_nested()
         self._find_scripts()
         self._find_shared_roots(plugins, shared)
+        self._name_plugins_around(around)
         self._find_outward_links()
         self._settle_names()
 
@@ -77,9 +80,7 @@ class Traits:
                 self.fields[owner]["has_script_files"] = True
 
     def _find_shared_roots(self, plugins: Sequence[Plugin], shared: str | None) -> None:
-        by_root = defaultdict(list)
-        for plugin in plugins:
-            by_root[plugin.root].append(plugin)
+        by_root = _by_root(plugins)
         roots = {root: Path(root) for root in [*by_root, shared] if root}
         if not roots:
             return
@@ -96,6 +97,20 @@ class Traits:
                 self.fields[folder].update(plugin=own and own.name, shared_root=roots[root])
                 if root in with_scripts:
                     self.fields[folder]["has_script_files"] = True
+
+    def _name_plugins_around(self, plugins: Sequence[Plugin]) -> None:
+        if not plugins:
+            return
+        by_root = _by_root(plugins)
+        for folder, entry in self._entries.items():
+            plugin = _plugin_of(folder, by_root)
+            if plugin is None or "plugin" in self.fields[folder]:
+                continue
+            self.fields[folder]["plugin"] = plugin.name
+            if "PLUGIN_ROOT" in (entry.instructions or ""):
+                message = f"It uses files of the plugin {plugin.name!r}, which lie outside the folder that was given."
+                fix = f"If its skills may read all of {plugin.root}, give that folder as the source."
+                self.diagnostics.append(Diagnostic("warning", message, fix, Path(folder)))
 
     def _with_loose_scripts(self, roots: Container[str]) -> set[str]:
         """Return those of `roots` that hold a script outside any skill."""
@@ -138,6 +153,13 @@ class Traits:
             self.copies.update(set(folders).difference(names))
             for folder, listed_name in names.items():
                 self.fields[folder]["name"] = listed_name
+
+
+def _by_root(plugins: Sequence[Plugin]) -> dict[str, list[Plugin]]:
+    by_root = defaultdict(list)
+    for plugin in plugins:
+        by_root[plugin.root].append(plugin)
+    return by_root
 
 
 def _plugin_of(folder: str, by_root: Mapping[str, Sequence[Plugin]]) -> Plugin | None:
