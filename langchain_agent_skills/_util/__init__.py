@@ -12,7 +12,14 @@ from langchain_agent_skills._util.content import (
     shrink_image,
     sniff,
 )
-from langchain_agent_skills._util.guarded import WORKSPACE_SUFFIX, is_hidden, is_private, is_read_only, is_secret
+from langchain_agent_skills._util.guarded import (
+    WORKSPACE_SUFFIX,
+    is_hidden,
+    is_private,
+    is_private_key,
+    is_read_only,
+    is_secret,
+)
 from langchain_agent_skills._util.hosts import Host, is_address, is_listed, parse_entry, parse_host
 from langchain_agent_skills._util.lru import LRU
 from langchain_agent_skills._util.names import LONGEST_NAME, find_file, find_name, not_found
@@ -38,6 +45,7 @@ __all__ = [
     "is_hidden",
     "is_listed",
     "is_private",
+    "is_private_key",
     "is_read_only",
     "is_secret",
     "load_snapshot",

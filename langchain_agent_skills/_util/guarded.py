@@ -2,6 +2,7 @@
 
 import re
 from itertools import pairwise
+from pathlib import Path
 
 WORKSPACE_SUFFIX = ".skill-workspace"
 _SECRET = re.compile(
@@ -21,6 +22,8 @@ _RUN_UNASKED = {
 # The rest of `.git` stays writable, so that a run can stage and commit.
 _RUN_BY_GIT = {"hooks", "config", "config.worktree", "commondir", "modules", "worktrees"}
 _WORKSPACES = (WORKSPACE_SUFFIX, ".skill-workspaces")
+_PRIVATE_KEY = re.compile(rb'(?:^|"private_key": *")-----BEGIN [A-Z ]*PRIVATE KEY', re.M)
+_KEY_STARTS_WITHIN = 8192
 
 
 def is_secret(file_name: str) -> bool:
@@ -44,3 +47,9 @@ def is_read_only(name: str) -> bool:
     if not _RUN_UNASKED.isdisjoint(parts) or parts[-1].endswith(".code-workspace"):
         return True
     return any(part == ".git" and inner in _RUN_BY_GIT for part, inner in pairwise(parts))
+
+
+def is_private_key(path: Path) -> bool:
+    """Tell whether a file holds a private key, whatever its name."""
+    with path.open("rb") as file:
+        return _PRIVATE_KEY.search(file.read(_KEY_STARTS_WITHIN)) is not None

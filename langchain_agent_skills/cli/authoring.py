@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from langchain_agent_skills import SkillError
+from langchain_agent_skills._util import is_private_key
 from langchain_agent_skills.cli.terminal import note, say
 from langchain_agent_skills.skill import bundled_files, parse_skill, read_skill, skill_file_in
 from langchain_agent_skills.sources import MAX_BYTES, MAX_FILES, check_limits
@@ -79,6 +80,8 @@ def pack(
         real = (folder / name).resolve()
         if _NOT_PACKED.search(name) or _NOT_PACKED.search(real.name) or real == output.resolve():
             note(f"Left out: {name}")
+        elif name != main.name and is_private_key(real):
+            note(f"Left out: {name}, which holds a private key")
         elif name != main.name:
             files[name] = real
     check_limits(len(files), sum(file.stat().st_size for file in files.values()), MAX_FILES, MAX_BYTES)

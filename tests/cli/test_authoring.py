@@ -29,6 +29,8 @@ def test_pack_leaves_out_secrets_and_litter(cli, tmp_path):
     litter = [".DS_Store", "Thumbs.db", "a.md~", "__pycache__/a.pyc", ".ruff_cache/x", "node_modules/a.js", "old.skill"]
     folder = write_skill(tmp_path / "tidy", files=dict.fromkeys(kept + secrets + litter, "x"))
     (tmp_path / "outside").write_text("x")
+    (folder / "deploy").write_text("-----BEGIN OPENSSH PRIVATE KEY-----\n")
+    (folder / "robot.json").write_text('{"private_key": "-----BEGIN PRIVATE KEY-----"}')
     (folder / "way-out").symlink_to(tmp_path / "outside")
     (folder / "settings").symlink_to(".envrc")
     (folder / "bin/tool").chmod(0o755)

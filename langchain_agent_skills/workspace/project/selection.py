@@ -8,7 +8,7 @@ import stat
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 
-from langchain_agent_skills._util import is_hidden
+from langchain_agent_skills._util import is_hidden, is_private_key
 from langchain_agent_skills.workspace.gate import parents_of
 from langchain_agent_skills.workspace.project.git import Git, own_repository, with_nuls
 from langchain_agent_skills.workspace.project.repository import Repository
@@ -28,8 +28,6 @@ _PLAIN_DOT_FILE = re.compile(
 _KEY_NAME = re.compile(
     r"(?!.*(?:example|sample|template|\.pub$))(?:id_(?:rsa|dsa|ecdsa|ed25519).*|.*\.(?:key|ppk|jks)|\.env\W.*)", re.I
 )
-_PRIVATE_KEY = re.compile(rb'(?:^|"private_key": *")-----BEGIN [A-Z ]*PRIVATE KEY', re.M)
-_KEY_STARTS_WITHIN = 8192
 
 
 def is_secret_name(name: str) -> bool:
@@ -150,8 +148,8 @@ class Selection:
         if target := self.files[name].target:
             inside = os.path.normpath(os.path.join(os.path.dirname(name), target))
             return not os.path.isabs(target) and inside.split(os.sep)[0] != os.pardir
-        with contextlib.suppress(OSError), open(self._root / name, "rb") as file:
-            return _PRIVATE_KEY.search(file.read(_KEY_STARTS_WITHIN)) is None
+        with contextlib.suppress(OSError):
+            return not is_private_key(self._root / name)
         return False
 
     def _drop_what_secrets_link_to(self, names: list[str]) -> None:
