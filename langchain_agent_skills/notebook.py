@@ -108,7 +108,7 @@ def _rights(grant: Grant) -> list[str]:
         *(f"package {re.split('[@:]', package)[0].strip()}" for package in grant.packages),
         *(f"npm package {package.partition(':')[0]}" for package in grant.npm),
         *(f"secret {name}" for name in grant.secrets),
-        *(f"variable {name}" for name in grant.env),
+        *(f"variable {name}" for name in (*grant.env, *grant.settings)),
         *(["a lasting home"] if grant.home else []),
         *(f"read {_place(path)}" for path in grant.read),
     ]

@@ -25,9 +25,9 @@ Files = Annotated[
 Output = Annotated[Path | None, typer.Option("--output", "-o", file_okay=False, help="The folder for output files.")]
 _GRANT_FORMS = (
     "SKILL:packages=NAME, SKILL:npm=NAME, SKILL:network=HOST, SKILL:network, SKILL:secrets=VARIABLE, "
-    "SKILL:env=VARIABLE, SKILL:read=PATH or SKILL:home"
+    "SKILL:env=VARIABLE, SKILL:settings=VARIABLE=VALUE, SKILL:read=PATH or SKILL:home"
 )
-_GRANT = re.compile(r"(.+?):(?:(network|home)|(packages|npm|network|secrets|env|read)=(.+))")
+_GRANT = re.compile(r"(.+?):(?:(network|home)|(packages|npm|network|secrets|env|settings|read)=(.+))")
 Grants = Annotated[list[str] | None, typer.Option("--grant", "-g", help=f"{_GRANT_FORMS}. Repeatable.")]
 
 
@@ -76,7 +76,10 @@ def _rights_by_skill(grants: Sequence[str], names: list[str]) -> dict[str, dict[
         rights = by_skill.setdefault(find_name(name, names, "skill"), {})
         if switch:
             rights[switch] = True
-        elif kind in ("secrets", "env"):
+        elif kind == "settings" and "=" in value:
+            variable, _, setting = value.partition("=")
+            rights.setdefault(kind, {})[variable] = setting
+        elif kind in ("secrets", "env", "settings"):
             rights.setdefault(kind, {})[value] = _exported(value)
         elif kind == "read" and not Path(value).expanduser().exists():
             raise ConfigurationError(f"There is nothing to read at {value}.")

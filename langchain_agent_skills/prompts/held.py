@@ -11,6 +11,8 @@ _REASONS = {
     "link_out": "they are links that lead out of the folder",
     "database_in_use": "another program is using the database",
     "failed": "they could not be written",
+    "holds_key": "they hold the script's key",
+    "masked": "they hold the script's key, and copies with [secret] in its place were saved instead",
     "runs_unasked": "the user's programs act on them unasked",
     "imported": "the application would import them",
     "skill": "the application would take them for its own skills",

@@ -196,16 +196,18 @@ def _network_advice(request: RunRequest, hosts: Sequence[str], can_ask: bool) ->
 
 def _unset_variable(request: RunRequest, text: str) -> str | None:
     lines = "\n".join(filter(_SAYS_UNSET.search, text.splitlines()))
-    given = {*request.grant.env, *request.grant.secrets}
+    given = {*request.grant.real_env, *request.grant.secrets}
     names = [name for name in _VARIABLE.findall(lines) if name not in given]
     if not names or ("_" not in names[-1] and "environ" not in text):  # a table's column can be in capitals too
         return None
-    right = f'env={{"{names[-1]}": ...}}'
-    if request.command is not None or re.search("KEY|TOKEN|SECRET|PASSWORD", names[-1]):
+    right = f'settings={{"{names[-1]}": ...}}'
+    unless_a_key = " If it is a key, it belongs in secrets= instead."
+    if re.search("KEY|TOKEN|SECRET|PASSWORD", names[-1]):
         right = f'network=["<its host>"], secrets={{"{names[-1]}": ...}}'
+        unless_a_key = ""
     return (
         f"The variable {names[-1]} is not set. Do not make up a value. Stop and tell the user that the application "
-        f"can supply it with {granted(request.skill_name, right)}{_if_named(request.skill_name)}."
+        f"can supply it with {granted(request.skill_name, right)}{_if_named(request.skill_name)}.{unless_a_key}"
     )
 
 

@@ -4,6 +4,7 @@ The text depends on the skill's content alone, so every worker gives the same.
 """
 
 import html
+import json
 import re
 
 from langchain_agent_skills._util import call_maybe_async, sendable
@@ -93,6 +94,9 @@ def _notes(skill: Skill, instructions: str) -> list[str]:
         notes.append(_HOOKS_NOT_RUN)
     if skill.grant.packages:
         notes.append(f"Python packages provided: {', '.join(skill.grant.packages)}")
+    if skill.grant.settings:
+        settings = json.dumps(dict(skill.grant.settings), ensure_ascii=False)
+        notes.append(f"Environment variables set for its scripts, and for commands that name this skill: {settings}")
     return notes
 
 

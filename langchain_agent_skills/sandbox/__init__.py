@@ -32,14 +32,13 @@ from langchain_agent_skills.sandbox.process import Launch, run_process, supervis
 from langchain_agent_skills.sandbox.remote import Remote, SandboxBackend
 from langchain_agent_skills.sandbox.scratch import scratch_folder
 from langchain_agent_skills.sandbox.seatbelt import Seatbelt
-from langchain_agent_skills.sandbox.standalone.output import MASK, SHORTEST_SECRET, Capture
+from langchain_agent_skills.sandbox.standalone.masking import Masker, masked
+from langchain_agent_skills.sandbox.standalone.output import Capture
 from langchain_agent_skills.sandbox.survey import survey
 
 __all__ = [
     "LANGUAGES",
-    "MASK",
     "MEGABYTE",
-    "SHORTEST_SECRET",
     "Backend",
     "Bubblewrap",
     "Capabilities",
@@ -57,6 +56,7 @@ __all__ = [
     "LimitReached",
     "Limits",
     "Machine",
+    "Masker",
     "Policy",
     "Process",
     "Remote",
@@ -73,6 +73,7 @@ __all__ = [
     "find_interpreters",
     "first_working",
     "language_of",
+    "masked",
     "run_process",
     "scratch_folder",
     "supervised",

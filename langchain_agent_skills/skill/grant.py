@@ -1,5 +1,7 @@
 """Rights that the application gives to one skill."""
 
+import hashlib
+import json
 import logging
 import os
 import re
@@ -13,7 +15,7 @@ from pydantic import SecretStr
 
 from langchain_agent_skills._util import call_maybe_async, is_listed, parse_entry
 from langchain_agent_skills.errors import ConfigurationError, SkillError
-from langchain_agent_skills.skill.credentials import credentials_in
+from langchain_agent_skills.skill.credentials import could_be_key, parts_of
 
 Secrets = Mapping[str, str | SecretStr] | Callable[[Any], Any]
 """Variable names and their values, or a function, sync or async, from LangGraph's `Runtime` to those."""
@@ -45,6 +47,12 @@ class Grant:
     secret_hosts: Mapping[str, tuple[str, ...]] = field(default_factory=dict, repr=False)
     """The hosts that were granted with each secret. `hosts_for` has the rule for the others."""
     home: bool = False
+    settings: Mapping[str, str] = field(default_factory=dict)
+    """Plain values, which commands and the model see too."""
+    keys_differ_by_caller: bool = False
+    """Whether `env` or `secrets` came from a function, or with a `when`."""
+    scripts_keys_digest: str = field(default="", repr=False)
+    """In a command's grant, the `keys_digest` of the skill's scripts."""
 
     def __or__(self, other: "Grant") -> "Grant":
         both = replace(
@@ -57,6 +65,8 @@ class Grant:
             hosts=_joined(self.hosts, other.hosts),
             secret_functions=self.secret_functions + other.secret_functions,
             home=self.home or other.home,
+            settings={**self.settings, **other.settings},
+            keys_differ_by_caller=self.keys_differ_by_caller or other.keys_differ_by_caller,
         )
         for name, value in other.secrets.items():
             both = both._with_secret(name, value, other.secret_hosts.get(name))
@@ -82,7 +92,7 @@ class Grant:
 
     def for_commands(self) -> "Grant":
         """Return the part that a model's commands get: no `env`, no real secret, and not the whole network."""
-        return replace(self, env={}, network=False, secrets=self.proxied_secrets)
+        return replace(self, env={}, network=False, secrets=self.proxied_secrets, scripts_keys_digest=self.keys_digest)
 
     def with_allowed_hosts(self, hosts: Iterable[str]) -> "Grant":
         """Return this grant with more hosts, which a person or a policy allowed and which get no secret.
@@ -129,23 +139,35 @@ class Grant:
         return {name: value for name, value in self.secrets.items() if self.hosts_for(name)}
 
     @property
+    def held_keys(self) -> dict[str, str]:
+        """The keys that a run holds itself: all of `env`, and the secrets that have no list of hosts."""
+        env = {name: value for name, value in self.env.items() if name not in self.secrets}
+        return env | {name: value for name, value in self.secrets.items() if not self.hosts_for(name)}
+
+    @property
     def real_env(self) -> dict[str, str]:
-        """The variables that a run gets as they are: `env`, and the secrets that have no list of hosts."""
-        settings = {name: value for name, value in self.env.items() if name not in self.secrets}
-        return settings | {name: value for name, value in self.secrets.items() if not self.hosts_for(name)}
+        """The variables that a run gets as they are: `settings` and `held_keys`."""
+        settings = {name: value for name, value in self.settings.items() if name not in self.secrets}
+        return settings | self.held_keys
 
     @property
     def masked_values(self) -> tuple[str, ...]:
-        """What must not show in output: every secret, and the credentials in `env`, but no plain setting."""
-        found = [
-            text for name, value in (*self.env.items(), *self.secrets.items()) for text in credentials_in(name, value)
-        ]
-        return _joined(self.secrets.values(), found)
+        """What must not show in a run's output and files: `held_keys`, but for short words and numbers in `env`."""
+        keys = [value for name, value in self.held_keys.items() if name in self.secrets or could_be_key(value)]
+        return _joined(keys, *map(parts_of, keys))
+
+    @property
+    def keys_digest(self) -> str:
+        """What is equal for callers who have the same `env` and `secrets`. It is empty if there are none."""
+        keys = {**self.env, **self.secrets}
+        if self.scripts_keys_digest or not keys:
+            return self.scripts_keys_digest
+        return hashlib.sha256(json.dumps(keys, sort_keys=True).encode()).hexdigest()
 
     @property
     def holds_credential(self) -> bool:
-        """Whether `real_env` has a credential."""
-        return any(name in self.secrets or credentials_in(name, value) for name, value in self.real_env.items())
+        """Whether a run holds a key itself. Any variable in `env` counts, whatever its name and value."""
+        return bool(self.held_keys)
 
     @property
     def is_privileged(self) -> bool:
@@ -172,6 +194,8 @@ def make_grant(
     env: Mapping[str, str] | None = None,
     read: Iterable[str | os.PathLike[str]] = (),
     home: bool = False,
+    settings: Mapping[str, str] | None = None,
+    is_for_some_callers: bool = False,
 ) -> Grant:
     """Check the arguments of `SkillSource.granted`, and return the grant for the skill `name`.
 
@@ -187,6 +211,8 @@ def make_grant(
         env=_checked_variables(call, env or {}),
         read=tuple(Path(path).expanduser().absolute() for path in _several(read)),
         home=home,
+        settings=_checked_settings(call, settings or {}),
+        keys_differ_by_caller=callable(secrets) or (is_for_some_callers and bool(env or secrets)),
     )
     secret_hosts = None
     if grant.network or grant.hosts:
@@ -244,6 +270,14 @@ def _checked_secrets(call: str, secrets: Any) -> dict[str, str]:
     empty = [name for name, value in checked.items() if not value.strip()]
     if empty:
         raise ConfigurationError(f"{call} has an empty value for the secret {', '.join(empty)}. Is it set?")
+    return checked
+
+
+def _checked_settings(call: str, settings: Any) -> dict[str, str]:
+    checked = _checked_variables(call, settings)
+    secret = [name for name, value in settings.items() if isinstance(value, SecretStr)]
+    if secret:
+        raise ConfigurationError(f"{call} would show {', '.join(secret)} to the model. Move it to secrets= or env=.")
     return checked
 
 

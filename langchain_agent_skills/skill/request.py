@@ -53,7 +53,7 @@ class RunRequest:
     used_disk_bytes: int | None = field(default=None, kw_only=True)
     """About how much they hold now, if that is known. It only spares counting them."""
     masked: tuple[str, ...] = field(default=(), repr=False)
-    """Other skills' credentials, which a file in the workspace may hold. They are masked in output too."""
+    """Keys that an earlier release may have left in the workspace's files. They are masked in output too."""
     owner: str | None = field(default=None, kw_only=True)
     """The tenant. Runs with the same owner have one share of the proxy's connections between them."""
     timeout: float | None = None

@@ -106,6 +106,7 @@ class SkillSource(ABC):
         network: bool | Iterable[str] = False,
         secrets: Secrets | None = None,
         env: Mapping[str, str] | None = None,
+        settings: Mapping[str, str] | None = None,
         read: Iterable[str | os.PathLike[str]] = (),
         home: bool = False,
         when: CallerTest | None = None,
@@ -121,9 +122,11 @@ class SkillSource(ABC):
                 True gives it the whole network.
             secrets: Credentials by variable name, or a function of the runtime that returns them.
                 With hosts, the run sees only a stand-in.
-            env: Plain settings by variable name.
+            env: Keys that its scripts must hold themselves, by variable name. Such a script runs apart from
+                the model's code, and commands do not get them.
+            settings: Plain values by variable name, which commands and the model see too.
             read: More files and folders that it may read.
-            home: Whether its `HOME` lasts across a tenant's conversations.
+            home: Whether its `HOME` lasts across the conversations of callers with the same tenant and keys.
             when: A sync or async function of the runtime. Only callers for whom it is true get the grant.
             tenants: Whether a tenant's own skill of this name gets the grant too. Anyone who can upload
                 a skill can then use what is granted.
@@ -139,7 +142,16 @@ class SkillSource(ABC):
         if when is not None and not callable(when):
             raise ConfigurationError(f"granted({name!r}) needs a function of the runtime as `when`.")
         grant = make_grant(
-            name, packages=packages, npm=npm, network=network, secrets=secrets, env=env, read=read, home=home
+            name,
+            packages=packages,
+            npm=npm,
+            network=network,
+            secrets=secrets,
+            env=env,
+            read=read,
+            home=home,
+            settings=settings,
+            is_for_some_callers=when is not None,
         )
         return _Mapped(self, with_grant(name, grant, tenants=tenants), when)
 

@@ -12,7 +12,8 @@ from pydantic import Field
 from langchain_agent_skills import prompts
 from langchain_agent_skills._util import Content, read_bounded, sniff
 from langchain_agent_skills.errors import SkillError
-from langchain_agent_skills.thread import Caller, CallFiles, files_of, masked, take_turn, worded_errors
+from langchain_agent_skills.sandbox import masked
+from langchain_agent_skills.thread import Caller, CallFiles, files_of, take_turn, worded_errors
 from langchain_agent_skills.tools.spec import Offset, P, Parameters, Reply, ToolSpec
 from langchain_agent_skills.workspace import AgentFiles, Change, Workspace
 
@@ -94,7 +95,7 @@ class FileAccess:
 
     def _find(self, name: str) -> tuple[Workspace, str]:
         """Return the files that have a name, and the name there. Of a project, a model reads the copy."""
-        workspace, project = self.files.workspace, self.files.opened.project
+        workspace, project = self.files.as_the_model_reads(), self.files.opened.project
         if project is None:
             return workspace, name
         name = project.name_in_copy(name)

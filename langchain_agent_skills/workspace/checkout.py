@@ -12,13 +12,13 @@ from pathlib import Path
 from langchain_agent_skills._util import WORKSPACE_SUFFIX
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.skill import Grant, RunRequest, RunResult, map_values
-from langchain_agent_skills.workspace import access, names
-from langchain_agent_skills.workspace.agent_files import keep_held, own_copy, without_busy_home
+from langchain_agent_skills.workspace import access, homes, names
+from langchain_agent_skills.workspace.agent_files import held_changes, own_copy, without_busy_home
 from langchain_agent_skills.workspace.events import Deleted, DeletedError, NotSaved
 from langchain_agent_skills.workspace.gate import Lane, PrivilegedCopy
 from langchain_agent_skills.workspace.marks import RunMark
 from langchain_agent_skills.workspace.opened import OpenWorkspace
-from langchain_agent_skills.workspace.paths import AROUND, CACHE, WORK, WorkspacePaths, key_of, local_root
+from langchain_agent_skills.workspace.paths import AROUND, CACHE, WORK, WorkspacePaths, local_root
 from langchain_agent_skills.workspace.records import Records
 from langchain_agent_skills.workspace.storage import make_private_folder
 from langchain_agent_skills.workspace.tree import Status, Tree, differing
@@ -27,6 +27,7 @@ _SAVED_OUTPUT = re.compile(r"/tmp/output-[0-9a-f]{8}-std(?:out|err)\.log")
 # Programs keep their settings in such a folder, many files at a time.
 _PROGRAMS_FOLDER = re.compile(r"(?:~|/tmp)/(?:\.config/|\.local/(?:share|state)/|\.)[^/]+/")
 _FEW_FILES = 5
+_AREAS = {"/tmp": "tmp", "~": "home"}
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,7 @@ class Checkout:
         # A run with more rights than the model's commands must not start from settings that they wrote.
         suffix = ""
         if rights.skill_name and rights.grant.is_privileged:
-            suffix = f"-{key_of(rights.skill_name)[-12:]}"
+            suffix = homes.own_folders_suffix(rights.skill_name)
         self._home = self._open_home()
         self.folders = Folders(
             work=opened.working_folder,
@@ -151,8 +152,9 @@ class Checkout:
         opened = self._opened
         try:
             with contextlib.suppress(DeletedError), access.opened(opened.paths, opened.max_bytes, opened.history.id):
-                for known_as, copy, held in stage.bring_back():
-                    self.held |= keep_held(opened.paths, {"/tmp": "tmp", "~": "home"}.get(known_as, WORK), copy, held)
+                reasons = stage.bring_back(lambda folder: held_changes(opened.paths, _AREAS.get(folder, WORK)))
+                for (folder, name), reason in reasons.items():
+                    self.held[names.shown_in(_AREAS.get(folder, WORK), name)] = str(reason)
         finally:
             stage.remove()
 
@@ -180,8 +182,7 @@ class Checkout:
         opened, rights = self._opened, self._rights
         if not rights.skill_name or not rights.grant.home:
             return opened.paths
-        tenant = opened.paths.tenant or rights.user
-        home = WorkspacePaths(opened.paths.root, rights.skill_name, tenant=tenant, is_home=True)
+        home = homes.lasting_home(opened.paths, rights.skill_name, rights.user, rights.grant)
         Records(opened.paths).note_home(home)
         with access.opened(home, opened.max_bytes) as local:
             local.catch_up()
@@ -229,7 +230,7 @@ class Checkout:
     def _prefixes_in(self, paths: WorkspacePaths) -> tuple[str, ...]:
         """Return how the names of this run's files start. Other runs may have another HOME and `/tmp`."""
         prefixes = []
-        if paths == self._home:
+        if paths == self._home and not self._rights.grant.holds_credential:  # or it is not the model's to know
             prefixes.append(f"{AROUND}/{self.folders.home.name}/")
         if not paths.is_home:
             prefixes += [f"{WORK}/", f"{AROUND}/{self._tmp_name}/"]

@@ -23,6 +23,7 @@ from langchain_agent_skills.workspace.opened import OpenWorkspace
 from langchain_agent_skills.workspace.paths import WORK, WorkspacePaths, read_identity
 from langchain_agent_skills.workspace.project import copies_in
 from langchain_agent_skills.workspace.records import OWNER, Records
+from langchain_agent_skills.workspace.storage import make_private_folder
 from langchain_agent_skills.workspace.tree import DRAFT, Status, Tree
 
 DEFAULT_MAX_BYTES = 10 * 2**30
@@ -55,6 +56,8 @@ class Workspace:
     project: Path | None = field(default=None, compare=False)
     """The user's own folder, if that is the working folder."""
     max_bytes: int = field(default=DEFAULT_MAX_BYTES, compare=False, repr=False)
+    readable_homes: tuple[str, ...] | None = field(default=None, compare=False, repr=False)
+    """For the toolkit: the only skills whose scripts' own HOME is looked in. The application sees them all."""
 
     @property
     def path(self) -> Path:
@@ -190,6 +193,22 @@ class Workspace:
                     if inner == "." or f"{each}/".startswith(f"{inner}/"):
                         held.forget(each)
 
+    def read_held(self, name: str) -> bytes:
+        """Return the content of a file that the gate held back, such as one with a key in it, without letting it in.
+
+        Args:
+            name: One of the names under `held` in a run's artifact.
+
+        Raises:
+            FileNotFoundError: If no file of that name is held on this machine.
+        """
+        area, rest = names.split(self._paths, self.project, name)
+        of_projects = [copy.held for copy in copies_in(self._paths) if area == WORK]
+        for held in (*of_projects, held_changes(self._paths, area)):
+            with contextlib.suppress(FileNotFoundError):
+                return held.read(rest.removeprefix("./"))
+        raise FileNotFoundError(f"No file {name!r} is held.")
+
     def accept(self, name: str) -> None:
         """Let in a change that the gate held back. It takes the place of what the file holds now.
 
@@ -210,6 +229,7 @@ class Workspace:
                 origin = names.working_tree(self._paths, self.project)
             else:
                 origin = names.locate(self._paths, self.project, name).tree
+                make_private_folder(origin.root)  # no command may have run yet
             held_changes(self._paths, area).accept(rest.removeprefix("./"), origin)
             local.save(_APPLICATION, local.scan())
 
@@ -334,11 +354,12 @@ class Workspace:
             is_there = self.project is not None or self._fetch(self._paths, look)
             location = names.locate(self._paths, self.project, name)
             return [(location.tree, location.name)] if is_there else []
-        trees = names.folders_of(self._paths, area) if self._fetch(self._paths, look) else []
+        only = self.readable_homes if area == "home" else None
+        trees = names.folders_of(self._paths, area, only) if self._fetch(self._paths, look) else []
         if area == "home":
             for home in self.records.homes():
                 if self._fetch(home, look):
-                    trees += names.folders_of(home, area)
+                    trees += names.folders_of(home, area, only)
         return [(tree, names.resolve(tree, rest)) for tree in trees]
 
     def _fetch(self, paths: WorkspacePaths, look: bool) -> bool:

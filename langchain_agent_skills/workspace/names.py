@@ -3,11 +3,13 @@
 import os
 import re
 import unicodedata
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
 from langchain_agent_skills._util import is_hidden
 from langchain_agent_skills.workspace.events import BadNameError, HiddenError
+from langchain_agent_skills.workspace.homes import own_folders_suffix
 from langchain_agent_skills.workspace.paths import AROUND, WORK, WorkspacePaths, tree_of
 from langchain_agent_skills.workspace.tree import Tree
 
@@ -102,10 +104,16 @@ def for_upload(paths: WorkspacePaths, project: Path | None, name: str) -> str:
     return name.removesuffix(rest) + as_typed(rest)
 
 
-def folders_of(paths: WorkspacePaths, area: str) -> list[Tree]:
-    """Return a thread's `home` or `tmp`, with those of the runs that have more rights than the model's commands."""
+def folders_of(paths: WorkspacePaths, area: str, only: Collection[str] | None = None) -> list[Tree]:
+    """Return a thread's `home` or `tmp`, with those of the runs that have more rights than the model's commands.
+
+    With `only`, the latter are those of the skills that it names.
+    """
     around = paths.machine / AROUND
     names = sorted(os.listdir(around)) if around.is_dir() else []
+    if only is not None:
+        allowed = {area, *(area + own_folders_suffix(skill_name) for skill_name in only)}
+        names = [name for name in names if name in allowed]
     return [Tree(around / name) for name in names if name.partition("-")[0] == area]
 
 

@@ -22,8 +22,9 @@ from langchain_agent_skills.workspace.events import (
 from langchain_agent_skills.workspace.gate import FileChange
 from langchain_agent_skills.workspace.history import Author
 from langchain_agent_skills.workspace.local_copy import LocalCopy
-from langchain_agent_skills.workspace.paths import WORK, WorkspacePaths
+from langchain_agent_skills.workspace.paths import UNMASKED, WORK, WorkspacePaths
 from langchain_agent_skills.workspace.project import ProjectCopy
+from langchain_agent_skills.workspace.records import Records
 from langchain_agent_skills.workspace.tree import Status
 
 # Most calls end by storing a version, which shows `prune` that the workspace is in use. So only one that has lain idle
@@ -73,6 +74,10 @@ class OpenWorkspace:
     def holds(self, path: str) -> bool:
         """Tell whether a real path lies in the working folder, or in one that runs have as HOME or `/tmp`."""
         return Path(path).is_relative_to(self.working_folder) or Path(path).is_relative_to(self.paths.machine)
+
+    def may_hold_keys(self) -> bool:
+        """Tell whether some files are from a release that left a script's keys in them."""
+        return Records(self.paths).read(UNMASKED) is not None
 
     def mark_used(self) -> None:
         """Keep `prune` from taking a workspace that is read but not changed."""
@@ -161,6 +166,8 @@ class OpenWorkspace:
             later = source.history.versions[version:uploads_until]
             uploads = [each for each in later if each.author.kind == "application"]
             files = source.history.files_at(version, uploads)
+        if Records(origin).read(UNMASKED) is not None:
+            Records(self.paths).write(UNMASKED, "")
         with access.opened(self.paths, self.max_bytes) as local:
             for name in sorted(files):
                 if local.status(name) is None:

@@ -23,6 +23,8 @@ MACHINE = f".machine{WORKSPACE_SUFFIX}"
 TENANTS = f".tenants{WORKSPACE_SUFFIX}"
 HOMES = f".homes{WORKSPACE_SUFFIX}"
 IDENTITY = "workspace.json"
+UNMASKED = "unmasked"
+"""The record of a workspace with files from before format 3, in which scripts may have left their keys."""
 WORK, AROUND = "work", "around"
 """A version's names start with one of these: the working folder, or the folder of every HOME and `/tmp`."""
 CACHE = re.compile(rf"{AROUND}/(.*/)?(\.cache|\.npm|_cacache|__pycache__|node-compile-cache|Library/Caches)(/|$)")
@@ -107,6 +109,8 @@ class WorkspacePaths:
     def upgrade(self) -> str | None:
         """Do as `find` does, and mark an older format as the current one, so that an older release refuses it."""
         identity = read_identity(self.storage, self.records)
+        if identity and identity["version"] < FORMAT:
+            self.storage.write(f"{self.records}/{UNMASKED}", b"")
         if identity is None or "id" not in identity:
             return None
         if identity["version"] < FORMAT:

@@ -107,8 +107,11 @@ def test_every_form_of_grant(skills, monkeypatch):
     monkeypatch.setenv("API_KEY", "k" * 20)
     monkeypatch.setenv("UNITS", "metric")
     rights = ["secrets=API_KEY", "npm=docx@9", "network=127.0.0.1:8000", "network=*.example.org", "home", "env=UNITS"]
-    toolkit = open_toolkit([str(skills)], [*(f"forms:{right}" for right in rights), "charts:network"])
+    toolkit = open_toolkit(
+        [str(skills)],
+        [*(f"forms:{right}" for right in rights), "charts:network", "charts:settings=UNITS", "charts:settings=A=b=c"],
+    )
     charts, forms = (skill.grant for skill in toolkit.list_skills())
     assert (forms.npm, forms.hosts, forms.home) == (("docx@9",), ("127.0.0.1:8000", "*.example.org"), True)
     assert (forms.secrets, forms.env, forms.network) == ({"API_KEY": "k" * 20}, {"UNITS": "metric"}, False)
-    assert (charts.network, charts.secrets) == (True, {})
+    assert (charts.network, charts.secrets, charts.settings) == (True, {}, {"UNITS": "metric", "A": "b=c"})

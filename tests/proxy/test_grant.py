@@ -15,39 +15,25 @@ def grant(**rights):
     return make_grant("demo", **rights)
 
 
-SETTINGS = {
-    "VERIFY": "true",
-    "YEAR": "2025",
-    "MAX_TOKENS": "4096",
-    "TOKEN_LIMIT": "8000",
-    "TOKENIZER": "cl100k",
-    "SORT_KEY": "name",
-    "JIRA_PROJECT_KEY": "SHOP",
-    "KEYBOARD": "dvorak",
-    "MONKEY": "howler",
-    "AUTHOR": "Jane Austen",
-    "AUTH_MODE": "basic",
-    "USE_AUTH": "false",
-    "PASSES": "1000",
-    "KEY_FILE": "/data/key.pem",
-    "API_URL": "https://api.example.com:8443/v1?format=json&to=a@example.com",
-    "DATABASE_URL": "postgres://app@db/shop",
-}
-CREDENTIALS = ["KEY", "API_KEY", "apiKey", "OPENAI_APIKEY", "GH_TOKEN", "TOKEN2", "PGPASSWORD", "DB_PASS", "GITHUB_PAT"]
-CREDENTIALS += ["SECRET_KEY_BASE", "api-key-prod", "CLIENT_SECRET", "SLACK_WEBHOOK_URL", "COSMOS_PRIMARY_KEY", "FALKEY"]
+def test_a_setting_is_no_right_and_commands_get_it():
+    made = grant(settings={"REGION": "eu-central-1"}) | grant(settings={"YEAR": "2025"})
+    assert (made.masked_values, made.is_privileged) == ((), False)
+    assert made.for_commands().real_env == {"REGION": "eu-central-1", "YEAR": "2025"}
+    with pytest.raises(ConfigurationError, match="would show KEY to the model"):
+        grant(settings={"KEY": SecretStr("hunter2")})
 
 
-@pytest.mark.parametrize("name", SETTINGS)
-def test_a_plain_setting_is_not_masked_and_is_no_right(name):
-    made = grant(env={name: SETTINGS[name]})
-    assert (made.masked_values, made.is_privileged, made.real_env) == ((), False, {name: SETTINGS[name]})
-    assert made.for_commands().real_env == {}
+@pytest.mark.parametrize("value", ["2025", "true", "metric", "utf-8", ""])
+def test_a_short_value_in_env_is_isolated_but_not_masked(value):
+    made = grant(env={"ANY": value})
+    assert (made.masked_values, made.is_privileged, made.for_commands().real_env) == ((), True, {})
 
 
-@pytest.mark.parametrize("name", CREDENTIALS)
-def test_a_credential_is_known_by_its_name(name):
-    made = grant(env={name: "0a1b2c3d4e5f6a7b8c9d0e"})
-    assert (made.masked_values, made.is_privileged) == (("0a1b2c3d4e5f6a7b8c9d0e",), True)
+@pytest.mark.parametrize("name", ["API_KEY", "STRIPE_SK", "OPENAI", "SORT_KEY"])
+@pytest.mark.parametrize("value", ["0a1b2c3d4e5f6a7b8c9d0e", "hunter2", "swordfish"])
+def test_a_key_is_masked_whatever_its_name(name, value):
+    made = grant(env={name: value})
+    assert (made.masked_values, made.is_privileged) == ((value,), True)
 
 
 @pytest.mark.parametrize(
@@ -56,20 +42,23 @@ def test_a_credential_is_known_by_its_name(name):
         ("postgres://app:p%40ss-word@db/shop", {"p%40ss-word", "p@ss-word"}),
         ("redis://:hunter@2@cache:6379", {"hunter@2"}),
         ("https://0123456789abcdef@errors.example.com/1", {"0123456789abcdef"}),
-        ("https://example.com/v1?units=metric&api_key=hunter2", {"hunter2"}),
+        ("https://example.com/v1?units=metric&k=0123456789abcdef", {"0123456789abcdef"}),
+        ("Bearer 0123456789abcdef", {"0123456789abcdef"}),
         ("Server=db;User=app;Password=hunter2;", {"hunter2"}),
     ],
 )
-def test_a_password_inside_a_value_is_masked_alone(value, masked):
+def test_a_password_inside_a_value_is_masked_alone_too(value, masked):
     made = grant(env={"TARGET": value})
-    assert (set(made.masked_values), made.is_privileged) == (masked, True)
+    assert (set(made.masked_values), made.is_privileged) == ({value, *masked}, True)
 
 
 def test_with_hosts_no_run_holds_the_secret():
-    made = grant(network=["a.test"], secrets={"ANY": SecretStr("hunter2")}, env={"ANY": "old", "UNITS": "metric"})
+    made = grant(
+        network=["a.test"], secrets={"ANY": SecretStr("hunter2")}, env={"ANY": "old"}, settings={"UNITS": "metric"}
+    )
     assert (made.real_env, made.is_privileged, made.uses_proxy) == ({"UNITS": "metric"}, False, True)
     assert made.for_commands().proxied_secrets == {"ANY": "hunter2"}
-    assert made.masked_values == ("hunter2",)
+    assert made.masked_values == ()
     assert "hunter2" not in repr(made)
 
 

@@ -233,7 +233,7 @@ def test_settings_stay_readable_and_credentials_do_not(sandbox, tmp_path):
     source = DirectorySource(tmp_path / "skills").granted("demo", env=env, secrets={"SIGNING": "hunter4"})
     toolkit = SkillToolkit(source, runner=sandbox, workspace_root=tmp_path / "work")
     message = use(toolkit, "run_skill_script", skill_name="demo", script_name="show.sh")
-    assert '{"paid": true, "total": 120250} [secret] postgres://app:[secret]@db/shop [secret]' in message.text
+    assert '{"paid": true, "total": 120250} [secret] [secret] [secret]' in message.text
 
 
 def test_a_runs_connections_count_as_its_tenants(tmp_path, make_agent):

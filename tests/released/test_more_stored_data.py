@@ -9,12 +9,13 @@ import fsspec
 import pytest
 from langgraph.store.memory import InMemoryStore
 
+from langchain_agent_skills import InMemorySource, Skill, SkillToolkit
 from langchain_agent_skills.testing import ScriptedModel
 from tests.packages.conftest import index, registry  # noqa: F401
 from tests.released.freeze import APPROVE, SHELLS, build_agent
 from tests.released.freeze_more import ARCHIVE, TENANTS, ask_for, make_toolkit
 from tests.released.test_stored_data import thawed_saver
-from tests.support import answers, command, load, names, on, run
+from tests.support import answers, command, load, names, on, run, use
 
 
 class Thawed:
@@ -153,3 +154,12 @@ def test_erasing_a_tenant_removes_all_that_it_stored_and_no_more(thawed):
     assert thawed.output("new", run("diary", "note.sh", ["again"]), tenant="acme") == "again"
     assert sorted(names(zeta)) == ["diary", "greet", "rates"]
     assert zeta.workspace("zeta/1", tenant="zeta").read("~/diary.txt") == b"zeta\n"
+
+
+def test_a_key_in_a_file_of_an_earlier_release_is_still_masked_for_the_model(thawed):
+    old = thawed.toolkit(tenant="acme").workspace("acme/1", tenant="acme")
+    source = InMemorySource(Skill("api", "Calls an API.")).granted("api", secrets={"KEY": "acme"})
+    toolkit = SkillToolkit(source, workspace_root=old.root, tenant=lambda _: "acme", workspace_tools=True)
+    assert use(toolkit, "read_workspace_file", "acme/1", path="payroll.csv").text == "[secret]"
+    assert use(toolkit, "run_workspace_command", "acme/1", command="cat payroll.csv").text == "[secret]"
+    assert old.read("payroll.csv") == b"acme"

@@ -50,11 +50,11 @@ def test_what_the_model_wrote_reaches_only_a_script_without_more_rights(tmp_path
     files, script = PLANTS[plant]
     if "node " in script and not shutil.which("node"):
         pytest.skip("Needs Node.")
-    plain = toolkit_with(tmp_path, script, backend, env={"UNITS": "metric"})
+    plain = toolkit_with(tmp_path, script, backend, settings={"UNITS": "metric"})
     for name, content in files.items():
         use(plain, "write_workspace_file", path=name, content=content)
     assert "PLANTED" in go(plain).text
-    for grant in ({"env": {"API_KEY": "hunter2"}}, {"network": True}):
+    for grant in ({"env": {"ANY": "1"}}, {"network": True}):
         assert "PLANTED" not in go(toolkit_with(tmp_path, script, backend, **grant)).text
 
 

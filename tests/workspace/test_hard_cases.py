@@ -132,9 +132,7 @@ def test_a_credential_that_a_script_logged_is_masked_for_the_model(tmp_path, in_
     use(toolkit, "run_skill_script", skill_name="api", script_name="log.sh")
     assert read(toolkit, "debug.log") == "key=[secret] in 2025\n"
     assert command(toolkit, "cat debug.log").text == "key=[secret] in 2025"
-    assert "0 times" in use(toolkit, "edit_workspace_file", path="debug.log", old_text="key=hun", new_text="").text
-    use(toolkit, "edit_workspace_file", path="debug.log", old_text="2025", new_text="2026")
-    assert toolkit.workspace("t").read("debug.log") == b"key=hunter2-key in 2026\n"
+    assert toolkit.workspace("t").read_held("debug.log") == b"key=hunter2-key in 2025\n"
 
 
 def test_a_full_disk_damages_nothing(in_tmp_path):

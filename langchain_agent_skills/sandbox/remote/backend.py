@@ -36,7 +36,7 @@ _INTERPRETERS = {
     "bash": ("bash",),
     "pwsh": ("pwsh", "-NoProfile", "-NonInteractive", "-File"),
 }
-_JOB_MODULES = ("__init__.py", "job.py", "libc.py", "output.py", "supervisor.py", "tree.py")
+_JOB_MODULES = ("__init__.py", "job.py", "libc.py", "masking.py", "output.py", "supervisor.py", "tree.py")
 _JOB_FAILURES = ("remote_too_large", "remote_no_installer", "remote_setup_failed", "remote_no_program")
 _TRANSFER_SECONDS = 120
 _START = "cd {root} && python3 -c 'import standalone.job as job; job.main()'"

@@ -2,12 +2,11 @@
 
 import codecs
 import os
-import re
 from collections.abc import Callable, Iterable
 from typing import IO
 
-MASK = "[secret]"
-SHORTEST_SECRET = 4  # masking a value such as "1" would garble every number
+from .masking import Masker
+
 STREAM_LIMIT = 1_000_000
 KEPT_CHARACTERS = 4_000_000
 """How much of a stream is kept for paging when it is too long to show."""
@@ -31,10 +30,8 @@ class Capture:
         self._emit = emit
         self._limit = limit
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
-        forms = {form for secret in secrets for form in (secret, secret.strip()) if len(form) >= SHORTEST_SECRET}
-        self._secrets = sorted(forms, key=len, reverse=True)
-        self._pattern = re.compile("|".join(map(re.escape, self._secrets)))
-        self._held = self._head = self._tail = ""
+        self._masker = Masker(secrets)
+        self._head = self._tail = ""
         self._kept: list[str] = []
         self._total = 0
 
@@ -46,7 +43,7 @@ class Capture:
 
     def feed(self, data: bytes, *, final: bool = False) -> None:
         """Take the next bytes of the stream."""
-        text = self._mask(self._decoder.decode(data, final), final)
+        text = self._decoder.decode(self._masker.feed(data, final=final), final)
         if text and self._total <= STREAM_LIMIT:
             room = STREAM_LIMIT - self._total
             self._emit(text if len(text) <= room else text[:room] + "\n[... the rest is not streamed ...]\n")
@@ -74,15 +71,3 @@ class Capture:
         lost = self._total - KEPT_CHARACTERS
         ending = [f"\n[... {lost:,} more characters were not kept ...]\n"] if lost > 0 else []
         return "".join(self._kept + ending)
-
-    def _mask(self, text: str, final: bool) -> str:
-        if not self._secrets:
-            return text
-        text = self._held + text
-        end = len(text)
-        if not final:  # an ending that could be the start of a secret waits for the next chunk
-            starts = range(max(0, end - len(self._secrets[0])), end)
-            end = next((i for i in starts if any(secret.startswith(text[i:]) for secret in self._secrets)), end)
-            end = next((m.start() for m in self._pattern.finditer(text) if m.start() < end < m.end()), end)
-        self._held = text[end:]
-        return self._pattern.sub(MASK, text[:end])

@@ -13,7 +13,6 @@ from langchain_agent_skills.thread.files.call import (
     worded_errors,
     workspace_of,
 )
-from langchain_agent_skills.thread.files.masking import masked
 
 __all__ = [
     "CallFiles",
@@ -21,7 +20,6 @@ __all__ = [
     "files_news",
     "files_of",
     "for_model",
-    "masked",
     "prepare_files",
     "receive_attachments",
     "shared_files",

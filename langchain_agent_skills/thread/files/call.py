@@ -72,18 +72,12 @@ class CallFiles:
     @contextlib.asynccontextmanager
     async def checkout(self, skill: Skill | None, grant: Grant) -> AsyncIterator[Checkout]:
         """Give the files of the caller's checkpoint to one run of `skill`, or of a command."""
-
-        async def prepare(opened: OpenWorkspace) -> None:
-            await self._prepare(opened)
-            if skill:
-                await masking.note_credentials(opened, skill, grant)
-
         rights = Rights(grant, skill.name if skill else None, _server_user(self.caller), self.skill_places())
         rights = replace(rights, lanes=compat.lanes())
         files = None
         try:
             with worded_errors():
-                async with self.workspace.checkout(self._author, rights, prepare) as files:
+                async with self.workspace.checkout(self._author, rights, self._prepare) as files:
                     files.request = replace(files.request, masked=await self.credentials())
                     yield files
         finally:
@@ -96,8 +90,12 @@ class CallFiles:
             return await asyncio.to_thread(own_copy, self.opened, compat.lanes())
 
     async def credentials(self) -> tuple[str, ...]:
-        """Return the values that a script may have left in these files, and that the model must not read."""
-        return await masking.credentials_for(self.caller, self.opened)
+        """Return the keys that an earlier release may have left in these files, and that the model must not read."""
+        return await masking.keys_left_in(self.opened, self.caller)
+
+    def as_the_model_reads(self) -> Workspace:
+        """Return the workspace without the homes of the scripts that hold a key."""
+        return replace(self.workspace, readable_homes=masking.skills_with_readable_homes(self.caller.listing))
 
     def skill_places(self) -> list[Path]:
         """Return the files and folders that the application's skills come from, which a project must not change."""

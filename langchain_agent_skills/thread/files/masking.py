@@ -1,65 +1,51 @@
-"""The credentials that a script may have left in a workspace's files, and that the model must not read there."""
+"""What the model's reads must be kept from: the homes of scripts that hold a key, and keys in older workspaces.
+
+The gate takes keys out of the files that a run leaves. Releases up to 0.2.0 did not, so in a workspace that one of them
+made, keys are masked each time that the model reads a file or runs a command.
+"""
 
 import asyncio
 import contextlib
 import weakref
 
-from langchain_agent_skills._util import LRU
 from langchain_agent_skills.errors import SkillError
-from langchain_agent_skills.sandbox import MASK, SHORTEST_SECRET
-from langchain_agent_skills.skill import Grant, Listing, Skill
+from langchain_agent_skills.skill import Listing, Skill
 from langchain_agent_skills.thread.caller import Caller
-from langchain_agent_skills.workspace import Author, OpenWorkspace
+from langchain_agent_skills.workspace import OpenWorkspace
 
 _granted: "weakref.WeakKeyDictionary[Listing, tuple[Skill, ...]]" = weakref.WeakKeyDictionary()
-# For a key that has been replaced since, and for an agent that does not have the skill that logged it.
-_given_to_runs: LRU[set[str]] = LRU(10_000)
 
 
-def skills_with_more_rights(listing: Listing) -> tuple[Skill, ...]:
-    """Return the skills whose scripts get a credential or the whole network."""
+def skills_with_readable_homes(listing: Listing) -> tuple[str, ...]:
+    """Return the skills whose scripts have a HOME of their own, but no key that could be in it."""
+    return tuple(skill.name for skill in _with_more_rights(listing) if not _has_keys(skill))
+
+
+async def keys_left_in(opened: OpenWorkspace, caller: Caller) -> tuple[str, ...]:
+    """Return the values to mask. A function for secrets is asked only if its skill may have left them here."""
+    skills = [skill for skill in _with_more_rights(caller.listing) if _has_keys(skill)]
+    if not skills or not await asyncio.to_thread(opened.may_hold_keys):
+        return ()
+    values: list[str] = []
+    for skill in skills:
+        values += skill.grant.masked_values
+        if skill.grant.secret_functions and _has_run(opened, skill):
+            with contextlib.suppress(SkillError):  # it has none for this caller
+                values += (await skill.grant.for_caller(caller.runtime)).masked_values
+    return tuple(values)
+
+
+def _with_more_rights(listing: Listing) -> tuple[Skill, ...]:
     if listing not in _granted:
-        _granted[listing] = tuple(skill for skill in listing if _gives_more(skill.grant))
+        _granted[listing] = tuple(skill for skill in listing if skill.grant.network or _has_keys(skill))
     return _granted[listing]
 
 
-async def note_credentials(opened: OpenWorkspace, skill: Skill, grant: Grant) -> None:
-    """Record that a run is about to get credentials, so that any worker knows whose to mask."""
-    if not grant.masked_values:
-        return
-    _given_to_runs.get_or_make(opened.history.id, set).update(grant.masked_values)
-    if skill.grant.secret_functions and not _has_run(opened, skill):
-        await asyncio.to_thread(opened.add_empty_version, Author("found", received=(_key(skill),)))
-
-
-async def credentials_for(caller: Caller, opened: OpenWorkspace) -> tuple[str, ...]:
-    """Return the values to mask. A function for secrets is asked only if its skill may have left them here."""
-    values = set(_given_to_runs.get(opened.history.id) or ())
-    for skill in skills_with_more_rights(caller.listing):
-        values.update(skill.grant.masked_values)
-        if skill.grant.secret_functions and (skill.grant.home or _has_run(opened, skill)):
-            with contextlib.suppress(SkillError):  # it has none for this caller
-                values.update((await skill.grant.for_caller(caller.runtime)).masked_values)
-    return tuple(sorted(values, key=len, reverse=True))
-
-
-def masked(data: bytes, credentials: tuple[str, ...]) -> bytes:
-    """Return a file's content without `credentials`, which come longest first."""
-    for value in map(str.strip, credentials):
-        if len(value) < SHORTEST_SECRET:
-            continue
-        for encoding in ("utf-8", "utf-16-le"):
-            data = data.replace(value.encode(encoding, "replace"), MASK.encode(encoding))
-    return data
-
-
-def _gives_more(grant: Grant) -> bool:
-    return bool(grant.env or grant.secrets or grant.secret_functions or grant.network)
+def _has_keys(skill: Skill) -> bool:
+    return skill.grant.holds_credential or bool(skill.grant.secret_functions)
 
 
 def _has_run(opened: OpenWorkspace, skill: Skill) -> bool:
-    return any(_key(skill) in version.author.received for version in opened.history.versions)
-
-
-def _key(skill: Skill) -> str:
-    return f"credentials of {skill.name}"
+    """Look for the mark that 0.2.0 left when it gave a run the secrets from a function."""
+    mark = f"credentials of {skill.name}"
+    return any(mark in version.author.received for version in opened.history.versions)

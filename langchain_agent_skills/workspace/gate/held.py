@@ -25,19 +25,20 @@ class HeldChanges:
         new = []
         for each in held:
             with contextlib.suppress(databases.UnavailableError):  # it was left in the middle of a write
-                if not self._keep(copy, each):
+                if not self.keep_one(copy.tree, each):
                     continue
             new.append(each)
         return new
 
-    def _keep(self, copy: PrivateCopy, each: Held) -> bool:
+    def keep_one(self, tree: Tree, each: Held) -> bool:
+        """Keep a change as `tree` has it. Return False if it was kept already."""
         name, after = each.name, each.change.after
         known = self._record(name)
-        if known and known["content"] == fingerprint(copy.tree, name, after):
+        if known and known["content"] == fingerprint(tree, name, after):
             return False
         self._tree.root.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._tree.remove(_content_of(name))
-        content = transfer(copy.tree, name, after, self._tree, _content_of(name)) if after else None
+        content = transfer(tree, name, after, self._tree, _content_of(name)) if after else None
         record = {"name": name, "reason": each.reason, "content": content}
         self._tree.write(_record_of(name), [json.dumps(record).encode()])
         return True
@@ -46,6 +47,11 @@ class HeldChanges:
         """Return why each name is held."""
         records = (json.loads(file.read_bytes()) for file in self._tree.root.glob("*.json"))
         return dict(sorted((record["name"], record["reason"]) for record in records))
+
+    def read(self, name: str) -> bytes:
+        """Return the content of a held file, or raise `FileNotFoundError`."""
+        with self._tree.open(_content_of(name)) as file:
+            return file.read()
 
     def accept(self, name: str, origin: Tree, before_change: Callable[[FileChange], None] = lambda _: None) -> None:
         """Make a held change in the origin, over whatever file is there. `before_change` is as for `pass_gate`.

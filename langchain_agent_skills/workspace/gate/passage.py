@@ -31,6 +31,9 @@ class Reason(StrEnum):
     LINK_OUT = "link_out"
     DATABASE_IN_USE = "database_in_use"
     FAILED = "failed"
+    HOLDS_KEY = "holds_key"
+    MASKED = "masked"
+    """It holds a key, and a copy with the key masked went in its place."""
 
 
 @dataclass(frozen=True)

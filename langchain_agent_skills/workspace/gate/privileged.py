@@ -6,6 +6,8 @@ files alone. What its arguments name is put in a subfolder that no program would
 
 So that folders stay whole, what is withheld from one leaves a placeholder: a link to nothing, which no program can
 load. Wherever the run moves or copies a placeholder, the real file goes once the run has ended.
+
+On the way back, the run's keys are taken out of what it wrote there and in its `/tmp`, which the model can read.
 """
 
 import os
@@ -15,16 +17,18 @@ import uuid
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from langchain_agent_skills import sandbox
 from langchain_agent_skills._util import is_read_only, is_secret
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.skill import RunRequest, map_values
-from langchain_agent_skills.workspace.gate import databases
-from langchain_agent_skills.workspace.gate.passage import Held, Reason, pass_gate, put
-from langchain_agent_skills.workspace.gate.private_copy import PrivateCopy, parents_of
-from langchain_agent_skills.workspace.tree import EMPTY_FOLDER, Status, Tree
+from langchain_agent_skills.workspace.gate import databases, keys
+from langchain_agent_skills.workspace.gate.held import HeldChanges
+from langchain_agent_skills.workspace.gate.passage import Held, Reason, Rule, pass_gate, put
+from langchain_agent_skills.workspace.gate.private_copy import FileChange, PrivateCopy, parents_of
+from langchain_agent_skills.workspace.tree import EMPTY_FOLDER, Status, Tree, differing
 
 # A shell sources, and Node requires, a file of any name. So data is what is listed, and code is all the rest.
 _DATA = """
@@ -110,11 +114,15 @@ class PrivilegedCopy:
         self._named: dict[str, _Part] = {}
         self._placeholders: dict[str, tuple[_Part, str]] = {}
         """What each placeholder stands for, by its target."""
+        self._keys = request.grant.masked_values
+        self._tmp_before: dict[str, Status] = {}
         self._cleanup = ExitStack()
 
     def open(self) -> None:
         """Make the copy."""
         request = self._original
+        if self._keys and request.tmp:
+            self._tmp_before = Tree(request.tmp).scan()
         self._parent.mkdir(mode=0o700, exist_ok=True)
         folder = self._cleanup.enter_context(sandbox.scratch_folder(self._parent)) / (self._real.name or "workspace")
         self._data = self._new_part(self._real, folder, str(request.workspace))
@@ -145,12 +153,23 @@ class PrivilegedCopy:
             hidden=(*request.hidden, request.workspace),
         )
 
-    def bring_back(self) -> list[tuple[str, PrivateCopy, list[Held]]]:
-        """Take the run's changes through the gate. Return each copy, the model's name for it, and what it held."""
+    def bring_back(self, held_in: Callable[[str], HeldChanges]) -> dict[tuple[str, str], str]:
+        """Take the run's changes through the gate.
+
+        Args:
+            held_in: Returns where to keep what is held of a folder, given the model's name for the folder.
+
+        Returns:
+            Why each change was held, by that name and its own.
+        """
         if self.request is self._original:
-            return []
+            return {}
+        reasons = {("/tmp", name): reason for name, reason in self._mask_tmp(held_in("/tmp")).items()}
         self._replace_placeholders()
-        return [(part.known_as, part.copy, self._pass(part)) for part in self._parts()]
+        for part in self._parts():
+            for name, reason in self._mask_and_pass(part, held_in(part.known_as)).items():
+                reasons[part.known_as, name] = reason
+        return reasons
 
     def remove(self) -> None:
         """Remove the copy."""
@@ -229,10 +248,44 @@ class PrivilegedCopy:
             if folder not in part.copy.given and part.copy.tree.status(folder) == EMPTY_FOLDER:
                 part.copy.tree.remove(folder)
 
-    def _pass(self, part: _Part) -> list[Held]:
+    def _mask_tmp(self, kept: HeldChanges) -> Mapping[str, str]:
+        """The run's `/tmp` is no copy, so what must not go on is moved out of it."""
+        if not self._keys or self._original.tmp is None:
+            return {}
+        tree = Tree(self._original.tmp)
+
+        def changes() -> list[FileChange]:
+            written = differing(tree.scan(), self._tmp_before)
+            return [FileChange(name, self._tmp_before.get(name), status) for name, status in sorted(written.items())]
+
+        keys.mask_names(tree, changes(), self._keys)
+        written = changes()
+        reasons = keys.mask_contents(tree, written, self._keys, partial(kept.keep_one, tree))
+        for change in written:
+            if reasons.get(change.name, Reason.MASKED) != Reason.MASKED:
+                with suppress(OSError):
+                    kept.keep_one(tree, Held(change, reasons[change.name]))
+                tree.remove(change.name)
+        return reasons
+
+    def _mask_and_pass(self, part: _Part, kept: HeldChanges) -> Mapping[str, str]:
+        copy = part.copy
+        reasons: dict[str, Reason] = {}
+        if self._keys:
+            keys.mask_names(copy.tree, copy.changes(), self._keys)
+            keep = partial(kept.keep_one, copy.tree)
+            unknown = partial(keys.unknown_keys, copy, self._keys)
+            reasons = keys.mask_contents(copy.tree, copy.changes(), self._keys, keep, unknown)
+        stopped = {name: reason for name, reason in reasons.items() if reason != Reason.MASKED}
+        held = self._pass(part, lambda change: stopped.get(change.name))
+        # Of a masked file, the original is kept already.
+        kept.keep(copy, [each for each in held if reasons.get(each.name) != Reason.MASKED])
+        return {**reasons, **{each.name: each.reason for each in held}}
+
+    def _pass(self, part: _Part, rule: Rule) -> list[Held]:
         """A file that the run replaces unseen is kept beside the new one, since it may have meant to add to it."""
         origin = part.copy.origin
-        held = pass_gate(part.copy).held
+        held = pass_gate(part.copy, rule).held
         unseen = [each.name for each in held if each.reason == Reason.NOT_GIVEN]
         for name in unseen:
             status = origin.status(name)
@@ -242,7 +295,7 @@ class PrivilegedCopy:
                     put(origin, name, status, origin, aside)
                     origin.remove(name)
                     self.set_aside.append(aside)
-        return pass_gate(part.copy).held if unseen else held
+        return pass_gate(part.copy, rule).held if unseen else held
 
     def _staged(self, word: str) -> str:
         for workspace in (str(self._original.workspace), str(self._real)):
