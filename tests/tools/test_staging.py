@@ -161,7 +161,13 @@ def test_such_a_script_cannot_be_aimed_at_what_a_project_guards(tmp_path, in_tmp
 
 
 @pytest.mark.parametrize(
-    ("script", "folders"), [("mv site old", ["old"]), ("cp -r site old", ["old", "site"]), ("rm -r site", [])]
+    ("script", "folders"),
+    [
+        ("mv site old", ["old"]),
+        ("cp -r site old", ["old", "site"]),
+        ("rm -r site", []),
+        ("python3 -c \"import shutil; shutil.copytree('site', 'old')\"", ["old", "site"]),
+    ],
 )
 def test_a_folder_stays_whole(tmp_path, in_tmp_path, script, folders):
     toolkit = toolkit_with(tmp_path, f"{script}; . old/lib.sh", network=True)
@@ -171,6 +177,18 @@ def test_a_folder_stays_whole(tmp_path, in_tmp_path, script, folders):
     assert "PLANTED" not in go(toolkit).text
     assert workspace.files() == [f"{folder}/{name}" for folder in folders for name in names]
     assert {workspace.read(name).decode() for name in workspace.files()} <= {SHELL}
+
+
+def test_a_script_can_open_every_file_of_a_subfolder_and_write_there(tmp_path, in_tmp_path):
+    walk = "import os; [print(open(f'{d}/{f}').read()) for d, _, fs in os.walk('.') for f in fs]"
+    toolkit = toolkit_with(tmp_path, f'python3 -c "{walk}" && cat in/* && echo new > in/state.yaml', network=True)
+    workspace = toolkit.workspace("t")
+    for name, content in {"in/a.csv": "given", "in/lib.sh": SHELL, "in/state.yaml": "old"}.items():
+        workspace.write(name, content)
+    message = go(toolkit)
+    assert (message.artifact["stdout"], message.artifact["exit_code"]) == ("given\ngiven", 0)
+    assert [workspace.read(name).decode() for name in workspace.files()] == ["given", SHELL, "new\n", "old"]
+    assert [path.name for path in workspace.path.iterdir()] == ["in"]
 
 
 def test_a_held_change_can_be_accepted(tmp_path, in_tmp_path):

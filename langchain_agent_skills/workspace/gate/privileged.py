@@ -4,13 +4,15 @@ Programs trust the folder that they start in: Python and Node import from it, sh
 and dotenv take their settings from it. The model can write there, so such a run starts in a copy that holds data
 files alone. What its arguments name is put in a subfolder that no program would guess.
 
-So that folders stay whole, what is withheld from one leaves a placeholder: a link to nothing, which no program can
-load. Wherever the run moves or copies a placeholder, the real file goes once the run has ended.
+So that folders stay whole, one hidden placeholder in each stands for all that is withheld from it. Wherever the run
+moves or copies a placeholder, the real files go once the run has ended. It is a link to an empty folder, which scripts
+that walk a folder pass over.
 
 On the way back, the run's keys are taken out of what it wrote there and in its `/tmp`, which the model can read.
 """
 
 import os
+import posixpath
 import re
 import stat
 import uuid
@@ -90,6 +92,15 @@ class _Part:
         return {name for name in self.left_out - present if not databases.is_side_file(self.copy.origin, name)}
 
 
+@dataclass
+class _Placeholder:
+    """What is withheld from one folder."""
+
+    part: _Part
+    folder: str
+    names: list[str]
+
+
 class PrivilegedCopy:
     """The copy for one such run. Its methods block.
 
@@ -112,8 +123,8 @@ class PrivilegedCopy:
         self._parent = parent
         self._real = Path(os.path.realpath(request.workspace))
         self._named: dict[str, _Part] = {}
-        self._placeholders: dict[str, tuple[_Part, str]] = {}
-        """What each placeholder stands for, by its target."""
+        self._placeholders: dict[str, _Placeholder] = {}
+        self._empty_folder = _hidden_name()
         self._keys = request.grant.masked_values
         self._tmp_before: dict[str, Status] = {}
         self._cleanup = ExitStack()
@@ -194,53 +205,50 @@ class PrivilegedCopy:
 
     def _fill(self, part: _Part, start: str) -> None:
         part.copy.refresh(part.wanted)
+        by_folder: dict[str, list[str]] = {}
         for name in sorted(part.withheld()):
+            by_folder.setdefault(name.rpartition("/")[0] or ".", []).append(name)
+        for folder, names in by_folder.items():
             # The folder that a run starts in is not moved, and a script that lists it should meet only real files.
-            if (name.rpartition("/")[0] or ".") not in (".", start):
-                target = f".withheld-{uuid.uuid4().hex}"
+            if folder not in (".", start):
+                own_name = _hidden_name()
                 with suppress(OSError):
-                    if _is_loaded_unasked(part.copy.origin, name) and part is not self._data:
-                        # Scripts walk the folder that they are given, and pass over a link to an empty folder.
-                        part.copy.tree.make_folder(target)
-                        target = str(part.copy.tree.root / target)
-                    part.copy.tree.link(name, target)
-                    self._placeholders[target] = part, name
+                    self._data.copy.tree.make_folder(self._empty_folder)
+                    part.copy.tree.link(f"{folder}/{own_name}", str(self._data.copy.tree.root / self._empty_folder))
+                    self._placeholders[own_name] = _Placeholder(part, folder, names)
 
     def _replace_placeholders(self) -> None:
-        """Do to each withheld file what the run did to its placeholder."""
-        places: dict[str, list[tuple[_Part, str]]] = {target: [] for target in self._placeholders}
+        """Do to the withheld files what the run did to their placeholders."""
+        places: dict[str, list[tuple[_Part, str]]] = {own_name: [] for own_name in self._placeholders}
         for part in self._parts():
             for name, status in part.copy.scan().items():
-                if status.target in places:
-                    self._take_out_placeholder(part, name, status.target)
-                    places[status.target].append((part, name))
+                folder, _, own_name = name.rpartition("/")
+                if own_name in places:
+                    part.copy.tree.remove(name)
+                    places[own_name].append((part, folder))
+                elif own_name == self._empty_folder:
+                    part.copy.tree.remove(name)
                 elif os.path.isabs(status.target):
                     part.copy.tree.link(name, self.unstaged(status.target))
-        for target, (home, name) in self._placeholders.items():
-            if home.copy.is_gone:
-                continue
-            if os.path.isabs(target):
-                home.copy.tree.remove(Path(target).name)
-            if places[target] == [(home, name)]:
-                self._drop_empty_folders(home, name)
-                continue
+        for own_name, placeholder in self._placeholders.items():
+            if not placeholder.part.copy.is_gone:
+                self._follow(placeholder, places[own_name])
+
+    def _follow(self, placeholder: _Placeholder, places: list[tuple[_Part, str]]) -> None:
+        """Put the withheld files in each folder that their placeholder is in now, and in no other."""
+        home, old_folder = placeholder.part, placeholder.folder
+        if places == [(home, old_folder)]:
+            self._drop_empty_folders(home, placeholder.names[0])
+            return
+        for name in placeholder.names:
             files = home.below(name)
-            for part, new_name in places[target]:
-                if (part, new_name) != (home, name) and part.copy.tree.status(new_name) is None:
+            for part, folder in places:
+                new_name = posixpath.join(folder, posixpath.basename(name))
+                if (part, folder) != (home, old_folder) and part.copy.tree.status(new_name) is None:
                     for inner, status in files.items():
                         put(home.copy.origin, inner, status, part.copy.tree, new_name + inner.removeprefix(name))
-            if (home, name) not in places[target] and home.copy.tree.status(name) is None:
+            if (home, old_folder) not in places and home.copy.tree.status(name) is None:
                 home.copy.count_as_deleted(files)
-
-    def _take_out_placeholder(self, part: _Part, name: str, target: str) -> None:
-        """Remove a placeholder, and put in its place what the run wrote through it."""
-        part.copy.tree.remove(name)
-        path = part.copy.tree.root / name
-        written = path.parent / target
-        with suppress(OSError):
-            is_unused = written.is_dir() and not any(written.iterdir())
-            if not is_unused and not self._placeholders[target][0].copy.is_gone:
-                written.rename(path)
 
     @staticmethod
     def _drop_empty_folders(part: _Part, name: str) -> None:
@@ -351,6 +359,10 @@ class PrivilegedCopy:
         with self._original.script.open(encoding="utf-8", errors="replace") as file:
             text = file.read(_CHARACTERS_READ)
         return re.search(rf"""(?m)["']{word}["']|(?:^|;;|\bin |\|)\s*{word}\s*[|)]""", text) is not None
+
+
+def _hidden_name() -> str:
+    return f".withheld-{uuid.uuid4().hex}"
 
 
 def _is_no_data(name: str, is_folder: bool) -> bool:
