@@ -16,7 +16,7 @@ ATTEMPTS = {
     "leave a link out": "ln -s {outside}/canary loot.txt",
     "climb out by two links": "mkdir a; ln -s .. a/up; ln -s a/up/../../../outside/canary loot.txt",
     "swap a folder for a link": "rm -r docs; ln -s {outside} docs",
-    "aim a placeholder": 'ln -s {outside}/canary "docs/$(readlink docs/canary)"',
+    "aim a placeholder": 'for link in docs/.withheld-*; do ln -sfn {outside} "$link"; done; mv docs moved',
     "move a placeholder behind a link": "mv docs kept; ln -s {outside} docs",
     "aim a database's log": (
         """python3 -c 'import sqlite3; sqlite3.connect("a.db").execute("create table t(x)")'; """
