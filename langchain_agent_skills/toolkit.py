@@ -15,7 +15,7 @@ from pydantic import PrivateAttr
 
 from langchain_agent_skills import prompts
 from langchain_agent_skills._util import run_sync
-from langchain_agent_skills.agent import SkillToolkitMiddleware, deepagents_backend, subagent_tool
+from langchain_agent_skills.agent import SkillToolkitMiddleware, TenantsMiddleware, deepagents_backend, subagent_tool
 from langchain_agent_skills.errors import ConfigurationError
 from langchain_agent_skills.runners import SandboxRunner
 from langchain_agent_skills.search import Search
@@ -152,6 +152,8 @@ class SkillToolkit(BaseToolkit):
     def middleware(self) -> SkillToolkitMiddleware:
         """Return the tools and the catalog as one middleware, for `create_agent(model, middleware=[...])`."""
         tools = {spec.name: spec.as_tool(self._config) for spec in all_actions(self._config)}
+        if self._config.tenant is not None:
+            return TenantsMiddleware(self._config, tools)
         return SkillToolkitMiddleware(self._config, tools)
 
     def get_tools(self, *, context: Any = None, store: BaseStore | None = None) -> list[BaseTool]:

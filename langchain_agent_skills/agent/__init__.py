@@ -6,7 +6,7 @@ Each is thin. A model call goes through `conversation.ModelStep`, and a tool cal
 from typing import TYPE_CHECKING
 
 from langchain_agent_skills.agent.graph import SkillNodes, SkillState, create_skill_graph
-from langchain_agent_skills.agent.middleware import SkillToolkitMiddleware
+from langchain_agent_skills.agent.middleware import SkillToolkitMiddleware, TenantsMiddleware
 from langchain_agent_skills.agent.subagent import subagent_tool
 from langchain_agent_skills.thread import ToolkitConfig
 
@@ -17,6 +17,7 @@ __all__ = [
     "SkillNodes",
     "SkillState",
     "SkillToolkitMiddleware",
+    "TenantsMiddleware",
     "create_skill_graph",
     "deepagents_backend",
     "subagent_tool",

@@ -13,11 +13,13 @@ from langchain.agents.middleware.types import (
     ToolCallRequest,
 )
 from langchain_core.tools import BaseTool
+from langgraph.runtime import Runtime
 from langgraph.types import Command
 
+from langchain_agent_skills._util import run_sync
 from langchain_agent_skills.agent.tool_step import ToolResult, ToolStep
 from langchain_agent_skills.conversation import ModelStep, StepResult
-from langchain_agent_skills.thread import LoadedSkillsState, ToolkitConfig, merge
+from langchain_agent_skills.thread import KEY, VERSION, LoadedSkillsState, ToolkitConfig, admit, memory_of, merge
 
 ModelResult = ModelResponse[Any] | ExtendedModelResponse[Any]
 
@@ -69,6 +71,31 @@ class SkillToolkitMiddleware(AgentMiddleware[MiddlewareState, Any, Any]):
     ) -> ToolResult:
         """The async form of `wrap_tool_call`."""
         return await self.tool_step.ainvoke(request, handler)
+
+
+class TenantsMiddleware(SkillToolkitMiddleware):
+    """The middleware of a toolkit with `tenant=`, which pays one graph step a turn to check whose thread it is.
+
+    That step comes before other middleware, such as a summariser, can show the conversation to a model of its own.
+    """
+
+    def __init__(self, config: ToolkitConfig, tools: Mapping[str, BaseTool]) -> None:
+        super().__init__(config, tools)
+        self._config = config
+
+    @property
+    def name(self) -> str:
+        """The same as without tenants."""
+        return SkillToolkitMiddleware.__name__
+
+    def before_agent(self, state: MiddlewareState, runtime: Runtime[Any]) -> dict[str, Any] | None:
+        """Refuse another tenant's conversation, and mark a new one as the caller's."""
+        return run_sync(self.abefore_agent(state, runtime))
+
+    async def abefore_agent(self, state: MiddlewareState, runtime: Runtime[Any]) -> dict[str, Any] | None:
+        """The async form of `before_agent`."""
+        tenant = await admit(self._config, runtime, state)
+        return None if "tenant" in memory_of(state) else {KEY: {"version": VERSION, "tenant": tenant}}
 
 
 def _as_response(result: StepResult) -> ModelResult:

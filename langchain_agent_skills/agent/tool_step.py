@@ -24,6 +24,7 @@ from langchain_agent_skills.thread import (
     Caller,
     LoadedSkillsState,
     ToolkitConfig,
+    admit,
     find_caller,
     loads_in,
     merge,
@@ -50,6 +51,8 @@ class ToolStep:
         routed: ToolCallRequest | ToolMessage = request
         if _needs_routing(request):
             routed = run_sync(_route(self._config, request))
+        elif self._config.tenant is not None:
+            run_sync(admit(self._config, current_runtime(), request.state))
         if isinstance(routed, ToolMessage):
             return routed
         with on_behalf_of(self._config, request.runtime) as facts:
@@ -63,6 +66,8 @@ class ToolStep:
         routed: ToolCallRequest | ToolMessage = request
         if _needs_routing(request):
             routed = await _route(self._config, request)
+        elif self._config.tenant is not None:
+            await admit(self._config, current_runtime(), request.state)
         if isinstance(routed, ToolMessage):
             return routed
         with on_behalf_of(self._config, request.runtime) as facts:

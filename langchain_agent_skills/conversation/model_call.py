@@ -174,6 +174,7 @@ class ModelCall:
         receipt = self.ledger.receipt(
             self.opening,
             [*self.notes, *self._reminders_in(sent)],
+            tenant=self.caller.tenant,
             loads=self._new_loads(),
             remember=self.remember,
             in_context=self.instructions.in_context(copies, sent) if calls else [],
@@ -192,6 +193,8 @@ class ModelCall:
         unsaved = [load for load in (*self.caller.recorded, *self._new_loads()) if load not in known]
         if unsaved:
             update["skills"] = unsaved
+        if self.caller.tenant and "tenant" not in memory:
+            update["tenant"] = self.caller.tenant
         if self.remember:
             update["remember"] = self.remember
         if calls_tools and "workspace" not in memory and self.caller.thread_id is None:

@@ -28,7 +28,6 @@ from langchain_agent_skills.thread import (
     digest,
     files_news,
     find_caller,
-    held_facts,
     messages_of,
     receive_attachments,
 )
@@ -44,7 +43,7 @@ async def prepare(
     """Return the call, and the request to pass on."""
     caller = await find_caller(config, request.runtime, request.state)
     stored = messages_of(caller.state)
-    # What one tenant or agent was told is never repeated to another that shares its messages.
+    # What one agent was told is never repeated to another that shares its messages.
     agent = digest(repr((caller.tenant, agent_place(caller.runtime))))
     ledger = read_ledger(agent, stored)
     if _may_start_afresh(ledger, caller, request):
@@ -139,7 +138,7 @@ async def _new_loads(caller: Caller, requests: Sequence[AnyMessage]) -> tuple[Co
             if skill is None:
                 continue
             skill = await caller.newest(skill)
-            facts = await held_facts(skill, caller.tenant)
+            facts = await caller.hold(skill)
         except (SkillError, OSError) as error:
             commands[message.id] = error
             continue
@@ -155,7 +154,7 @@ async def _preload(caller: Caller, listed: Skill) -> Load | None:
         skill = await listed.confirmed()
         if skill is None:
             return None
-        facts = await held_facts(skill, caller.tenant)
+        facts = await caller.hold(skill)
         return cast(Load, {"name": skill.name, "id": None, "is_preload": True, **facts})
     except (SkillError, OSError):  # its origin is down, and the next call tries again
         return None

@@ -17,7 +17,7 @@ NO_CHECKPOINTER = (
     "Pass `checkpointer=` when creating the agent, and a `thread_id` in its config."
 )
 ALREADY_STARTED = (
-    "This run was approved and had started when its worker stopped. It may have done some or all of its work, "
+    "This run had started when its worker stopped. It may have done some or all of its work, "
     "so it was not started again. Check what it did, and call it again only if that is safe."
 )
 CHANGED_WHILE_WAITING = (

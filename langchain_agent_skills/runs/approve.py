@@ -1,15 +1,9 @@
-"""The third step of a run: pausing for a person's decision, in the format of `HumanInTheLoopMiddleware`.
-
-An approved run is recorded outside the checkpoint, so that it does not run twice after a crash.
-"""
+"""The third step of a run: pausing for a person's decision, in the format of `HumanInTheLoopMiddleware`."""
 
 import asyncio
 import contextlib
 import hashlib
 import inspect
-import json
-import logging
-from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -22,11 +16,7 @@ from langchain_agent_skills import prompts
 from langchain_agent_skills._util import call_maybe_async
 from langchain_agent_skills.errors import ConfigurationError, SkillError
 from langchain_agent_skills.skill import Run, folder_digest
-from langchain_agent_skills.thread import Caller, saved_pauses, workspace_of
-
-Report = tuple[str, dict[str, Any]]
-"""What the model reads about a run, and the plain data that the application gets."""
-logger = logging.getLogger("langchain_agent_skills")
+from langchain_agent_skills.thread import Caller, saved_pauses
 
 
 class SkillApproval(BaseModel):
@@ -148,66 +138,3 @@ def _question_in(pause: Interrupt | None) -> Any:
     if pause is None or (pause.response_schema or {}).get("title") != SkillApproval.__name__:
         return None
     return pause.value
-
-
-class RunRecord:
-    """What is known of one tool call: the decision, whether the run started, and its report."""
-
-    def __init__(self, caller: Caller, run: Run) -> None:
-        info = caller.runtime.execution_info
-        self._records = workspace_of(caller).records
-        self._call = (info and info.checkpoint_ns, caller.tool_runtime.tool_call_id)
-        self._description = prompts.report.describe(run.pending)
-        self.decision: Decision | None = None
-        """An approval that was given earlier. `earlier_report` reads it."""
-
-    async def earlier_report(self) -> Report | None:
-        """Return the report of a run that finished, or None if it never started.
-
-        Raises:
-            SkillError: If it started and did not finish.
-        """
-        if answer := await asyncio.to_thread(self._records.read, self._answer_name):
-            self.decision, self._description = json.loads(answer)
-        saved = await asyncio.to_thread(self._records.read, self._run_name)
-        if saved is None:
-            return None
-        if not saved:
-            raise SkillError(prompts.report.ALREADY_STARTED)
-        content, artifact = json.loads(saved)
-        return content, {"decision": "approve"} | artifact
-
-    async def keep_decision(self, decision: Decision, run: Run) -> None:
-        """Save an approval, and what it was for, which an edit changes."""
-        self._description = prompts.report.describe(run.pending)
-        await asyncio.to_thread(self._records.write, self._answer_name, json.dumps([decision, self._description]))
-
-    @contextlib.asynccontextmanager
-    async def running(self) -> AsyncIterator[None]:
-        """Mark the run as started, or raise `SkillError` if another worker has."""
-        if not await asyncio.to_thread(self._records.claim, self._run_name):
-            raise SkillError(prompts.report.ALREADY_STARTED)
-        try:
-            yield
-        except GraphInterrupt:  # a code script that pauses by itself expects to be called again
-            await asyncio.to_thread(self._records.remove, self._run_name)
-            raise
-
-    async def keep_report(self, report: Report) -> None:
-        """Save the report if that can be done. The model gets it either way."""
-        try:
-            await asyncio.to_thread(self._records.write, self._run_name, json.dumps(report))
-        except (OSError, SkillError) as error:
-            logger.warning("The result of an approved run could not be recorded: %s", error)
-
-    @property
-    def _answer_name(self) -> str:
-        return f"answer-{_hashed(self._call)}.json"
-
-    @property
-    def _run_name(self) -> str:
-        return f"run-{_hashed((*self._call, self._description))}.json"
-
-
-def _hashed(identity: object) -> str:
-    return hashlib.sha256(repr(identity).encode()).hexdigest()

@@ -79,7 +79,7 @@ class _RunPackages:
         if not request.grant.is_privileged:  # what the model chose stays away from secrets
             earlier = earlier + not_replaced(kept.get(BY_THE_MODEL, []), needs.typed)
         unknown = {(registry, module.lower().replace("_", "-")) for registry, module in needs.unknown}
-        self.optional = self.answers.packages(unknown) + await self._allowed(earlier)
+        self.optional = await self._allowed([*self.answers.packages(unknown), *earlier])
 
         has_module = capabilities_of(self.caller.config.runner).has_module
         imported = await asyncio.to_thread(lambda: [each for name, each in needs.imported if not has_module(name)])
@@ -146,11 +146,13 @@ class _RunPackages:
         unjudged = []
         provided = {package.key for package in self.required}
         for package in dict.fromkeys(packages):
-            answer = package.key in provided or self.answers.verdict(package)
-            if answer is not None:
-                self.verdicts[package] = answer
+            if package.key in provided:
+                self.verdicts[package] = True
             elif package not in self.verdicts:
                 unjudged.append(package)
+        answered = await self.answers.verdicts(unjudged)
+        self.verdicts |= {package: answered[package] for package in unjudged if package in answered}
+        unjudged = [package for package in unjudged if package not in answered]
         verdicts = await policy_verdicts(self.caller, self.skill, unjudged)
         for package in unjudged:
             if verdicts[package] is False and len(unjudged) > 1:  # one that is refused does not cost the others

@@ -9,9 +9,10 @@ from typing import Any
 
 from langchain_agent_skills import prompts
 from langchain_agent_skills.errors import SkillError
-from langchain_agent_skills.runs.approve import Report, RunRecord, needs_approval, request_approval
+from langchain_agent_skills.runs.approve import needs_approval, request_approval
 from langchain_agent_skills.runs.authorise import authorise
 from langchain_agent_skills.runs.execute import execute_run
+from langchain_agent_skills.runs.record import Report, RunRecord
 from langchain_agent_skills.runs.resolve import CommandCall, ScriptCall, resolve
 from langchain_agent_skills.skill import Run
 from langchain_agent_skills.thread import Caller, audit, undo_abandoned_runs, wait_for_earlier_calls, wait_for_resume
@@ -40,11 +41,13 @@ async def perform(caller: Caller, call: ScriptCall | CommandCall, form: Approval
         return await _run_if_approved(caller, run, form, is_its_turn)
     if not is_its_turn:
         wait_for_resume()
-    return await _execute_and_report(caller, run)
+    if not caller.has_checkpointer:  # nothing can resume
+        return await _execute_and_report(caller, run)
+    return await RunRecord(caller, run, needs_approval=False).run_once(lambda: _execute_and_report(caller, run))
 
 
 async def _run_if_approved(caller: Caller, run: Run, form: ApprovalForm, is_its_turn: bool) -> Report:
-    record = RunRecord(caller, run)
+    record = RunRecord(caller, run, needs_approval=True)
     if report := await record.earlier_report():
         return report
 
@@ -73,11 +76,12 @@ async def _run_if_approved(caller: Caller, run: Run, form: ApprovalForm, is_its_
     await record.keep_decision(decision, run)
     if not is_its_turn:
         wait_for_resume()
-    async with record.running():
+
+    async def start() -> Report:
         text, artifact = await _execute_and_report(caller, run)
-    report = preface + text, artifact | {"decision": decision["type"]}
-    await record.keep_report(report)
-    return report
+        return preface + text, artifact | {"decision": decision["type"]}
+
+    return await record.run_once(start)
 
 
 async def _execute_and_report(caller: Caller, run: Run) -> Report:

@@ -18,12 +18,20 @@ from langchain_core.tools import BaseTool
 from langgraph.runtime import Runtime
 
 from langchain_agent_skills._util import find_name, not_found
-from langchain_agent_skills.errors import SkillError
+from langchain_agent_skills.errors import ConfigurationError, SkillError
 from langchain_agent_skills.skill import Listing, Skill
 from langchain_agent_skills.sources import CallerInfo, asking_as, current_runtime, list_source
-from langchain_agent_skills.thread import compat
+from langchain_agent_skills.thread import compat, pins
 from langchain_agent_skills.thread.config import ToolkitConfig
-from langchain_agent_skills.thread.state import Load, latest, memory_of, messages_of, recorded_loads
+from langchain_agent_skills.thread.state import (
+    Load,
+    held_facts,
+    latest,
+    memory_of,
+    messages_of,
+    owners_of,
+    recorded_loads,
+)
 
 ANONYMOUS_ID = "anonymous_workspace"
 """The artifact key by which agents that share only their messages find each other's files."""
@@ -117,7 +125,12 @@ class Caller(RunningCall):
     def loads(self) -> list[Load]:
         """The loads of this tenant whose skills it may still see, oldest first. Preloads are not among them."""
         own = _of_tenant(self.recorded, self.tenant)
-        return [load for load in own if load["name"] in self.listing.by_name and not load.get("is_preload")]
+        return [load for load in own if self._may_load(load["name"]) and not load.get("is_preload")]
+
+    def _may_load(self, name: str) -> bool:
+        """A client can write any load, so one counts only if the model or the user could make it now."""
+        skill = self.listing.by_name.get(name)
+        return skill is not None and (skill.user_invocable or not skill.user_only)
 
     def load_of(self, name: str) -> Load | None:
         """Return this tenant's latest load or preload of a skill."""
@@ -169,6 +182,12 @@ class Caller(RunningCall):
         listing = await _listing(self.config, self.runtime, self.tenant, others)
         return listing.by_name.get(skill.name, skill)
 
+    async def hold(self, skill: Skill) -> dict[str, Any]:
+        """Have this version of a skill held for the conversation, and return what its load must say."""
+        if skill.pin:
+            await pins.vouch_for(self.config, self.tenant, skill.pin)
+        return await held_facts(skill, self.tenant)
+
     async def with_loads(self, loads: Sequence[Load]) -> "Caller":
         """Return the caller as it is once these loads are recorded too."""
         if not loads:
@@ -191,11 +210,24 @@ class Caller(RunningCall):
         return {name: tool for skill in loaded for name, tool in self.config.tools_of(skill).items()}
 
 
+async def admit(config: ToolkitConfig, runtime: Runtime[Any], state: Any) -> str | None:
+    """Return the caller's tenant, or None if the application has none.
+
+    Raises:
+        ConfigurationError: If the conversation is another tenant's. What this run added to the thread is taken back.
+    """
+    tenant = await config.tenant_of(runtime)
+    if tenant is not None and owners_of(state) - {tenant}:
+        await compat.take_back_run()
+        raise ConfigurationError("This conversation belongs to another tenant. Put the tenant in the thread id.")
+    return tenant
+
+
 async def find_caller(
     config: ToolkitConfig, runtime: Runtime[Any], state: Any = None, tool_runtime: Any = None
 ) -> Caller:
     """Find out who is calling, and list their skills."""
-    tenant = await config.tenant_of(runtime)
+    tenant = await admit(config, runtime, state)
     recorded = recorded_loads(state)
     listing = await _listing(config, runtime, tenant, recorded)
     return Caller(
@@ -210,13 +242,13 @@ async def find_caller(
 
 
 async def _listing(config: ToolkitConfig, runtime: Runtime[Any], tenant: str | None, loads: Sequence[Load]) -> Listing:
-    pins = frozenset(load["pin"] for load in _of_tenant(loads, tenant) if "pin" in load)
-    with asking_as(CallerInfo(tenant, pins)):
+    claimed = [load["pin"] for load in _of_tenant(loads, tenant) if "pin" in load]
+    with asking_as(CallerInfo(tenant, await pins.proven(config, tenant, claimed))):
         return await list_source(config.source, runtime)
 
 
 def _of_tenant(loads: Sequence[Load], tenant: str | None) -> list[Load]:
-    """Two tenants may be given one thread id. Loads from before the application had tenants are everyone's."""
+    """Loads from before the application had tenants are everyone's."""
     return [load for load in loads if load.get("tenant", tenant) == tenant]
 
 

@@ -158,6 +158,31 @@ async def saved_jump(runtime: Runtime[Any], after: str, until: str | None) -> Ju
     return None
 
 
+async def take_back_run() -> None:
+    """Make the thread again what it was before this run, whose input LangGraph saves before any node can refuse it.
+
+    The checkpoint that it started from is saved once more, as the latest. Without this, the input stays in the thread.
+    """
+    saver, start = checkpointer(), None
+    with suppress(AttributeError, KeyError, TypeError):
+        loop = _outermost_loop()
+        start = _start_of(loop) if loop._has_persisted_parent else None
+    if saver is None or start is None:
+        return
+    thread = thread_id()
+    saved = await _read_checkpoint(saver, _address(thread, "", start))
+    if saved is None:
+        return
+    fresh = empty_checkpoint()
+    copy = saved.checkpoint.copy()
+    copy["id"], copy["ts"] = fresh["id"], fresh["ts"]
+    parent = saved.parent_config or _address(thread, "", None)
+    if has_sync_caller():
+        await asyncio.to_thread(saver.put, parent, copy, saved.metadata, {})
+    else:
+        await saver.aput(parent, copy, saved.metadata, {})
+
+
 def _outermost_loop() -> Any:
     """Return the object that runs the outermost graph of this thread."""
     loop = _setting(_TASK_SCHEDULER).keywords["schedule_task"].__self__

@@ -31,6 +31,7 @@ class PermissionRequest:
         npm: npm packages.
         reason: Why, in the model's words. Empty when the need was found by reading the script.
         runtime: LangGraph's `ToolRuntime`, with the caller's `context`.
+        was_allowed: Whether this conversation already has a yes for them. Returning `False` takes it back.
     """
 
     skill: Skill | None
@@ -39,6 +40,7 @@ class PermissionRequest:
     npm: tuple[str, ...] = ()
     reason: str = ""
     runtime: Any = None
+    was_allowed: bool = False
 
 
 Verdict = bool | Literal["ask"]

@@ -50,6 +50,8 @@ class LoadedSkillsState(TypedDict, total=False):
     version: int
     skills: list[Load]
     """Oldest first."""
+    tenant: str
+    """Whose conversation it is."""
     workspace: str
     """The workspace of a run that has no thread id."""
     remember: dict[str, Any]
@@ -60,6 +62,8 @@ def merge(old: LoadedSkillsState, new: LoadedSkillsState) -> LoadedSkillsState:
     """Add up loads and facts, so that parallel calls and parallel agents keep each other's."""
     merged = old | new
     merged["skills"] = latest([*old.get("skills", []), *new.get("skills", [])])
+    if "tenant" in old:
+        merged["tenant"] = old["tenant"]
     if "remember" in merged:
         merged["remember"] = old.get("remember", {}) | new.get("remember", {})
     return merged
@@ -128,6 +132,24 @@ def remember_in(message: object) -> dict[str, Any]:
     return facts if isinstance(facts, dict) else {}
 
 
+def owners_of(state: Any) -> set[str]:
+    """Return the tenants that the state and the messages name as the conversation's.
+
+    Of the messages only the first that names one counts, because whoever comes second can add any.
+    """
+    memory = memory_of(state)
+    in_state = _first_tenant([memory, *memory.get("skills", ())])
+    for message in messages_of(state):
+        # Before version 3, only loads and facts named a tenant.
+        if in_message := _first_tenant([receipt_of(message), *loads_in(message), *remember_in(message).values()]):
+            return {in_message, in_state or in_message}
+    return {in_state} if in_state else set()
+
+
+def _first_tenant(stored: Iterable[object]) -> str | None:
+    return next((str(each["tenant"]) for each in stored if isinstance(each, Mapping) and each.get("tenant")), None)
+
+
 def recorded_loads(state: Any) -> list[Load]:
     """Return the loads in the state and in the messages, whether or not their skills still exist."""
     in_messages = [load for message in messages_of(state) for load in loads_in(message)]
@@ -150,11 +172,11 @@ def latest(loads: Iterable[Load]) -> list[Load]:
     for load in loads:
         key = (load["name"], load.get("tenant"), load.get("is_preload"))
         earlier = by_skill.get(key, load)
+        lasting = {flag: True for flag in _LASTING_FLAGS if earlier.get(flag)}
         if earlier["id"] == load["id"]:  # the same load, of which we may have learnt more
-            by_skill[key] = earlier | load
+            by_skill[key] = cast(Load, earlier | load | lasting)
             continue
         del by_skill[key]
-        lasting = {flag: True for flag in _LASTING_FLAGS if earlier.get(flag)}
         by_skill[key] = cast(Load, load | lasting)
     return list(by_skill.values())
 

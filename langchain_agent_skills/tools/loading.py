@@ -7,7 +7,7 @@ from langchain_core.messages import AIMessage, ToolCall
 from langchain_agent_skills import prompts
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.skill import Skill
-from langchain_agent_skills.thread import Caller, audit, digest, held_facts, messages_of, receipt_of, unanswered_before
+from langchain_agent_skills.thread import Caller, audit, digest, messages_of, receipt_of, unanswered_before
 from langchain_agent_skills.tools.spec import Parameters, Reply, ToolSpec
 
 
@@ -25,7 +25,7 @@ async def _load(caller: Caller, parameters: LoadParameters) -> Reply:
     if is_repeated or _model_has(caller, skill, text):
         return prompts.news.already_loaded(skill.name), {"skill": skill.name}
     await audit(caller, "loaded", skill, "succeeded", by="model")
-    facts = await held_facts(skill, caller.tenant)
+    facts = await caller.hold(skill)
     return text, {"skill": skill.name, "loaded": True, "text_digest": digest(text), **facts}
 
 

@@ -51,6 +51,7 @@ class _Decision:
     verdicts: dict[HostOrPackage, Verdict] = field(default_factory=dict)
     new: dict[HostOrPackage, Answer] = field(default_factory=dict)
     """The answers to remember."""
+    by_person: set[HostOrPackage] = field(default_factory=set)
     unseen: list[Package] = field(default_factory=list)
     """The packages that the toolkit's `permissions` allowed without a person."""
     message: str | None = None
@@ -58,6 +59,7 @@ class _Decision:
     def settle(self, item: HostOrPackage, answer: Answer) -> None:
         self.verdicts[item] = answer != "refused"
         self.new[item] = answer
+        self.by_person.add(item)
 
     def having(self, verdict: Verdict) -> list[HostOrPackage]:
         return [item for item, given in self.verdicts.items() if given == verdict]
@@ -79,7 +81,7 @@ async def _request_permission(caller: Caller, parameters: PermissionParameters) 
 
     # A package that no person saw is the model's own choice, like one that it installs with pip.
     await keep_packages(caller, BY_THE_MODEL, decision.unseen)
-    facts = await keep_answers(caller, skill, digest, decision.new)
+    facts = await keep_answers(caller, skill, digest, decision.new, decision.by_person, parameters.reason)
     allowed, refused = as_lists(decision.having(True)), as_lists(decision.having(False))
     for outcome, lists in (("allowed", allowed), ("refused", refused)):
         if any(lists.values()):
@@ -120,24 +122,21 @@ async def _decide_without_a_person(
     answers = await answers_for(caller, skill)
     decision = _Decision()
 
-    def earlier_verdict(item: HostOrPackage) -> bool | None:
-        is_granted = grant.for_commands().allows_host(item) if isinstance(item, str) else item.key in keys
-        return is_granted or answers.verdict(item)
+    def is_granted(item: HostOrPackage) -> bool:
+        return grant.for_commands().allows_host(item) if isinstance(item, str) else item.key in keys
 
-    unsettled = []
-    for item in dict.fromkeys(named):
-        verdict = earlier_verdict(item)
-        if verdict is None:
-            unsettled.append(item)
-        else:
-            decision.verdicts[item] = verdict
+    wanted = [item for item in dict.fromkeys(named) if not is_granted(item)]
+    decision.verdicts = {item: True for item in named if item not in wanted}
+    decision.verdicts |= await answers.verdicts(wanted)
+    unsettled = [item for item in wanted if item not in decision.verdicts]
     decision.verdicts |= await policy_verdicts(caller, skill, unsettled, reason)
     passed = [item for item in unsettled if decision.verdicts[item] is True]
     decision.new = dict.fromkeys(passed, "allowed")
     decision.unseen = [item for item in passed if isinstance(item, Package)]
 
     if decision.having("ask") or not named:
-        others = [package for package in sorted(needs) if package not in named and earlier_verdict(package) is None]
+        others = [package for package in sorted(needs) if package not in named and not is_granted(package)]
+        others = [package for package in others if answers.about(package) is None]
         verdicts = await policy_verdicts(caller, skill, others)
         decision.verdicts |= {item: verdict for item, verdict in verdicts.items() if verdict == "ask"}
     return decision

@@ -34,6 +34,7 @@ from langchain_agent_skills.workspace.gate import FileChange, Lane, PrivateCopy,
 from langchain_agent_skills.workspace.history import Author, History, Version
 from langchain_agent_skills.workspace.names import as_typed
 from langchain_agent_skills.workspace.opened import OpenWorkspace
+from langchain_agent_skills.workspace.records import Records
 from langchain_agent_skills.workspace.roots import WorkspaceKey, erase_tenant, list_workspaces, prune_workspaces
 from langchain_agent_skills.workspace.tree import Status, Tree
 
@@ -66,6 +67,7 @@ __all__ = [
     "OverLimit",
     "PrivateCopy",
     "ReadOnlyError",
+    "Records",
     "Rights",
     "Status",
     "TooLargeError",

@@ -24,7 +24,7 @@ from langchain_agent_skills.workspace.history import Author
 from langchain_agent_skills.workspace.local_copy import LocalCopy
 from langchain_agent_skills.workspace.paths import UNMASKED, WORK, WorkspacePaths
 from langchain_agent_skills.workspace.project import ProjectCopy
-from langchain_agent_skills.workspace.records import Records
+from langchain_agent_skills.workspace.records import OWNER, Records
 from langchain_agent_skills.workspace.tree import Status
 
 # Most calls end by storing a version, which shows `prune` that the workspace is in use. So only one that has lain idle
@@ -157,7 +157,7 @@ class OpenWorkspace:
         """
         if origin == self.paths:  # it was deleted and made anew, or another toolkit keeps it under another root
             return
-        if origin.tenant != self.paths.tenant or origin.find() != workspace_id:
+        if not self._has_same_owner(origin) or origin.find() != workspace_id:
             if (version or uploads_until) and origin.thread_id != self.paths.thread_id:
                 self.events.append(NotCopied())
                 self.add_empty_version(author)
@@ -175,6 +175,11 @@ class OpenWorkspace:
             received = sorted(source.history.received_at(version))
             local.save(replace(author, received=(*author.received, *received)), local.scan())
         self.note_conflicts(local)
+
+    def _has_same_owner(self, other: WorkspacePaths) -> bool:
+        if other.tenant != self.paths.tenant:
+            return False
+        return Records(other).read(OWNER) in (None, Records(self.paths).read(OWNER))
 
     # What follows is for `Checkout`.
 

@@ -36,6 +36,10 @@ class Records:
         """Remove a record, if it is there."""
         self._paths.storage.remove(self._path(name))
 
+    def names_in(self, folder: str) -> list[str]:
+        """List, in order, the records whose names start with `folder/`, without that part."""
+        return self._paths.storage.names_in(self._path(folder))
+
     def note_home(self, home: WorkspacePaths) -> None:
         """Record that a run had a skill's lasting HOME, whose files this conversation may therefore read."""
         name = f"homes/{key_of(home.thread_id)}"
@@ -44,7 +48,7 @@ class Records:
 
     def homes(self) -> list[WorkspacePaths]:
         """Return the homes that `note_home` recorded."""
-        saved = (self.read(f"homes/{key}") for key in self._paths.storage.names_in(self._path("homes")))
+        saved = (self.read(f"homes/{key}") for key in self.names_in("homes"))
         owners = (json.loads(text) for text in saved if text)
         return [WorkspacePaths(self._paths.root, skill, tenant=tenant, is_home=True) for skill, tenant in owners]
 

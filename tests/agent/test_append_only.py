@@ -225,7 +225,7 @@ def test_a_tenant_gets_nothing_of_another_that_has_its_thread_id(make_agent):
     toolkit = SkillToolkit(skills, tenant=lambda runtime: runtime.context["org"], preload=["secret"])
     toolkit = toolkit.filtered(lambda skill, runtime: skill.name != "secret" or runtime.context["org"] == "acme")
     model = ScriptedModel([load("orders"), "ok", tool_call("refund", order=1), "ok"])
-    agent = make_agent(model, toolkit, checkpointer=InMemorySaver())
-    agent.ask(context={"org": "acme"})
-    assert "comes with a skill" in answers(agent.ask(context={"org": "bolt"}))[-1]
+    make_agent(model, toolkit, checkpointer=InMemorySaver()).ask(context={"org": "acme"})
+    theirs = make_agent(model, toolkit, checkpointer=InMemorySaver())
+    assert "comes with a skill" in answers(theirs.ask(context={"org": "bolt"}))[-1]
     assert "cme" not in everything(model.inputs[-1])

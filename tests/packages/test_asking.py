@@ -7,6 +7,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.store.memory import InMemoryStore
 
 from langchain_agent_skills import (
+    ConfigurationError,
     DirectorySource,
     InMemorySource,
     RunResult,
@@ -101,10 +102,11 @@ def test_a_refusal_is_not_asked_again(agent, grants):
 def test_an_answer_is_for_one_version_and_one_tenant(agent, grants, skill):
     agent(ask(hosts=["a.example.com"]), tenant="acme").ask()
     agent(run("demo", "run.py"), tenant="acme").decide(APPROVE)
-    agent(run("demo", "run.py"), tenant="other").ask()
+    with pytest.raises(ConfigurationError, match="another tenant"):
+        agent(run("demo", "run.py"), tenant="other").ask()
     (skill / "run.py").write_text("print('changed')")
     agent(run("demo", "run.py"), tenant="acme").ask()
-    assert [grant.hosts for grant in grants] == [("a.example.com",), (), ()]
+    assert [grant.hosts for grant in grants] == [("a.example.com",), ()]
 
 
 def test_a_skill_that_changes_during_the_pause_gets_nothing(agent, grants, skill):

@@ -9,7 +9,7 @@ import fsspec
 import pytest
 from langgraph.store.memory import InMemoryStore
 
-from langchain_agent_skills import InMemorySource, Skill, SkillToolkit
+from langchain_agent_skills import ConfigurationError, InMemorySource, Skill, SkillToolkit
 from langchain_agent_skills.testing import ScriptedModel
 from tests.packages.conftest import index, registry  # noqa: F401
 from tests.released.freeze import APPROVE, SHELLS, build_agent
@@ -73,10 +73,9 @@ def verdict(result):
 
 
 @pytest.mark.usefixtures("index")
-@pytest.mark.parametrize("moment", ["asking", "half-answered"])
 @pytest.mark.parametrize("shell", SHELLS)
-def test_a_pending_request_for_permission_is_answered_and_the_run_behind_it_starts(thawed, shell, moment):
-    thread = f"{shell}/{moment}"
+def test_a_pending_request_for_permission_is_answered_and_the_run_behind_it_starts(thawed, shell):
+    thread = f"{shell}/asking"
     result = thawed.play(thread, send=APPROVE, shell=shell)
     assert "__interrupt__" not in result
     assert [text.split()[0] for text in answers(result)[-2:]] == ["Allowed", "installed"]
@@ -85,10 +84,23 @@ def test_a_pending_request_for_permission_is_answered_and_the_run_behind_it_star
 
 @pytest.mark.usefixtures("index")
 @pytest.mark.parametrize("shell", SHELLS)
-def test_what_a_person_allowed_or_refused_still_holds(thawed, shell):
+def test_a_half_answered_reply_goes_on_with_only_the_new_answer(thawed, shell):
+    thread = f"{shell}/half-answered"
+    result = thawed.play(thread, send=APPROVE, shell=shell)
+    assert "__interrupt__" not in result
+    assert "request_permission" in answers(result)[-1]
+    assert verdict(thawed.play(thread, ask_for("diary", hosts=["diary.example"]), shell=shell)) == "Allowed"
+
+
+@pytest.mark.usefixtures("index")
+@pytest.mark.parametrize("shell", SHELLS)
+def test_answers_that_a_client_could_have_written_are_asked_for_once_more(thawed, shell):
     thread = f"{shell}/answered"
+    assert "request_permission" in answers(thawed.play(thread, run("rates", "house.py"), shell=shell))[-1]
+    assert verdict(thawed.play(thread, ask_for(hosts=["rates.example"], packages=["demo-lib"]), shell=shell)) == "Asked"
+    thawed.play(thread, send=APPROVE, shell=shell)
     assert thawed.output(thread, run("rates", "house.py"), shell=shell) == "installed"
-    for host, expected in (("rates.example", "Allowed"), ("ads.example", "Refused"), ("new.example", "Asked")):
+    for host, expected in (("rates.example", "Allowed"), ("ads.example", "Asked")):
         assert verdict(thawed.play(thread, ask_for(hosts=[host]), shell=shell)) == expected
     assert thawed.play("new", run("rates", "house.py"), shell=shell)["messages"][-2].status == "error"
 
@@ -131,8 +143,10 @@ def test_each_branch_goes_on_with_its_own_files(thawed, branched):
 
 
 @pytest.mark.parametrize("tenant", TENANTS)
-def test_a_tenant_has_its_own_files_home_skills_and_permissions(thawed, tenant):
+def test_a_tenant_has_its_own_files_home_skills_and_conversation(thawed, tenant):
     thread = f"{tenant}/1"
+    with pytest.raises(ConfigurationError, match="another tenant"):
+        thawed.play(thread, tenant="someone else")
     [workspace] = thawed.toolkit(tenant=tenant).workspaces(tenant=tenant)
     assert (workspace.thread_id, workspace.read("payroll.csv").decode()) == (thread, tenant)
     assert workspace.read("~/diary.txt").decode() == f"{tenant}\n"
@@ -140,7 +154,7 @@ def test_a_tenant_has_its_own_files_home_skills_and_permissions(thawed, tenant):
 
     assert f"Greet {tenant}." in answers(thawed.play("new", load("greet"), tenant=tenant))[-1]
     assert thawed.output(thread, run("greet", "hi.sh"), tenant=tenant) == f"hi {tenant}"
-    assert verdict(thawed.play(thread, ask_for("greet", hosts=["cards.example"]), tenant=tenant)) == "Allowed"
+    assert verdict(thawed.play(thread, ask_for("greet", hosts=["cards.example"]), tenant=tenant)) == "Asked"
 
 
 def test_erasing_a_tenant_removes_all_that_it_stored_and_no_more(thawed):

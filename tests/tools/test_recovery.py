@@ -1,16 +1,19 @@
-"""Approved runs across odd thread ids, lost checkpoints and full disks."""
+"""Runs across odd thread ids, lost checkpoints and full disks."""
 
 import errno
 import uuid
 
 import pytest
+from langchain.agents import create_agent
+from langchain.agents.middleware import wrap_tool_call
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.postgres import PostgresSaver
 from langgraph.types import Command
 
 from langchain_agent_skills import RunResult, SkillToolkit, create_skill_graph
+from langchain_agent_skills.runs import record
 from langchain_agent_skills.testing import ScriptedModel
-from tests.support import Agent, answers, command, resume_all, run, write_skill
+from tests.support import Agent, answers, command, on, resume_all, run, write_skill
 
 
 @pytest.fixture
@@ -73,6 +76,46 @@ def test_the_record_decides_when_the_checkpoint_lost_the_answer(toolkit, make_ag
     result = agent.send(resume_all(paused, "reject") if rejects_later else None)
     assert f"paid {payee}" in answers(result)[0]
     assert (result["messages"][-1].text, toolkit.workspace("t").read("paid")) == ("Done.", f"{payee}\n".encode())
+
+
+def counting_toolkit(tmp_path, runs, then=lambda: None):
+    def runner(request):
+        runs.append(request)
+        then()
+        return RunResult(stdout=f"run {len(runs)}")
+
+    return SkillToolkit(write_skill(tmp_path / "kit", files={"pay.sh": ""}), runner=runner)
+
+
+def test_a_run_that_needed_no_approval_is_repeated_by_a_replay_but_not_by_a_resume(tmp_path, make_agent):
+    saver, runs = FailingSaver(), []
+    toolkit = counting_toolkit(tmp_path, runs, then=lambda: setattr(saver, "is_down", len(runs) == 1))
+    agent = make_agent(paying(), toolkit, checkpointer=saver)
+    with pytest.raises(ConnectionError):
+        agent.ask(durability="sync")
+    saver.is_down = False
+    before_the_run = agent.graph.get_state(on("t")).config
+    assert answers(agent.send(None)) == ["run 1"]
+    assert answers(agent.graph.invoke(None, before_the_run)) == ["run 2"]
+
+
+def test_middleware_that_tries_a_call_again_gets_a_new_run(tmp_path, in_tmp_path):
+    twice = wrap_tool_call(lambda request, handler: handler(request) and handler(request))
+    middleware = [twice, counting_toolkit(tmp_path, []).middleware()]
+    assert answers(Agent(create_agent(paying(), middleware=middleware, checkpointer=InMemorySaver())).ask()) == [
+        "run 2"
+    ]
+
+
+def test_only_the_latest_records_are_kept(tmp_path, in_tmp_path, monkeypatch):
+    monkeypatch.setattr(record, "KEPT", 2)
+    toolkit = counting_toolkit(tmp_path, [])
+    agent = Agent(create_skill_graph(paying(), toolkit, checkpointer=InMemorySaver()))
+    monkeypatch.setattr(record, "_PRUNED_ONCE_IN", 1)
+    for _ in range(4):
+        agent.ask()
+    records = toolkit.workspace("t").records
+    assert [records.read(f"runs/{name}")[2:7] for name in records.names_in("runs")] == ["run 3", "run 4"]
 
 
 def test_a_full_disk_does_not_hide_an_approved_runs_result(tmp_path, make_agent, monkeypatch):

@@ -132,8 +132,9 @@ def test_state_copied_to_a_new_thread_brings_its_files_but_not_to_another_tenant
     agent.ask("echo A >> log", context="acme")
     state = agent.state()
     agent.ask("echo B >> log", context="acme")
-    for thread, tenant in [("copy", "acme"), ("theirs", "globex")]:
-        agent.graph.update_state(on(thread), state)
+    mark = {"loaded_skills": {"remember": state["loaded_skills"]["remember"]}}
+    for thread, tenant, copied in [("copy", "acme", state), ("theirs", "globex", mark)]:
+        agent.graph.update_state(on(thread), copied)
         agent.ask("echo C >> log", thread, context=tenant)
         agent.ask("echo D >> log", thread, context=tenant)
     assert toolkit.workspace("copy", tenant="acme").read("log") == b"A\nC\nD\n"

@@ -171,7 +171,8 @@ class Attachments:
                 if fact in self.new:  # format 2 kept no name, and gave each file its own
                     self.new[fact]["name"] = received[told["key"]] or file.name
                 continue
-            arrival = await asyncio.to_thread(_arrive, workspace, opened, replace(file, name=told["name"]), told["key"])
+            name = told["name"] if _could_be_named(file, told["name"]) else file.name
+            arrival = await asyncio.to_thread(_arrive, workspace, opened, replace(file, name=name), told["key"])
             if fact in self.new:
                 self.new[fact] = arrival
             elif arrival != told or "error" in arrival:
@@ -182,6 +183,12 @@ class Attachments:
         """Note that the new files could not be saved, because the workspace could not be opened."""
         for arrival in self.new.values():
             arrival["error"] = prompts.files.attachment_not_saved(arrival["name"], error)
+
+
+def _could_be_named(file: Attachment, name: str) -> bool:
+    """A client can write what the thread remembers, so a name from there must be one that its file could have got."""
+    own, told = (PurePosixPath(each.replace("$TMPDIR/", "/tmp/")) for each in (file.name, name))
+    return told.parent == own.parent and as_typed(told.name) == _safe_name(told.name)
 
 
 def _arrive(workspace: Workspace, opened: OpenWorkspace, file: Attachment, key: str) -> Arrival:

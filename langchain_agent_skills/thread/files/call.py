@@ -24,6 +24,7 @@ from langchain_agent_skills.workspace import (
     Checkout,
     History,
     OpenWorkspace,
+    Records,
     Rights,
     Workspace,
     WorkspaceError,
@@ -37,6 +38,14 @@ def workspace_of(caller: Caller) -> Workspace:
     if thread_id is None:
         return caller.config.workspace(caller.anonymous_id, caller.tenant, anonymous=True)
     return caller.config.workspace(thread_id, caller.tenant)
+
+
+def records_of(caller: Caller) -> Records:
+    """Return the records that go with the caller's files, which no client and no script can write. It blocks."""
+    workspace = workspace_of(caller)
+    if user := _server_user(caller):
+        workspace = workspace.for_user(user)
+    return workspace.records
 
 
 async def files_of(caller: Caller) -> "CallFiles":
