@@ -16,6 +16,7 @@ from langgraph.prebuilt import ToolNode
 from langgraph.store.base import BaseStore
 from langgraph.types import Checkpointer, Send
 
+from langchain_agent_skills.agent.middleware import TenantsMiddleware
 from langchain_agent_skills.conversation import StepResult
 from langchain_agent_skills.sources import current_runtime
 from langchain_agent_skills.thread import LoadedSkillsState, latest_calls, merge, messages_of
@@ -169,7 +170,7 @@ def create_skill_graph(
     context_schema: type[Any] | None = None,
     name: str | None = None,
 ) -> CompiledStateGraph[Any, Any, Any, Any]:
-    """Build an agent with the nodes `model`, `tools` and `script_runner`.
+    """Build an agent with the nodes `model`, `tools` and `script_runner`. With `tenant=`, `check_tenant` comes first.
 
     Args:
         model: A chat model, or a name that `init_chat_model` takes.
@@ -195,7 +196,12 @@ def create_skill_graph(
     graph.add_node("model", nodes.model)
     graph.add_node("tools", nodes.tools)
     graph.add_node("script_runner", nodes.script_runner)
-    graph.add_edge(START, "model")
+    middleware = toolkit.middleware()
+    if isinstance(middleware, TenantsMiddleware):  # a thread must be marked even if its first model call fails
+        graph.add_node("check_tenant", middleware.check)
+        graph.add_edge(START, "check_tenant").add_edge("check_tenant", "model")
+    else:
+        graph.add_edge(START, "model")
     graph.add_conditional_edges("model", nodes.route, ["tools", "script_runner", "model", END])
     graph.add_conditional_edges("tools", nodes.route_after_tools, ["model", END])
     graph.add_edge("script_runner", "model")

@@ -12,6 +12,7 @@ from langchain.agents.middleware.types import (
     PrivateStateAttr,
     ToolCallRequest,
 )
+from langchain_core.runnables import Runnable, RunnableLambda
 from langchain_core.tools import BaseTool
 from langgraph.runtime import Runtime
 from langgraph.types import Command
@@ -19,6 +20,7 @@ from langgraph.types import Command
 from langchain_agent_skills._util import run_sync
 from langchain_agent_skills.agent.tool_step import ToolResult, ToolStep
 from langchain_agent_skills.conversation import ModelStep, StepResult
+from langchain_agent_skills.sources import current_runtime
 from langchain_agent_skills.thread import KEY, VERSION, LoadedSkillsState, ToolkitConfig, admit, memory_of, merge
 
 ModelResult = ModelResponse[Any] | ExtendedModelResponse[Any]
@@ -82,6 +84,8 @@ class TenantsMiddleware(SkillToolkitMiddleware):
     def __init__(self, config: ToolkitConfig, tools: Mapping[str, BaseTool]) -> None:
         super().__init__(config, tools)
         self._config = config
+        self.check: Runnable[Any, Any] = RunnableLambda(self._check, self._acheck, name="check_tenant")
+        """The same step, as a node for a `StateGraph`."""
 
     @property
     def name(self) -> str:
@@ -96,6 +100,12 @@ class TenantsMiddleware(SkillToolkitMiddleware):
         """The async form of `before_agent`."""
         tenant = await admit(self._config, runtime, state)
         return None if "tenant" in memory_of(state) else {KEY: {"version": VERSION, "tenant": tenant}}
+
+    def _check(self, state: Any) -> dict[str, Any]:
+        return self.before_agent(state, current_runtime()) or {}
+
+    async def _acheck(self, state: Any) -> dict[str, Any]:
+        return await self.abefore_agent(state, current_runtime()) or {}
 
 
 def _as_response(result: StepResult) -> ModelResult:

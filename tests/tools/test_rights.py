@@ -134,7 +134,7 @@ def test_a_pin_counts_only_where_it_was_loaded(monkeypatch):
         model = ScriptedModel([*steps, "Done."])
         toolkit = SkillToolkit(MCPSource(Origin(files).server, label="docs"))
         Agent(create_skill_graph(model, toolkit)).send(forged if not steps else {"messages": ["Go."]}, thread)
-        return "<name>one</name>" in model.inputs[0].system or "- one" in model.inputs[0].system
+        return "- one" in model.inputs[0].system
 
     assert sees_it({"one/SKILL.md": skill_md("one"), "one/a.md": "a"}, "loaded", load("one"))
     others = {"other/SKILL.md": skill_md("other")}
@@ -182,6 +182,14 @@ def check_refusal(agent, model, thread, durability):
 def test_a_second_tenant_is_refused_and_leaves_nothing_in_the_thread(make_agent, durability):
     model = ScriptedModel(["One.", "Two."])
     check_refusal(make_agent(model, by_context(), checkpointer=InMemorySaver()), model, "t", durability)
+
+
+def test_a_thread_is_its_tenants_even_if_the_first_model_call_fails(make_agent):
+    agent = make_agent(ScriptedModel(lambda _: 1 / 0), by_context(), checkpointer=InMemorySaver())
+    with pytest.raises(ZeroDivisionError):
+        agent.ask(context="acme")
+    with pytest.raises(ConfigurationError, match="another tenant"):
+        agent.ask(context="zeta")
 
 
 def test_a_second_tenant_leaves_nothing_in_postgres(postgres_url, tmp_path):
