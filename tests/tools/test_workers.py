@@ -64,12 +64,14 @@ def test_killed_in_the_middle_of_an_approved_script(worker, thread, tmp_path):
         assert outcome()["paused"]
     with worker("approve"):
         wait_until(lambda: "log" in workspace.files() and workspace.read("log"))
-        assert is_locked(workspace.path / "lock")
-    wait_until(lambda: not is_locked(workspace.path / "lock"))
+        lock = workspace.path / "lock"
+        assert is_locked(lock)
+    wait_until(lambda: not is_locked(lock))
     with worker("resume") as outcome:
         resumed = outcome()
     if resumed["paused"]:  # the answer had not reached the database
         with worker("approve") as outcome:
             resumed = outcome()
     assert "was not started again" in resumed["answers"][-1]
-    assert workspace.read("log") == b"ran"
+    assert workspace.files() == []  # what it left half done is taken back, and it wrote nothing anew
+    assert workspace.read("log", version=1) == b"ran"
