@@ -113,8 +113,7 @@ def chat(
 def _talk(conversation: Conversation, session: Session) -> None:
     attached = ""
     if session.attached:
-        # Not every runner gives a run its own `/tmp`.
-        attached = prompts.news.attached([name.replace("/tmp/", "$TMPDIR/", 1) for name in session.attached])
+        attached = prompts.news.attached(session.attached)
     lines = _typed_lines(session.toolkit) if sys.stdin.isatty() else sys.stdin
     for line in lines:
         text = line.strip("\ufeff \t\r\n")

@@ -32,7 +32,7 @@ from langchain_agent_skills.cli.options import (
 from langchain_agent_skills.cli.terminal import note, say, say_json
 from langchain_agent_skills.errors import NoSandboxError
 from langchain_agent_skills.thread import KEY, Load
-from langchain_agent_skills.workspace import FileChange, PrivateCopy, Tree, pass_gate
+from langchain_agent_skills.workspace import ATTACHMENTS_IN_A_PROJECT, FileChange, PrivateCopy, Tree, pass_gate
 
 THREAD = "cli"
 
@@ -130,7 +130,8 @@ class Session:
 
     def _output_names(self) -> list[str]:
         elsewhere = [*self.workspace.files("/tmp"), *self.workspace.files("~")]
-        names = [name for name in elsewhere if name not in self.attached and "/." not in name]  # no programs' settings
+        given = {name.replace(ATTACHMENTS_IN_A_PROJECT, "/tmp/attachments", 1) for name in self.attached}
+        names = [name for name in elsewhere if name not in given and "/." not in name]  # no programs' settings
         if self._is_project:
             return names
         now = self.workspace.snapshot()
@@ -138,7 +139,7 @@ class Session:
 
     def _attach(self, file: Path) -> str:
         if self._is_project:  # which must not gain a file that no one asked for
-            return self.workspace.add(file, f"/tmp/{file.absolute().name}")
+            return self.workspace.add(file, f"{ATTACHMENTS_IN_A_PROJECT}/{file.absolute().name}")
         return self.workspace.add(file)
 
 

@@ -76,6 +76,9 @@ def note(event: workspace.Event) -> str:
 def _commits_set_aside(event: workspace.CommitsSetAside) -> str:
     if event.reason == "no_repository":
         return "The user's folder is not under git. Files reach it, but the new repository stays in your copy."
+    if event.reason == "stashed":
+        kept = ", ".join(event.refs)
+        return f"The stashed changes have left the user's folder. Pop them, or tell the user that they are at {kept}."
     why = {
         "held": f"they change files that are held back: {_listed(event.held)}",
         "rewrites": "that would rewrite, remove or shadow the user's own commits, branches or tags",

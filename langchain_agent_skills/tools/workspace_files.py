@@ -91,7 +91,7 @@ class FileAccess:
     @property
     def held(self) -> dict[str, str]:
         """Why the gate held back each of this call's changes, by name."""
-        return self.own.held if self.own else self.files.opened.held
+        return self.files.opened.held | (self.own.held if self.own else {})
 
     def _find(self, name: str) -> tuple[Workspace, str]:
         """Return the files that have a name, and the name there. Of a project, a model reads the copy."""

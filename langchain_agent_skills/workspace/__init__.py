@@ -34,11 +34,13 @@ from langchain_agent_skills.workspace.gate import FileChange, Lane, PrivateCopy,
 from langchain_agent_skills.workspace.history import Author, History, Version
 from langchain_agent_skills.workspace.names import as_typed
 from langchain_agent_skills.workspace.opened import OpenWorkspace
+from langchain_agent_skills.workspace.paths import ATTACHMENTS_IN_A_PROJECT
 from langchain_agent_skills.workspace.records import Records
 from langchain_agent_skills.workspace.roots import WorkspaceKey, erase_tenant, list_workspaces, prune_workspaces
 from langchain_agent_skills.workspace.tree import Status, Tree
 
 __all__ = [
+    "ATTACHMENTS_IN_A_PROJECT",
     "DEFAULT_MAX_BYTES",
     "AgentFiles",
     "Author",

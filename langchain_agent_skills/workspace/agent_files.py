@@ -39,9 +39,11 @@ def without_busy_home(local: LocalCopy, found: dict[str, Status], own_run: Path 
 
 def own_copy(opened: OpenWorkspace, lanes: Sequence[Lane], tmp: str = "tmp") -> "AgentFiles | None":
     """Return the up-to-date copy for a call in these lanes, or None if it works in the workspace itself. It blocks."""
-    if opened.project or not (lanes or has_lanes(opened.paths.machine)):
+    if not (lanes or has_lanes(opened.paths.machine)):
         return None
     areas = {WORK: opened.paths.work, tmp: opened.paths.machine / AROUND / tmp}
+    if opened.project:  # its copy is the lane's own already
+        del areas[WORK]
     with access.opened(opened.paths, opened.max_bytes, opened.history.id):
         make_private_folder(areas[tmp])
         copies = LaneCopies(opened.paths.machine, lanes, areas)  # with no lane, it clears those that have ended
@@ -56,7 +58,7 @@ class AgentFiles:
     """
 
     def __init__(self, opened: OpenWorkspace, copies: LaneCopies, tmp: str) -> None:
-        self.work = copies.folders[WORK]
+        self.work = copies.folders.get(WORK, opened.working_folder)
         self.tmp = copies.folders[tmp]
         self.held: dict[str, str] = {}
         self.in_use = copies.in_use
@@ -64,13 +66,16 @@ class AgentFiles:
         self._copies = copies
 
     def locate(self, name: str) -> names.Location | None:
-        """Return where a name is in the copy, or None if it is in HOME. It raises as `Workspace.resolve` does."""
+        """Return where a name is, or None if it is in HOME or a project. It raises as `Workspace.resolve` does."""
         paths = self._opened.paths
         for area, folder in self._areas():
             if Path(name).is_relative_to(folder):  # as a script printed it
                 name = names.shown_in(area, Path(name).relative_to(folder).as_posix())
-        area, rest = names.split(paths, None, name)
-        if area == "home":
+        project = self._opened.project
+        if project:
+            name = project.name_in_copy(name)
+        area, rest = names.split(paths, project.folder if project else None, name)
+        if area not in dict(self._areas()):
             return None
         if Path(rest).is_relative_to(paths.work):
             rest = Path(rest).relative_to(paths.work).as_posix()
@@ -87,6 +92,10 @@ class AgentFiles:
                 if (tree := Tree(folder)).status(location.name):
                     return tree.open(location.name)
         raise FileNotFoundError(f"The workspace has no file {name!r}.")
+
+    def covers(self, name: str) -> bool:
+        """Tell whether a name, as the model knows it, lies where `look` looks."""
+        return name.startswith("/tmp/") or not (name.startswith("~/") or self._opened.project)
 
     def look(self) -> dict[str, Status]:
         """Return the copy's files and links, by the names that the model knows."""
@@ -117,7 +126,7 @@ class AgentFiles:
         return text.replace(str(self._opened.paths.work), str(self.work))
 
     def _areas(self) -> list[tuple[str, Path]]:
-        return [(WORK, self.work), ("tmp", self.tmp)]
+        return [("tmp", self.tmp)] if self._opened.project else [(WORK, self.work), ("tmp", self.tmp)]
 
     def _locked(self) -> contextlib.AbstractContextManager[LocalCopy]:
         return access.opened(self._opened.paths, self._opened.max_bytes, self._opened.history.id)

@@ -169,11 +169,10 @@ class Checkout:
             self.events.append(NotSaved(error, self._opened.paths.is_remote))
         else:
             is_saved = not any(isinstance(event, NotSaved) for event in self.events)
+            if agent := self._agent:  # the workspace has other agents' changes too
+                before = {name: each for name, each in before.items() if not agent.covers(name)} | self._agent_before
+                after = {name: each for name, each in after.items() if not agent.covers(name)} | agent.look()
             self.changes = _compare(before, after, self._opened.removed_links)
-            if self._agent:  # the workspace has other agents' changes too
-                in_home = [name for name in self.changes["elsewhere"] if name.startswith("~/")]
-                self.changes = _compare(self._agent_before, self._agent.look(), self._opened.removed_links)
-                self.changes["elsewhere"] += in_home
         finally:
             self._mark.end(is_saved=is_saved)
 

@@ -5,7 +5,7 @@ import contextlib
 import os
 import posixpath
 import stat
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -17,7 +17,7 @@ from langchain_agent_skills.workspace.agent_files import held_changes
 from langchain_agent_skills.workspace.change import Change, changing
 from langchain_agent_skills.workspace.checkout import Checkout, Rights
 from langchain_agent_skills.workspace.events import OutsideError
-from langchain_agent_skills.workspace.gate import remove_idle_lanes
+from langchain_agent_skills.workspace.gate import Lane, remove_idle_lanes
 from langchain_agent_skills.workspace.history import Author, History
 from langchain_agent_skills.workspace.opened import OpenWorkspace
 from langchain_agent_skills.workspace.paths import WORK, WorkspacePaths, read_identity
@@ -188,6 +188,8 @@ class Workspace:
             with access.writing(self._paths), access.opened(self._paths, self.max_bytes) as local:
                 local.purge(is_purged)
                 remove_idle_lanes(self._paths.machine)
+                for copy in copies_in(self._paths):
+                    copy.place_attachments()
                 held = held_changes(self._paths, area)
                 for each in held.reasons():
                     if inner == "." or f"{each}/".startswith(f"{inner}/"):
@@ -267,7 +269,7 @@ class Workspace:
             prepare: Puts files in place first. What it writes is not counted among the run's changes.
         """
         with access.writing(self._paths) as overlapped:
-            opened = await asyncio.to_thread(self.open_for, author)
+            opened = await asyncio.to_thread(self.open_for, author, rights.lanes)
             if prepare:
                 await prepare(opened)
             files = await asyncio.to_thread(Checkout, opened, rights)
@@ -275,11 +277,11 @@ class Workspace:
                 yield files
             finally:
                 await asyncio.to_thread(files.finish)
-                files.overlapped = overlapped.is_set() and files.folders.work == opened.working_folder
+                files.overlapped = overlapped.is_set() and not rights.lanes
 
-    def open_for(self, author: Author) -> OpenWorkspace:
+    def open_for(self, author: Author, lanes: Sequence[Lane] = ()) -> OpenWorkspace:
         """Open the workspace for one call, making it if need be."""
-        return OpenWorkspace(self._paths, self.project, self.max_bytes, author)
+        return OpenWorkspace(self._paths, self.project, self.max_bytes, author, lanes)
 
     @property
     def is_remote(self) -> bool:

@@ -23,7 +23,7 @@ BY_THE_APPLICATION = ("application", "found")
 
 @dataclass(frozen=True, slots=True)
 class StoredFile:
-    """A file, a link or an empty folder."""
+    """A file, a link, an empty folder, or a folder that has a mode of its own."""
 
     mode: int
     content: str = ""

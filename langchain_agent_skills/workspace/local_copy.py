@@ -1,18 +1,21 @@
 """Keeping this machine's folders and the storage's versions in step. Only changed files move."""
 
 import contextlib
+import functools
 import logging
 import os
 import stat
+import uuid
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from langchain_agent_skills._util import WORKSPACE_SUFFIX
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.workspace import marks
 from langchain_agent_skills.workspace.contents import Upload
 from langchain_agent_skills.workspace.events import TooLargeError
+from langchain_agent_skills.workspace.gate import parents_of
 from langchain_agent_skills.workspace.history import BY_THE_APPLICATION, Author, Changes, History, StoredFile
 from langchain_agent_skills.workspace.index import Index
 from langchain_agent_skills.workspace.links import outward_links
@@ -23,6 +26,19 @@ from langchain_agent_skills.workspace.tree import DRAFT, EMPTY_FOLDER, Status, T
 logger = logging.getLogger("langchain_agent_skills")
 _FOUND = Author("found")
 _BLOCK_BYTES = 4096
+
+
+@functools.lru_cache(maxsize=1024)
+def _mode_of_new_folders(parent: Path) -> int:
+    """Make one to find out. The umask cannot be read without setting it, and an ACL may overrule it."""
+    probe = parent / f"probe-{uuid.uuid4().hex}"
+    try:
+        probe.mkdir()
+    except OSError:  # a full disk must not stop the command that frees it
+        return 0o755
+    mode = probe.stat().st_mode & 0o777
+    probe.rmdir()
+    return mode
 
 
 @dataclass
@@ -47,6 +63,7 @@ class LocalCopy:
         self._index_path = self.paths.machine / f"index-{self.history.id}.jsonl"
         self._trees = {area: tree_of(self.paths, area) for area in (WORK, AROUND)}
         self._has_fetched = False
+        self._usual_mode = _mode_of_new_folders(self.paths.machine)
         self.index.load(self._index_path)
 
     def scan(self, allowed_links: Mapping[str, str] | None = None) -> dict[str, Status]:
@@ -54,7 +71,7 @@ class LocalCopy:
 
         With `allowed_links`, no other outward link stays.
         """
-        found = self._trees[WORK].scan(prefix=f"{WORK}/", known=self.index.statuses)
+        found = self._trees[WORK].scan(prefix=f"{WORK}/", known=self.index.statuses, usual_mode=self._usual_mode)
         links = {name.removeprefix(f"{WORK}/"): status for name, status in found.items() if status.target}
         for link in outward_links(self._trees[WORK], links):
             name, target = f"{WORK}/{link}", links[link].target
@@ -66,7 +83,8 @@ class LocalCopy:
             else:
                 self._trees[WORK].remove(link)
                 self.removed_links.append(link)
-        found |= {f"{AROUND}/{name}": status for name, status in self._trees[AROUND].scan().items() if "/" in name}
+        around = self._trees[AROUND].scan(usual_mode=self._usual_mode)
+        found |= {f"{AROUND}/{name}": status for name, status in around.items() if "/" in name}
         for draft in [name for name in found if WORKSPACE_SUFFIX in name and DRAFT.search(name)]:
             self._remove(draft)
             del found[draft]
@@ -154,8 +172,11 @@ class LocalCopy:
         removed = [name for name in outdated if name not in latest]
         for name in removed:
             self._remove(name, with_emptied_folders=True)
+            if self.status(name) == EMPTY_FOLDER:  # it holds something, and has only lost its mode
+                self.put(name, StoredFile(stat.S_IFDIR), self.history)
         self.index.update(self._index_path, dict.fromkeys(removed))
-        wanted = [name for name in outdated if name in latest]
+        emptied = {folder for name in removed for folder in parents_of(name)}
+        wanted = sorted(name for name in {*outdated, *emptied} if name in latest)
         statuses = self.paths.storage.each(lambda name: self.put(name, latest[name], self.history), wanted)
         placed = {}
         for name, status in zip(wanted, statuses, strict=True):
@@ -220,9 +241,11 @@ class LocalCopy:
             return None
         try:
             if stat.S_ISDIR(entry.mode):
-                tree.remove(inner)
-                tree.make_folder(inner)
-            elif stat.S_ISLNK(entry.mode):
+                if tree.status(inner) != EMPTY_FOLDER:
+                    tree.remove(inner)
+                tree.make_folder(inner, stat.S_IMODE(entry.mode) or self._usual_mode)
+                return Status(entry.mode)
+            if stat.S_ISLNK(entry.mode):
                 tree.link(inner, entry.content)
             else:
                 tree.write(inner, history.content_of(entry), entry.mode, entry.modified_ns)
@@ -270,7 +293,7 @@ class LocalCopy:
         """Return the folders above some files that the index has as empty."""
         folders = {name.rpartition("/")[0] for name in written}
         above = {str(parent) for folder in folders for parent in PurePosixPath(folder).parents}
-        return [name for name in folders | above if name in self.index.entries]
+        return [name for name in folders | above if self.index.statuses.get(name) == EMPTY_FOLDER]
 
     def _is_older(self, name: str, status: Status, time_ns: int) -> bool:
         """Tell whether a file has lain there unchanged since before a time. Moving a folder stamps only the folder."""
@@ -328,7 +351,9 @@ class LocalCopy:
 
     def _store(self, name: str, status: Status, upload: Upload) -> StoredFile | None:
         """Upload what is new in a file. Pipes, sockets and files that have just gone give None."""
-        if stat.S_ISDIR(status.mode) or status.target:
+        if stat.S_ISDIR(status.mode):
+            return StoredFile(status.mode)
+        if status.target:
             return StoredFile(stat.S_IFMT(status.mode), status.target)
         if not stat.S_ISREG(status.mode):
             return None

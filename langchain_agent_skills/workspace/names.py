@@ -10,7 +10,14 @@ from pathlib import Path
 from langchain_agent_skills._util import is_hidden
 from langchain_agent_skills.workspace.events import BadNameError, HiddenError
 from langchain_agent_skills.workspace.homes import own_folders_suffix
-from langchain_agent_skills.workspace.paths import AROUND, WORK, WorkspacePaths, tree_of
+from langchain_agent_skills.workspace.paths import (
+    AROUND,
+    ATTACHMENTS,
+    ATTACHMENTS_IN_A_PROJECT,
+    WORK,
+    WorkspacePaths,
+    tree_of,
+)
 from langchain_agent_skills.workspace.tree import Tree
 
 _AROUND_NAME = re.compile(r"(?P<home>~|\$HOME|\$\{HOME\})(/|$)|(/tmp|\$TMPDIR|\$\{TMPDIR\})(/|$)")
@@ -46,6 +53,8 @@ def split(paths: WorkspacePaths, project: Path | None, name: str) -> tuple[str, 
     if around in Path(name).parents:
         folder, *rest = Path(name).relative_to(around).parts
         return folder.partition("-")[0], "/".join(rest)
+    if name.partition("/")[0] == ATTACHMENTS_IN_A_PROJECT:
+        return "tmp", ATTACHMENTS + name.removeprefix(ATTACHMENTS_IN_A_PROJECT)
     found = _AROUND_NAME.match(name)
     # Where the working folder itself lies below /tmp, that part of /tmp is the host's.
     if found is None or Path(name).parts[:3] == working_tree(paths, project).root.parts[:3]:
@@ -135,6 +144,7 @@ def shown_in(area: str, name: str) -> str:
     """Return the name of a file in `WORK`, `home` or `tmp` as `Workspace.read` takes it."""
     if area != WORK:
         return f"{_SHOWN[area]}/{name}"
-    if _AROUND_NAME.match(name):  # a folder that is really called `~`
+    # A folder that is really called `~`, or the like.
+    if _AROUND_NAME.match(name) or name.startswith(f"{ATTACHMENTS_IN_A_PROJECT}/"):
         return f"./{name}"
     return name

@@ -1,7 +1,8 @@
 """A workspace that one call has opened: its files are up to date, and what happens to them is recorded."""
 
 import contextlib
-from collections.abc import Collection, Iterator
+import weakref
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,7 +20,7 @@ from langchain_agent_skills.workspace.events import (
     OverLimit,
     ReadOnlyError,
 )
-from langchain_agent_skills.workspace.gate import FileChange
+from langchain_agent_skills.workspace.gate import FileChange, Lane, enter_lanes, mark_in_use
 from langchain_agent_skills.workspace.history import Author
 from langchain_agent_skills.workspace.local_copy import LocalCopy
 from langchain_agent_skills.workspace.paths import UNMASKED, WORK, WorkspacePaths
@@ -43,9 +44,10 @@ class OpenWorkspace:
         events: What has happened to the files during the call, oldest first.
     """
 
-    def __init__(self, paths: WorkspacePaths, project: Path | None, max_bytes: int, author: Author) -> None:
+    def __init__(
+        self, paths: WorkspacePaths, project: Path | None, max_bytes: int, author: Author, lanes: Sequence[Lane] = ()
+    ) -> None:
         self.paths = paths
-        self.project = ProjectCopy(paths, project) if project else None
         self.held: dict[str, str] = {}
         self.max_bytes = max_bytes
         self.author = author
@@ -58,6 +60,10 @@ class OpenWorkspace:
             self.history = local.history
             self.removed_links = local.removed_links
             self.note_conflicts(local)
+            entered = enter_lanes(paths.machine, lanes) if project and lanes else ()
+            if entered:
+                weakref.finalize(self, mark_in_use(entered).close)
+        self.project = ProjectCopy(paths, project, entered) if project else None
         if self.project:
             self.project.refresh()
 
@@ -113,6 +119,8 @@ class OpenWorkspace:
         if self.project is None or self.paths.find() != self.history.id:
             return []
         try:
+            with access.opened(self.paths, self.max_bytes, self.history.id):
+                self.project.return_attachments()
             returned = self.project.bring_back(skills, only)
         except (OSError, SkillError) as error:
             self.events.append(NotBroughtBack(error))

@@ -29,6 +29,10 @@ WORK, AROUND = "work", "around"
 """A version's names start with one of these: the working folder, or the folder of every HOME and `/tmp`."""
 CACHE = re.compile(rf"{AROUND}/(.*/)?(\.cache|\.npm|_cacache|__pycache__|node-compile-cache|Library/Caches)(/|$)")
 """What programs can make again, which is neither reported nor stored."""
+ATTACHMENTS = "attachments"
+"""The folder of `/tmp` that has the files from messages, since a user's project must gain none."""
+ATTACHMENTS_IN_A_PROJECT = ".skill-attachments"
+"""Its name in a project's copy. Not every runner gives a run its own `/tmp`."""
 _IGNORE_ALL = b"*\n"
 
 

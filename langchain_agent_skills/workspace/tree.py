@@ -69,14 +69,16 @@ class Tree:
         strict: bool = False,
         prefix: str = "",
         known: Mapping[str, Status] | None = None,
+        usual_mode: int | None = None,
     ) -> dict[str, Status]:
         """Return every file, link and empty folder, with `prefix` before its name.
 
         Folders that cannot be read are left out, unless `strict`. An earlier scan, as `known`, only saves time.
+        With `usual_mode`, every folder that has another mode is listed too, with that mode.
         """
         for _ in range(5):
             with contextlib.suppress(_MovedError):
-                return self._scan(_Scan(is_skipped, prefix, known or {}), strict)
+                return self._scan(_Scan(is_skipped, prefix, known or {}, usual_mode), strict)
         raise KeepsMovingError
 
     def _scan(self, scan: "_Scan", strict: bool) -> dict[str, Status]:
@@ -141,10 +143,11 @@ class Tree:
         with self._beside(name, make=True) as (here, leaf), here.draft_for(leaf) as draft:
             os.symlink(target, here.at(draft), dir_fd=here.fd)
 
-    def make_folder(self, name: str) -> None:
-        """Make a folder, and those above it."""
-        with self._beside(f"{name}/.", make=True):
-            pass
+    def make_folder(self, name: str, mode: int | None = None) -> None:
+        """Make a folder, and those above it. With `mode`, it gets that even if it was there."""
+        with self._beside(f"{name}/.", make=True) as (here, _):
+            if mode is not None and here.fd is not None:
+                os.chmod(here.fd, mode)
 
     def remove(self, name: str, *, with_emptied_folders: bool = False) -> None:
         """Remove a file, a link or an empty folder, if it is there."""
@@ -176,6 +179,7 @@ class _Scan:
     is_skipped: Callable[[str], bool] | None
     prefix: str
     known: Mapping[str, Status]
+    usual_mode: int | None
     found: dict[str, Status] = field(default_factory=dict)
 
 
@@ -228,7 +232,7 @@ class _Cursor:
         names = os.listdir(folder if fd is None else fd)
         prefix = scan.prefix + "/".join([*self.parts, ""])
         if not names and self.parts:
-            found[prefix[:-1]] = EMPTY_FOLDER
+            found.setdefault(prefix[:-1], EMPTY_FOLDER)
         if scan.is_skipped:
             names = [name for name in names if not scan.is_skipped(name)]
         folders = []
@@ -244,6 +248,9 @@ class _Cursor:
                     found[full] = Status(*fields)
                 elif stat.S_ISDIR(now.st_mode):
                     folders.append(name)
+                    mode = now.st_mode & 0o777 | 0o700  # entering it gives the owner these
+                    if scan.usual_mode not in (None, mode):
+                        found[full] = Status(stat.S_IFDIR | mode)
                 else:
                     found[full] = self.status(name)
             except OSError:  # a parallel run may remove it

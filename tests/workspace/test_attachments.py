@@ -71,7 +71,7 @@ def test_a_file_that_is_not_base64_is_reported(tmp_path):
 
 def test_a_file_overwrites_nothing_in_a_project(tmp_path, in_tmp_path):
     (tmp_path / "q3.xlsx").write_text("mine")
-    model = ScriptedModel([shell("cat $TMPDIR/attachments/q3.xlsx q3.xlsx"), "ok"])
+    model = ScriptedModel([shell("cat .skill-attachments/q3.xlsx q3.xlsx"), "ok"])
     agent = simple_agent(SkillToolkit(project=".", workspace_tools=True), model)
     assert answers(agent.send(message(BLOCKS[0]))) == ["a,b\nmine"]
 
@@ -209,13 +209,13 @@ def test_a_name_from_macos_is_found_as_a_model_types_it(tmp_path):
 
 @pytest.mark.parametrize("runner", [SandboxRunner, SubprocessRunner])
 def test_in_a_project_the_path_that_the_model_is_told_works_on_each_runner(tmp_path, runner):
-    path = "$TMPDIR/attachments/q3.xlsx"
+    path = ".skill-attachments/q3.xlsx"
     (tmp_path / "project").mkdir()
     for name in ("plain", "keyed"):
         (write_skill(tmp_path / "skills" / name) / "show.sh").write_text('cat "$1"')
     source = DirectorySource(tmp_path / "skills").granted("keyed", env={"KEY": "a-real-key"})
     toolkit = toolkit_on(tmp_path / "root", source, project=tmp_path / "project", runner=runner())
-    steps = [shell(f'cat "{path}"'), tool_call("read_workspace_file", path=path)]
+    steps = [shell(f"cat '{path}'"), tool_call("read_workspace_file", path=path)]
     model = ScriptedModel([*steps, run("plain", "show.sh", [path]), run("keyed", "show.sh", [path]), "ok"])
     assert [text[:3] for text in answers(simple_agent(toolkit, model).send(message(BLOCKS[0])))] == ["a,b"] * 4
     assert f'"{path}"' in told(model)[0]

@@ -23,13 +23,20 @@ from langchain_agent_skills import prompts
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.thread.config import ToolkitConfig
 from langchain_agent_skills.thread.state import digest
-from langchain_agent_skills.workspace import Change, History, OpenWorkspace, OutsideError, Workspace, as_typed
+from langchain_agent_skills.workspace import (
+    ATTACHMENTS_IN_A_PROJECT,
+    Change,
+    History,
+    OpenWorkspace,
+    OutsideError,
+    Workspace,
+    as_typed,
+)
 
 _FACT = "attachment:"
 _FACT_OF_VERSION_2 = "attached:"
 """Before a message's id. The fact has the names that the model was told, by their keys."""
-# A user's project must gain no file. Not every runner gives a run its own `/tmp`, but each one sets this variable.
-_BESIDE_A_PROJECT = "$TMPDIR/attachments/"
+_BESIDE_A_PROJECT = f"{ATTACHMENTS_IN_A_PROJECT}/"
 _DATA_URL = re.compile(r"data:([^;,]*)[^,]*;base64,")
 _FILE_BLOCKS = ("file", "image", "audio", "video", "text-plain")
 _MAX_NAME_BYTES = 200
@@ -261,7 +268,7 @@ def _fact_name(message: HumanMessage, file: Attachment) -> str:
 
 
 def _key_of(message: HumanMessage, file: Attachment, taken: set[str]) -> str:
-    name = file.name.replace("$TMPDIR/", "/tmp/")  # as stored workspaces have it
+    name = file.name.replace(_BESIDE_A_PROJECT, "/tmp/attachments/")  # as stored workspaces have it
     key = _hashed(f"{message.text}/{name}/{file.content}")
     while key in taken:  # the same words and file once more
         key = _hashed(key)

@@ -76,7 +76,7 @@ class CallFiles:
     async def open(self) -> None:
         """Put the files of the caller's checkpoint in place, making the workspace if need be."""
         with worded_errors():
-            await self._prepare(await asyncio.to_thread(self.workspace.open_for, self._author))
+            await self._prepare(await asyncio.to_thread(self.workspace.open_for, self._author, compat.lanes()))
 
     @contextlib.asynccontextmanager
     async def checkout(self, skill: Skill | None, grant: Grant) -> AsyncIterator[Checkout]:
@@ -134,6 +134,8 @@ class CallFiles:
         self._word_events()
         if attachments := self.attachments or await _attachments_of(self.caller):
             self._notes += await attachments.save(self.workspace, opened)
+        if opened.project:
+            await asyncio.to_thread(opened.project.place_attachments)
         self._told = opened.version
         if self.caller.runtime.execution_info and (news := _untold(self.caller, opened.history)):
             self._notes.append(prompts.files.put_in(news))

@@ -10,7 +10,16 @@ HeldChanges(elsewhere).keep(copy, passage.held)
 """
 
 from langchain_agent_skills.workspace.gate.held import HeldChanges
-from langchain_agent_skills.workspace.gate.lanes import Lane, LaneCopies, has_lanes, remove_idle_lanes
+from langchain_agent_skills.workspace.gate.lanes import (
+    Entered,
+    Lane,
+    LaneCopies,
+    LaneGate,
+    enter_lanes,
+    has_lanes,
+    mark_in_use,
+    remove_idle_lanes,
+)
 from langchain_agent_skills.workspace.gate.passage import Held, Passage, Reason, Rule, pass_gate, put
 from langchain_agent_skills.workspace.gate.private_copy import (
     FileChange,
@@ -22,18 +31,22 @@ from langchain_agent_skills.workspace.gate.private_copy import (
 from langchain_agent_skills.workspace.gate.privileged import PrivilegedCopy
 
 __all__ = [
+    "Entered",
     "FileChange",
     "Held",
     "HeldChanges",
     "Lane",
     "LaneCopies",
+    "LaneGate",
     "Passage",
     "PrivateCopy",
     "PrivilegedCopy",
     "Reason",
     "Rule",
+    "enter_lanes",
     "fingerprint",
     "has_lanes",
+    "mark_in_use",
     "parents_of",
     "pass_gate",
     "put",

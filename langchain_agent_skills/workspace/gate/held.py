@@ -3,14 +3,14 @@
 import contextlib
 import hashlib
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from langchain_agent_skills.workspace.events import NotAcceptedError
 from langchain_agent_skills.workspace.gate import databases
-from langchain_agent_skills.workspace.gate.passage import Held, put
-from langchain_agent_skills.workspace.gate.private_copy import FileChange, PrivateCopy, fingerprint, transfer
+from langchain_agent_skills.workspace.gate.passage import BeforeChange, Held, put
+from langchain_agent_skills.workspace.gate.private_copy import PrivateCopy, fingerprint, transfer
 from langchain_agent_skills.workspace.tree import Tree
 
 
@@ -53,7 +53,7 @@ class HeldChanges:
         with self._tree.open(_content_of(name)) as file:
             return file.read()
 
-    def accept(self, name: str, origin: Tree, before_change: Callable[[FileChange], None] = lambda _: None) -> None:
+    def accept(self, name: str, origin: Tree, before_change: BeforeChange = lambda *_: None) -> None:
         """Make a held change in the origin, over whatever file is there. `before_change` is as for `pass_gate`.
 
         Raises:
@@ -65,7 +65,7 @@ class HeldChanges:
         after = self._tree.status(_content_of(name)) if record["content"] else None
         if record["content"] and after is None:
             raise NotAcceptedError(name, [])
-        before_change(FileChange(name, origin.status(name), after))
+        before_change(name, lambda: record["content"])
         put(self._tree, _content_of(name), after, origin, name)
         self.forget(name)
 

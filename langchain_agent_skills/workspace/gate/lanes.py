@@ -3,7 +3,7 @@
 Each task of a parallel step is a lane, with a copy of the working folder and of `/tmp` that lasts for all its calls.
 Its changes go through the gate after each call. It sees what the application and earlier steps made, and never what
 the other lanes of its step write, so the result does not depend on who was faster. A lane inside a lane has a copy of
-that lane's copy.
+that lane's copy. In a project, each lane has a copy of the user's folder instead (`ProjectCopy`).
 
 All that a lane changed is in the workspace too, so removing an idle lane loses no file.
 """
@@ -24,11 +24,11 @@ import filelock
 
 from langchain_agent_skills._util import remove_tree
 from langchain_agent_skills.errors import SkillError
-from langchain_agent_skills.workspace.gate.passage import Held, Reason, pass_gate, put
+from langchain_agent_skills.workspace.gate.passage import BeforeChange, Held, Passage, Reason, Rule, pass_gate, put
 from langchain_agent_skills.workspace.gate.private_copy import FileChange, PrivateCopy, fingerprint, parents_of
 from langchain_agent_skills.workspace.links import outward_links
 from langchain_agent_skills.workspace.paths import key_of
-from langchain_agent_skills.workspace.tree import Tree
+from langchain_agent_skills.workspace.tree import Status, Tree
 
 _LANES = "lanes"
 _CONFLICTS = (Reason.CHANGED_MEANWHILE, Reason.NOT_GIVEN, Reason.DATABASE_IN_USE)
@@ -44,6 +44,10 @@ class Lane:
     """True if the step can also run its tasks one after another. The lane then starts with what they have made."""
     when_ended: Callable[[Callable[[], None]], None] = field(default=lambda _: None, compare=False)
     """Takes a function to call once the task has succeeded."""
+
+
+Entered = Sequence[tuple[Lane, Path]]
+"""Lanes with their folders, outermost first."""
 
 
 @dataclass
@@ -70,36 +74,56 @@ class LaneCopies:
 
     def __init__(self, home: Path, lanes: Sequence[Lane], areas: Mapping[str, Path]) -> None:
         self.folders = dict(areas)
-        self._copies: list[_LaneCopy] = []
-        self._steps: list[Path] = []
-        for lane in lanes:
-            step = home / _LANES / key_of(lane.step)[-12:]
-            remove_idle_lanes(home, but=step)
-            home = step / key_of(lane.task)[-12:]
-            if not home.is_dir():
-                home.mkdir(mode=0o700, parents=True)
-                lane.when_ended(partial(_discard, home))
-            self._steps.append(step)
+        self._entered = enter_lanes(home, lanes)
+        self._copies: list[tuple[str, Callable[[], PrivateCopy], LaneGate]] = []
+        for lane, folder in self._entered:
             for area, origin in self.folders.items():
-                self._copies.append(_LaneCopy(Tree(origin), home, area, lane))
-                self.folders[area] = home / area
-        remove_idle_lanes(home)
+                # The lanes inside this one share its copy, so that is opened anew for each use.
+                open_copy = partial(PrivateCopy, Tree(origin), folder / area, folder / f"{area}.json")
+                gate = LaneGate([(lane, folder)], area)
+                gate.refresh(open_copy(), Tree(origin).scan())
+                self._copies.append((area, open_copy, gate))
+                self.folders[area] = folder / area
 
     def in_use(self) -> contextlib.ExitStack:
         """Keep the lanes from being removed until the result is closed, or this process dies."""
-        marks = contextlib.ExitStack()
-        for step in self._steps:
-            path = step / f"busy-{uuid.uuid4().hex}"
-            marks.callback(path.unlink, missing_ok=True)
-            marks.enter_context(filelock.FileLock(path, thread_local=False))
-        return marks
+        return mark_in_use(self._entered)
 
     def bring_back(self) -> Merge:
         """Take the call's changes through the gate, from the innermost lane to the workspace."""
         merge = Merge()
-        for copy in reversed(self._copies):
-            copy.bring_back(merge)
+        for area, open_copy, gate in reversed(self._copies):
+            copy = open_copy()
+            merge.removed_links += [(area, name) for name in _mend_links(copy)]
+            passage = gate.bring_back(copy)
+            merge.kept_apart += [(area, *pair) for pair in passage.kept_apart.items()]
+            merge.held += [(area, copy, each) for each in passage.held]
         return merge
+
+
+def enter_lanes(home: Path, lanes: Sequence[Lane]) -> Entered:
+    """Give each lane its folder, and remove those of steps that have ended. The workspace must be locked."""
+    entered = []
+    for lane in lanes:
+        step = home / _LANES / key_of(lane.step)[-12:]
+        remove_idle_lanes(home, but=step)
+        home = step / key_of(lane.task)[-12:]
+        if not home.is_dir():
+            home.mkdir(mode=0o700, parents=True)
+            lane.when_ended(partial(_discard, home))
+        entered.append((lane, home))
+    remove_idle_lanes(home)
+    return entered
+
+
+def mark_in_use(lanes: Entered) -> contextlib.ExitStack:
+    """Keep lanes from being removed until the result is closed, or this process dies."""
+    marks = contextlib.ExitStack()
+    for _, folder in lanes:
+        path = folder.parent / f"busy-{uuid.uuid4().hex}"
+        marks.callback(path.unlink, missing_ok=True)
+        marks.enter_context(filelock.FileLock(path, thread_local=False))
+    return marks
 
 
 def has_lanes(home: Path) -> bool:
@@ -116,106 +140,157 @@ def remove_idle_lanes(home: Path, but: Path | None = None) -> None:
         (home / _LANES).rmdir()
 
 
-class _LaneCopy:
-    """One lane's copy of one folder, brought up to date."""
+class LaneGate:
+    """The gate for a lane's copy of one folder. It keeps out what the lanes beside it write. It blocks.
 
-    def __init__(self, origin: Tree, lane_folder: Path, area: str, lane: Lane) -> None:
-        self._area = area
-        self._id = lane_folder.name
-        self._before = Tree(lane_folder.parent / f"{area}.before")
-        """What the step's lanes have replaced, for those that start later."""
-        self._writes_file = lane_folder.parent / f"{area}.writes.json"
-        """Each name that a lane of the step wrote, with that lane and the number of the merge."""
-        self._own_file = lane_folder / f"{area}.lane.json"
-        writes = _read(self._writes_file)
-        self._own = _read(self._own_file)
-        self._state_file = lane_folder / f"{area}.json"
-        folder = lane_folder / area
-        if not self._own:
-            self._own = {"since": _latest(writes) if lane.may_follow_others else 0, "apart": {}}
-            if not lane.may_follow_others:
-                PrivateCopy(self._before, folder, self._state_file).refresh(self._before.scan())
-            _write(self._own_file, self._own)
-        since = self._own["since"]
-        others = {name for name, (writer, number) in writes.items() if writer != self._id and number > since}
-        self._copy = PrivateCopy(origin, folder, self._state_file)
-        self._copy.refresh(origin.scan(), frozen=others | {parent for name in others for parent in parents_of(name)})
+    Args:
+        lanes: The lanes that lie between the copy and its origin, outermost first.
+        area: A name for the folder.
+    """
 
-    def bring_back(self, merge: Merge) -> None:
-        # The lanes inside this one share it, and may have used it meanwhile.
-        self._copy = PrivateCopy(self._copy.origin, self._copy.tree.root, self._state_file)
-        self._own = _read(self._own_file)
-        writes = _read(self._writes_file)
-        number = _latest(writes) + 1
+    def __init__(self, lanes: Entered, area: str) -> None:
+        self._steps = [_Step(lane, folder, area) for lane, folder in lanes]
+        self._apart_file = lanes[-1][1] / f"{area}.apart.json"
+        """The other name and the fingerprint of each file that was kept apart."""
 
-        def note_write(change: FileChange) -> None:
-            if change.name not in writes:
-                self._keep_for_later_lanes(change)
-            writes[change.name] = self._id, number
+    def written_by_others(self) -> set[str]:
+        """Return the names that the copy keeps as they were."""
+        return {name for step in self._steps for name in step.written_by_others()}
 
-        merge.removed_links += [(self._area, name) for name in self._mend_links()]
-        held = pass_gate(self._copy, before_change=note_write).held
-        clashing = [each for each in held if each.reason in _CONFLICTS and each.change.after]
-        self._drop_copies_apart(but={each.name for each in clashing})
+    def refresh(self, copy: PrivateCopy, wanted: Mapping[str, Status]) -> None:
+        """Do as `PrivateCopy.refresh` does."""
+        if not self._apart_file.exists():
+            for step in self._steps:
+                if not step.lane.may_follow_others:
+                    copy.start_from(step.before)
+            _write(self._apart_file, {})
+        copy.refresh(wanted, frozen=_with_parents(self.written_by_others()))
+
+    def bring_back(
+        self,
+        copy: PrivateCopy,
+        rule: Rule | None = None,
+        *,
+        changes: Sequence[FileChange] | None = None,
+        before_change: BeforeChange = lambda *_: None,
+    ) -> Passage:
+        """Do as `pass_gate` does. Of a file that two wrote, this lane's content gets another name.
+
+        With a `rule`, the origin has files that are not for the copy. So only a clash with another lane counts.
+        """
+        for step in self._steps:
+            step.load()
+        others = _with_parents(self.written_by_others())
+
+        def note_write(name: str, content: Callable[[], str | None]) -> None:
+            before_change(name, content)
+            for step in self._steps:
+                step.note_write(copy, name)
+
+        def is_clash(each: Held) -> bool:
+            if each.reason not in _CONFLICTS or each.change.after is None:
+                return False
+            return rule is None or each.name in others or not self.written_by_others().isdisjoint(parents_of(each.name))
+
+        passage = pass_gate(copy, rule or (lambda _: None), changes=changes, before_change=note_write)
+        clashing = list(filter(is_clash, passage.held))
+        apart = _read(self._apart_file)
+        for name in apart.keys() - {each.name for each in clashing}:
+            other_name, content = apart.pop(name)  # this lane has deleted the file, or it no longer clashes
+            if fingerprint(copy.origin, other_name, copy.origin.status(other_name)) == content:
+                before_change(other_name, lambda: None)
+                copy.origin.remove(other_name)
         for each in clashing:
+            name, after = each.name, each.change.after
+            other_name, content = apart.get(name) or (_free_name(copy.origin, name), None)
+            if rule and rule(FileChange(other_name, None, after)):
+                continue
             with contextlib.suppress(OSError, SkillError):  # it is then held
-                other_name, is_new = self._keep_apart(each.change)
-                writes[other_name] = None, number
-                held.remove(each)
-                if is_new:
-                    merge.kept_apart.append((self._area, each.name, other_name))
-        merge.held += [(self._area, self._copy, each) for each in held]
-        _write(self._writes_file, writes)
-        _write(self._own_file, self._own)
+                ours = partial(fingerprint, copy.tree, name, after)
+                if content != ours() or not copy.origin.status(other_name):
+                    before_change(other_name, ours)
+                    content = put(copy.tree, name, after, copy.origin, other_name)
+                if name not in apart:
+                    passage.kept_apart[name] = other_name
+                apart[name] = other_name, content
+                passage.held.remove(each)
+                for step in self._steps:
+                    step.note_for_nobody(other_name)
+        for step in self._steps:
+            step.save()
+        _write(self._apart_file, apart)
+        return passage
 
-    def _keep_for_later_lanes(self, change: FileChange) -> None:
-        self._before.root.mkdir(exist_ok=True)
-        if change.before:
-            put(self._copy.origin, change.name, change.before, self._before, change.name)
-        for parent in parents_of(change.name):
-            if parent in self._copy.given:  # it was empty
+
+class _Step:
+    """What the lanes of one step have written to one folder, as one of them sees it."""
+
+    def __init__(self, lane: Lane, folder: Path, area: str) -> None:
+        self.lane = lane
+        self.before = Tree(folder.parent / f"{area}.before")
+        """What the lanes have replaced, for those that start later."""
+        self._id = folder.name
+        self._file = folder.parent / f"{area}.writes.json"
+        """Each name that a lane wrote, with that lane and the number of the merge."""
+        self.load()
+        own_file = folder / f"{area}.lane.json"
+        if not own_file.exists():
+            _write(own_file, {"since": _latest(self._writes) if lane.may_follow_others else 0})
+        self._since = _read(own_file)["since"]
+
+    def load(self) -> None:
+        self._writes = _read(self._file)
+        self._number = _latest(self._writes) + 1
+
+    def save(self) -> None:
+        _write(self._file, self._writes)
+
+    def written_by_others(self) -> set[str]:
+        return {name for name, (writer, number) in self._writes.items() if writer != self._id and number > self._since}
+
+    def note_write(self, copy: PrivateCopy, name: str) -> None:
+        if name not in self._writes:
+            self._keep_for_later_lanes(copy, name)
+        self._writes[name] = self._id, self._number
+
+    def note_for_nobody(self, name: str) -> None:
+        self._writes[name] = None, self._number
+
+    def _keep_for_later_lanes(self, copy: PrivateCopy, name: str) -> None:
+        self.before.root.mkdir(exist_ok=True)
+        if name in copy.given:
+            put(copy.origin, name, copy.origin.status(name), self.before, name)
+        for parent in parents_of(name):
+            if parent in copy.given:  # it was empty
                 with contextlib.suppress(NotADirectoryError):
-                    self._before.make_folder(parent)
+                    self.before.make_folder(parent)
 
-    def _mend_links(self) -> list[str]:
-        """Make the new links within the copy relative, so that they hold in the origin. Remove those that lead out."""
-        tree = self._copy.tree
-        found = tree.scan()
-        new = {name for name, status in found.items() if status.target and name not in self._copy.given}
-        leading_out = sorted(new.intersection(outward_links(tree, found)))
-        for name in new:
-            if name in leading_out:
-                tree.remove(name)
-            elif os.path.isabs(found[name].target):
-                tree.link(name, os.path.relpath(found[name].target, (tree.root / name).parent))
-        return leading_out
 
-    def _keep_apart(self, change: FileChange) -> tuple[str, bool]:
-        """Put this lane's content beside the other's. Return its name, and whether it was not there before."""
-        assert change.after is not None
-        origin = self._copy.origin
-        known_name, content = self._own["apart"].get(change.name, (None, None))
-        other_name = known_name or self._free_name(change.name)
-        if content != fingerprint(self._copy.tree, change.name, change.after) or not origin.status(other_name):
-            content = put(self._copy.tree, change.name, change.after, origin, other_name)
-        self._own["apart"][change.name] = other_name, content
-        return other_name, known_name is None
+def _mend_links(copy: PrivateCopy) -> list[str]:
+    """Make the new links within a copy relative, so that they hold in the origin. Remove those that lead out."""
+    tree = copy.tree
+    found = tree.scan()
+    new = {name for name, status in found.items() if status.target and name not in copy.given}
+    leading_out = sorted(new.intersection(outward_links(tree, found)))
+    for name in new:
+        if name in leading_out:
+            tree.remove(name)
+        elif os.path.isabs(found[name].target):
+            tree.link(name, os.path.relpath(found[name].target, (tree.root / name).parent))
+    return leading_out
 
-    def _free_name(self, name: str) -> str:
-        """Change the part of a name that is taken, which may be a folder's."""
-        taken = next((part for part in (name, *parents_of(name)) if self._copy.origin.status(part)), name)
-        if taken != name and (self._copy.origin.root / taken).is_dir():
-            taken = name
-        stem, suffix = posixpath.splitext(taken)
-        return f"{stem}.conflict-{uuid.uuid4().hex[:6]}{suffix}{name.removeprefix(taken)}"
 
-    def _drop_copies_apart(self, but: set[str]) -> None:
-        """Remove the second copy of a file that this lane has since deleted, or that no longer clashes."""
-        origin = self._copy.origin
-        for name in self._own["apart"].keys() - but:
-            other_name, content = self._own["apart"].pop(name)
-            if fingerprint(origin, other_name, origin.status(other_name)) == content:
-                origin.remove(other_name)
+def _free_name(origin: Tree, name: str) -> str:
+    """Change the part of a name that is taken, which may be a folder's."""
+    taken = next((part for part in (name, *parents_of(name)) if origin.status(part)), name)
+    if taken != name and (origin.root / taken).is_dir():
+        taken = name
+    stem, suffix = posixpath.splitext(taken)
+    return f"{stem}.conflict-{uuid.uuid4().hex[:6]}{suffix}{name.removeprefix(taken)}"
+
+
+def _with_parents(names: set[str]) -> set[str]:
+    return names | {parent for name in names for parent in parents_of(name)}
 
 
 def _latest(writes: Mapping[str, Any]) -> int:

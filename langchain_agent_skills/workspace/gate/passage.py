@@ -19,11 +19,13 @@ from langchain_agent_skills.workspace.links import outward_links
 from langchain_agent_skills.workspace.tree import EMPTY_FOLDER, Status, Tree
 
 Rule = Callable[[FileChange], str | None]
-"""Returns the reason to hold a change back, as a key that `prompts.held` words, or None to let it pass."""
+"""Returns the reason to hold a change back, which is a `Reason`, or None to let it pass."""
+BeforeChange = Callable[[str, Callable[[], str | None]], None]
+"""Is given a name that is about to change, and a function that returns the fingerprint that it will have."""
 
 
 class Reason(StrEnum):
-    """Why the gate itself holds a change back, whatever the rule says."""
+    """Why a change is held back. `prompts.held` has words for each."""
 
     CHANGED_MEANWHILE = "changed_meanwhile"
     NOT_GIVEN = "not_given"
@@ -34,6 +36,14 @@ class Reason(StrEnum):
     HOLDS_KEY = "holds_key"
     MASKED = "masked"
     """It holds a key, and a copy with the key masked went in its place."""
+    # The gate gives those above whatever the rule says. The rest are a project's.
+    RUNS_UNASKED = "runs_unasked"
+    IMPORTED = "imported"
+    SKILL = "skill"
+    SECRET = "secret"
+    IGNORED = "ignored"
+    UNCOVERS = "uncovers"
+    LINK = "link"
 
 
 @dataclass(frozen=True)
@@ -55,6 +65,8 @@ class Passage:
 
     passed: list[FileChange] = field(default_factory=list)
     held: list[Held] = field(default_factory=list)
+    kept_apart: dict[str, str] = field(default_factory=dict)
+    """For each file that another lane wrote too, the name under which the origin has this content."""
 
 
 def pass_gate(
@@ -62,7 +74,7 @@ def pass_gate(
     rule: Rule = lambda _: None,
     *,
     changes: Iterable[FileChange] | None = None,
-    before_change: Callable[[FileChange], None] = lambda _: None,
+    before_change: BeforeChange = lambda *_: None,
 ) -> Passage:
     """Make a copy's changes in its origin. No link is followed, and nothing that the copy has not seen is lost.
 
@@ -87,7 +99,7 @@ def pass_gate(
             if reason is None and change.name in leading_out:
                 reason = Reason.LINK_OUT
             if reason is None:
-                before_change(change)
+                before_change(change.name, lambda: fingerprint(copy.tree, change.name, change.after))
                 name, given = change.name, copy.agreed_fingerprint(change.name)
                 copy.agree(name, put(copy.tree, name, change.after, copy.origin, name, given))
         except databases.UnavailableError:

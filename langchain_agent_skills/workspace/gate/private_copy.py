@@ -160,6 +160,15 @@ class PrivateCopy:
                         self._give(name, status)
         self.save()
 
+    def start_from(self, earlier: Tree) -> None:
+        """Give the copy the files that it lacks from `earlier`, which has them as the origin once did."""
+        for name, status in earlier.scan().items():
+            with contextlib.suppress(OSError, SkillError):
+                if _can_be_copied(earlier, name, status) and self.tree.status(name) is None:
+                    content = transfer(earlier, name, status, self.tree)
+                    self._agreed[name] = _Agreement(status, self.tree.status(name) or status, content, 0)
+                    self._is_saved = False
+
     def scan(self) -> dict[str, Status]:
         """Return what the copy holds now."""
         found = {} if self.is_gone else self.tree.scan(self._is_skipped, strict=True)

@@ -11,7 +11,7 @@ from langchain_agent_skills.workspace.events import CommitsSetAside
 from langchain_agent_skills.workspace.project.git import Git, revisions
 from langchain_agent_skills.workspace.project.repository import Refs, head_commit, ids_in
 from langchain_agent_skills.workspace.project.twin import Twin, branches_and_tags
-from langchain_agent_skills.workspace.tree import Tree
+from langchain_agent_skills.workspace.tree import EMPTY_FOLDER, Tree
 
 _LINK_MODE, _SUBMODULE_MODE = "120000", "160000"
 
@@ -48,6 +48,20 @@ def bring_commits_back(twin: Twin, is_guarded: Callable[[str], bool]) -> Commits
     if event:
         memory.real, memory.index = {}, ""  # so the next call starts from the user's again
     memory.shown = {name: value for name, value in memory.shown.items() if name.startswith("refs/remotes/")} | now
+    twin.save()
+    return event
+
+
+def keep_stash(twin: Twin) -> CommitsSetAside | None:
+    """Give a new stash a ref of ours. What it holds, often the user's own work, has just left the user's folder."""
+    stash = twin.stash()
+    if stash is None or stash == twin.memory.stash or (now := twin.refs()) is None:
+        return None
+    twin.memory.stash = stash
+    try:
+        event = _set_aside(twin, _receive(twin, {"HEAD": now["HEAD"], "refs/stash": stash}, lambda _: False), "stashed")
+    except (OSError, SkillError) as error:
+        event = CommitsSetAside("failed", detail=str(error))
     twin.save()
     return event
 
@@ -121,12 +135,15 @@ def _held_in(git: Git, commits: list[str], twin: Twin, is_guarded: Callable[[str
 
 def _user_has(git: Git, folder: Path, name: str, mode: str, content: str) -> bool:
     status = Tree(folder, is_ours=False).status(name)
+    if status == EMPTY_FOLDER:  # it has taken a file's place
+        status = None
     if status is None or int(mode, 8) == 0:
         return status is None and int(mode, 8) == 0
     if stat.S_IFMT(status.mode) != stat.S_IFMT(int(mode, 8)):
         return False
     text = status.target or os.fsdecode((folder / name).read_bytes())
-    return git.line("hash-object", "--no-filters", "--stdin", text=text) == content
+    spellings = {text, text.replace("\r\n", "\n")}  # git stores the second under `core.autocrlf`
+    return any(git.line("hash-object", "--no-filters", "--stdin", text=each) == content for each in spellings)
 
 
 def _move_branches(twin: Twin, now: Refs, arrival: _Arrival) -> str | None:
@@ -164,6 +181,10 @@ def _rewrites(twin: Twin, wanted: Refs, arrival: _Arrival) -> bool:
     git, real = twin.repository.git, twin.memory.real
     if head_commit(real) and not head_commit(wanted):
         return True
+    if not real["HEAD"].startswith("refs/"):  # a detached HEAD may be all that names the user's commits
+        lost = git("rev-list", "--stdin", text=revisions([real["HEAD"]], ids_in(wanted))).split()
+        if not set(lost) <= set(twin.memory.own_commits):
+            return True
     short_names = {name.split("/", 2)[-1] for name in real}
     for name, tip in arrival.tips.items():
         if name not in real and name.split("/", 2)[-1] in short_names:  # git would take one for the other

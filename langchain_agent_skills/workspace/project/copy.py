@@ -9,21 +9,30 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from langchain_agent_skills._util import cache_dir
+from langchain_agent_skills._util import WORKSPACE_SUFFIX, cache_dir
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.skill import RunRequest, RunResult
-from langchain_agent_skills.workspace.events import CommitsSetAside, Event
+from langchain_agent_skills.workspace.events import CommitsSetAside, Event, KeptApart
 from langchain_agent_skills.workspace.gate import (
+    Entered,
     FileChange,
     Held,
     HeldChanges,
+    LaneGate,
     PrivateCopy,
     fingerprint,
     parents_of,
     pass_gate,
 )
-from langchain_agent_skills.workspace.paths import WorkspacePaths, key_of, local_root
-from langchain_agent_skills.workspace.project.commits import bring_commits_back, undo_commits
+from langchain_agent_skills.workspace.paths import (
+    AROUND,
+    ATTACHMENTS,
+    ATTACHMENTS_IN_A_PROJECT,
+    WorkspacePaths,
+    key_of,
+    local_root,
+)
+from langchain_agent_skills.workspace.project.commits import bring_commits_back, keep_stash, undo_commits
 from langchain_agent_skills.workspace.project.dependencies import Dependencies, replace_paths
 from langchain_agent_skills.workspace.project.repository import Repository
 from langchain_agent_skills.workspace.project.rule import ProjectRule
@@ -51,23 +60,30 @@ class Returned:
 class ProjectCopy:
     """The folder in which a conversation's runs and file tools work, in place of the project `root`. It blocks.
 
+    An agent in `lanes` has a copy of its own. The held changes and what `undo` needs are the whole conversation's.
+
     Attributes:
         folder: The copy, which has the project's own name.
         readable: After `refresh`, what a run must be able to read outside it: packages, and git's objects.
         size: After `refresh`, the bytes that it was given.
     """
 
-    def __init__(self, paths: WorkspacePaths, root: Path) -> None:
+    def __init__(self, paths: WorkspacePaths, root: Path, lanes: Entered = ()) -> None:
         self.root = root
-        self._home = paths.machine / _PROJECTS / key_of(str(root))[-12:]
-        self.folder = self._home / "copy" / (root.name or "project")
+        key = key_of(str(root))[-12:]
+        self._home = paths.machine / _PROJECTS / key
+        self._own = lanes[-1][1] / key if lanes else self._home
+        self._lanes = lanes
+        self._gate_lock = local_root(paths.root) / f".project-{key}{WORKSPACE_SUFFIX}"
+        self._attachments = Tree(paths.machine / AROUND / "tmp" / ATTACHMENTS)
+        self.folder = self._own / "copy" / (root.name or "project")
         self.readable: list[Path] = []
         self.size = 0
         self.held = HeldChanges(self._home / "held")
         self._private = [local_root(paths.root), Path(os.path.realpath(cache_dir()))]
         self._origin = Tree(root, is_ours=False)
         self._journal = Journal(self._origin, self._home / "undo")
-        self._packages = Dependencies(root, Tree(self.folder), self._home / "packages.json")
+        self._packages = Dependencies(root, Tree(self.folder), self._own / "packages.json")
 
     def refresh(self) -> None:
         """Give the copy what the user has changed, committed or installed since the last call."""
@@ -79,13 +95,32 @@ class ProjectCopy:
             for name in self.held.reasons():
                 if name in selection.files and not copy.is_as_agreed_in_origin(name, selection.files[name]):
                     copy.discard(name)  # the user's is newer. The held one can still be accepted
-            copy.refresh(selection.files)
+            of_others: set[str] = set()
+            if gate := self._lane_gate():
+                gate.refresh(copy, selection.files)
+                of_others = gate.written_by_others()
+            else:
+                copy.refresh(selection.files)
             self._packages.refresh(selection)
             self.readable = list(self._packages.readable)
             for twin in self._twins():
-                twin.refresh(selection.left_out_of(twin.prefix), selection.venvs)
+                # Or `git commit -a` would take back what another lane has committed.
+                outdated = {name.removeprefix(twin.prefix) for name in of_others if name.startswith(twin.prefix)}
+                twin.refresh(selection.left_out_of(twin.prefix) | outdated, selection.venvs)
                 self.readable += twin.readable
             self.size = sum(status.size for status in selection.files.values())
+
+    def place_attachments(self) -> None:
+        """Put the files from the user's messages where every runner has them, which is in the copy."""
+        with self._locked(), contextlib.suppress(NotADirectoryError, FileExistsError):  # a run has put something there
+            if copy := self._copy_of_attachments():
+                copy.refresh(self._attachments.scan())
+
+    def return_attachments(self) -> None:
+        """Bring what a run wrote among the attachments to the workspace's `/tmp`. The workspace must be locked."""
+        with self._locked(), contextlib.suppress(NotADirectoryError, FileExistsError):
+            if copy := self._copy_of_attachments():
+                pass_gate(copy)
 
     def bring_back(self, skills: Collection[Path], only: Collection[str] | None = None) -> Returned:
         """Send the copy's changes through the gate, and then its commits.
@@ -94,19 +129,17 @@ class ProjectCopy:
             skills: The files and folders that the application takes skills from.
             only: The names that a file tool wrote. By default, all that has changed comes back.
         """
-        with self._locked():
-            copy = self._open()
+        with self._changing_project():
+            copy, gate = self._open(), self._lane_gate()
             changes = self._without_caches(copy, copy.changes())
-            if only is not None:
-                changes = [change for change in changes if change.name in only]
+            of_others = gate.written_by_others() if gate else set()
+            if only is not None:  # a clash that is left out would count as settled
+                changes = [change for change in changes if change.name in only or change.name in of_others]
             changes = [self._with_real_path(copy, change) for change in changes]
             rule = ProjectRule(copy, self._selection, self._private, skills)
             rule.ignored = self._selection.ignored(change.name for change in changes)
-
-            def note(change: FileChange) -> None:
-                self._journal.note(self._journal.keep(change.name), fingerprint(copy.tree, change.name, change.after))
-
-            passage = pass_gate(copy, rule, changes=changes, before_change=note)
+            through_gate = gate.bring_back if gate else pass_gate
+            passage = through_gate(copy, rule, changes=changes, before_change=self._journal.note)
             for change in passage.passed:
                 self.held.forget(change.name)
             held = [each for each in passage.held if not each.change.is_folder]
@@ -114,8 +147,11 @@ class ProjectCopy:
             if only is None:
                 held = newly_held
             returned = Returned([change for change in passage.passed if not change.is_folder], held)
+            returned.events += [KeptApart(*pair) for pair in passage.kept_apart.items()]
             for twin in self._twins() if only is None else ():
-                if event := bring_commits_back(twin, rule.is_guarded):
+                if event := bring_commits_back(twin, lambda name: name in of_others or rule.is_guarded(name)):
+                    returned.events.append(event)
+                if event := keep_stash(twin):
                     returned.events.append(event)
             if only is None and self._has_started_a_repository():
                 returned.events.append(CommitsSetAside("no_repository"))
@@ -123,18 +159,16 @@ class ProjectCopy:
 
     def accept(self, name: str) -> None:
         """Make a held change in the project, so that it can be undone like any other."""
-        with self._locked():
-            step = self._journal.keep(name)
-            self.held.accept(name, self._origin)
-            self._journal.note(step, fingerprint(self._origin, name, self._origin.status(name)))
+        with self._changing_project():
+            self.held.accept(name, self._origin, self._journal.note)
 
     def undo(self) -> list[str]:
         """Take back the conversation's commits and changes, apart from what the user has changed since."""
-        with self._locked():
+        with self._changing_project():
             for records in sorted(self._home.glob("git/*/prefix")):
                 prefix = os.fsdecode(records.read_bytes())
                 if repository := Repository.find(self.root / prefix):
-                    undo_commits(Twin(repository, Tree(self.folder), prefix, records.parent))
+                    undo_commits(Twin(repository, Tree(self.folder), prefix, records.parent, records.parent))
             copy = self._open()
             for name in self.held.reasons():
                 with contextlib.suppress(OSError):
@@ -193,23 +227,41 @@ class ProjectCopy:
                 Tree(self._home).write("root", [os.fsencode(self.root)])
             yield
 
+    @contextlib.contextmanager
+    def _changing_project(self) -> Iterator[None]:
+        """Keep other conversations from writing between the gate's look at a file and its change of it."""
+        with self._locked(), FileLock(self._gate_lock).acquire(poll_interval=0.005):
+            yield
+
+    def _lane_gate(self) -> LaneGate | None:
+        return LaneGate(self._lanes, self._home.name) if self._lanes else None
+
+    def _copy_of_attachments(self) -> PrivateCopy | None:
+        folder = self.folder / ATTACHMENTS_IN_A_PROJECT
+        if not self._attachments.root.exists() and not folder.exists():
+            return None
+        return PrivateCopy(self._attachments, folder, self._own / "attachments.json")
+
     def _open(self) -> PrivateCopy:
-        return PrivateCopy(self._origin, self.folder, self._home / "files.json", MADE_AGAIN.__contains__)
+        return PrivateCopy(self._origin, self.folder, self._own / "files.json", MADE_AGAIN.__contains__)
 
     def _twins(self) -> Iterator[Twin]:
         for prefix, repository in self._selection.repositories.items():
             records = self._home / "git" / key_of(f"{prefix}\0{repository.own}")[-12:]
-            twin = Twin(repository, Tree(self.folder), prefix, records)
+            twin = Twin(repository, Tree(self.folder), prefix, records, self._own / "git" / records.name)
             if not (records / "prefix").exists():
                 Tree(records).write("prefix", [os.fsencode(prefix)])
             yield twin
 
     def _add_own_files(self, copy: PrivateCopy) -> None:
-        """Keep in the copy what it made and git does not list, such as a new dot file, until the user changes it."""
-        for name in self._journal.names() - self._selection.files.keys():
-            status = self._origin.status(name)
-            if status and name in copy.given and copy.is_as_agreed_in_origin(name, status):
-                self._selection.files[name] = status
+        """Give the copy what the conversation made and git does not list, until the user changes it."""
+        for name, content in self._journal.latest().items():
+            if name in self._selection.files or not (status := self._origin.status(name)):
+                continue
+            with contextlib.suppress(OSError, SkillError):
+                is_given = name in copy.given and copy.is_as_agreed_in_origin(name, status)
+                if is_given or fingerprint(self._origin, name, status) == content:
+                    self._selection.files[name] = status
 
     def _without_caches(self, copy: PrivateCopy, changes: list[FileChange]) -> list[FileChange]:
         """Leave out the venvs, and the new folders that programs have marked as their caches."""

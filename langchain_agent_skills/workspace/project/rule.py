@@ -10,7 +10,7 @@ from importlib.machinery import all_suffixes
 from pathlib import Path
 
 from langchain_agent_skills._util import is_read_only
-from langchain_agent_skills.workspace.gate import FileChange, PrivateCopy, parents_of
+from langchain_agent_skills.workspace.gate import FileChange, PrivateCopy, Reason, parents_of
 from langchain_agent_skills.workspace.project.repository import Repository
 from langchain_agent_skills.workspace.project.selection import MADE_AGAIN, Selection, is_secret_name
 
@@ -48,11 +48,11 @@ class ProjectRule:
         if reason := self._by_name(name):
             return reason
         if name in self.ignored:
-            return "ignored"
+            return Reason.IGNORED
         if change.after and change.after.target and not self._leads_to_a_plain_file(name):
-            return "link"
+            return Reason.LINK
         if _is_gitignore(name) and self._may_uncover(name):
-            return "uncovers"
+            return Reason.UNCOVERS
         return None
 
     def is_guarded(self, name: str) -> bool:
@@ -67,16 +67,16 @@ class ProjectRule:
         lower = name.lower()
         parts = lower.split("/")
         if is_secret_name(name):
-            return "secret"
+            return Reason.SECRET
         for place in (lower, *parents_of(lower), "."):
             if place in self._places:
                 return self._places[place]
         if is_read_only(name) or ".git" in parts or parts[-1] in _READ_BY_GIT:
-            return "runs_unasked"
+            return Reason.RUNS_UNASKED
         if not _MAKES_A_SKILL.isdisjoint(parts) or any(map(self._holds_a_skill, parents_of(name))):
-            return "skill"
+            return Reason.SKILL
         if parts[-1] == "pyvenv.cfg" or self._is_new_module(name):
-            return "imported"
+            return Reason.IMPORTED
         return None
 
     @cached_property
@@ -86,19 +86,19 @@ class ProjectRule:
         inside = [file for file in loaded if isinstance(file, str) and self._may_be_inside(file)]
         venvs = [self._root / name for name in self._selection.venvs]
         on_path = [folder for folder in os.get_exec_path() if self._name_of(folder) != "."]
-        paths: dict[str, Iterable[Path | str]] = {
-            "runs_unasked": [
+        paths: dict[Reason, Iterable[Path | str]] = {
+            Reason.RUNS_UNASKED: [
                 *on_path,
                 *(path for each in self._selection.repositories.values() for path in _run_by(each)),
             ],
-            "imported": [*inside, *venvs, _LIBRARY, *self._around_python()],
-            "skill": self._skills,
-            "secret": self._private,
+            Reason.IMPORTED: [*inside, *venvs, _LIBRARY, *self._around_python()],
+            Reason.SKILL: self._skills,
+            Reason.SECRET: self._private,
         }
-        places = {}
+        places: dict[str, str] = {}
         for reason, found in paths.items():
             for name in filter(None, map(self._name_of, found)):
-                if name != "." or reason == "skill":
+                if name != "." or reason == Reason.SKILL:
                     places[name] = reason
         self._add_link_targets(places)
         return places
@@ -118,9 +118,9 @@ class ProjectRule:
                 continue
             above = [places[place] for place in (name.lower(), *parents_of(name.lower())) if place in places]
             if is_read_only(name) or is_secret_name(name):
-                above.append("runs_unasked")
+                above.append(Reason.RUNS_UNASKED)
             if any(map(self._holds_a_skill, parents_of(name))):
-                above.append("skill")
+                above.append(Reason.SKILL)
             if above and (target := self._name_of(self._root / name)) and target != ".":
                 places.setdefault(target, above[0])
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from langchain_agent_skills._util import is_hidden, is_private_key
 from langchain_agent_skills.workspace.gate import parents_of
+from langchain_agent_skills.workspace.paths import ATTACHMENTS_IN_A_PROJECT
 from langchain_agent_skills.workspace.project.git import Git, own_repository, with_nuls
 from langchain_agent_skills.workspace.project.repository import Repository
 from langchain_agent_skills.workspace.tree import Status, Tree
@@ -17,6 +18,7 @@ from langchain_agent_skills.workspace.tree import Status, Tree
 MADE_AGAIN = frozenset({
     *(".git", "node_modules", ".venv", "site-packages", "__pycache__", ".cache", ".coverage", ".hypothesis"),
     *(".pytest_cache", ".mypy_cache", ".ruff_cache", ".tox", ".nox", ".eslintcache", ".turbo", ".next", ".gradle"),
+    ATTACHMENTS_IN_A_PROJECT,
 })  # fmt: skip
 """The names of what programs make again. The copy has its own, which never come back and are never reported."""
 # An untracked dot file is somebody's own settings, and often holds a token. These are known not to.

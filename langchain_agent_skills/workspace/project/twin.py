@@ -30,6 +30,7 @@ _BRANCH_OR_TAG = re.compile(r"refs/(?:heads|tags)/[^\x00-\x20\x7f~^:?*\[\\]+(?<!
 _OBJECT_FILE = re.compile(r"[0-9a-f]{2}/[0-9a-f]{38,62}|pack/pack-[0-9a-f]+\.(?:pack|idx)")
 _ALTERNATES = "objects/info/alternates"
 _LARGEST_TEXT = 2**26
+_OF_THE_CONVERSATION = ("shown_as", "own_commits", "moves")
 
 
 @dataclass
@@ -43,6 +44,9 @@ class Memory:
     """The digest of the user's index."""
     left_out: list[str] = field(default_factory=list)
     settings: str = ""
+    stash: str = ""
+    """The latest stash of the copy's that the user has."""
+    # The rest is the same for all of a conversation's copies.
     shown_as: dict[str, str] = field(default_factory=dict)
     """For `Subfolder`."""
     own_commits: list[str] = field(default_factory=list)
@@ -58,16 +62,18 @@ class Twin:
         copy: The whole copy.
         prefix: The way to the folder in it that the repository is for, which ends in a slash or is empty.
         records: A folder for this repository that no run can write.
+        own_records: The same, or one for this copy alone.
     """
 
-    def __init__(self, repository: Repository, copy: Tree, prefix: str, records: Path) -> None:
+    def __init__(self, repository: Repository, copy: Tree, prefix: str, records: Path, own_records: Path) -> None:
         self.repository, self.prefix, self.records = repository, prefix, records
         self._copy = copy
-        self._saved = ""
-        records.mkdir(parents=True, exist_ok=True)
-        with contextlib.suppress(FileNotFoundError):
-            self._saved = (records / "memory.json").read_text()
-        self.memory = Memory(**json.loads(self._saved or "{}"))
+        self._files = (records / "conversation.json", own_records / "copy.json")
+        for file in self._files:
+            file.parent.mkdir(parents=True, exist_ok=True)
+        self._saved = {file: _text_of(file) or "{}" for file in self._files}
+        shared, own = map(json.loads, self._saved.values())
+        self.memory = Memory(**shared, **own)
         self.subfolder = Subfolder(repository, records / "history", self.memory.shown_as) if repository.prefix else None
         self.readable = [self.subfolder.objects] if self.subfolder else repository.objects
         """The folders of objects that a run must be able to read."""
@@ -102,6 +108,11 @@ class Twin:
             "HEAD": head
         }
 
+    def stash(self) -> str | None:
+        """Return the copy's latest stash, if it has one."""
+        stash = self._read("refs/stash").strip()
+        return stash if _ID.fullmatch(stash) else None
+
     def copy_objects_to(self, folder: Path) -> None:
         """Copy out the files of the objects that the run made. Nothing in them has been checked."""
         for name in self._files_in("objects"):
@@ -116,10 +127,12 @@ class Twin:
 
     def save(self) -> None:
         """Store `memory`."""
-        text = json.dumps(asdict(self.memory))
-        if text != self._saved:
-            Tree(self.records).write("memory.json", [text.encode()])
-        self._saved = text
+        own = asdict(self.memory)
+        shared = {name: own.pop(name) for name in _OF_THE_CONVERSATION}
+        for file, text in zip(self._files, map(json.dumps, (shared, own)), strict=True):
+            if text != self._saved[file]:
+                Tree(file.parent).write(file.name, [text.encode()])
+            self._saved[file] = text
 
     def _start(self) -> None:
         """Make an empty repository, in place of whatever is there."""

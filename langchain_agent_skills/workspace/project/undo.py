@@ -3,6 +3,7 @@
 import contextlib
 import json
 import uuid
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,24 +30,20 @@ class Journal:
     def __init__(self, project: Tree, folder: Path) -> None:
         self._project, self._kept, self._file = project, Tree(folder), folder / "journal.jsonl"
 
-    def keep(self, name: str) -> Step:
-        """Keep what `name` is, just before it is changed."""
+    def note(self, name: str, after: Callable[[], str | None]) -> None:
+        """Keep what `name` is, just before it becomes the entry with the fingerprint that `after` returns."""
         self._kept.root.mkdir(mode=0o700, parents=True, exist_ok=True)
         kept_as = None
         if status := self._project.status(name):
             kept_as = uuid.uuid4().hex
             transfer(self._project, name, status, self._kept, kept_as)
         new_folders = [folder for folder in parents_of(name) if self._project.status(folder) is None]
-        return Step(name, kept_as, None, new_folders)
-
-    def note(self, step: Step, after: str | None) -> None:
-        """Record a step that `keep` returned, in which the name becomes the entry with the fingerprint `after`."""
         with self._file.open("a") as file:
-            file.write("\n" + json.dumps(step._replace(after=after)))
+            file.write("\n" + json.dumps(Step(name, kept_as, after(), new_folders)))
 
-    def names(self) -> set[str]:
-        """Return the names that have been changed."""
-        return {step.name for step in self._steps()}
+    def latest(self) -> dict[str, str | None]:
+        """Return the fingerprint that each changed name was left with."""
+        return {step.name: step.after for step in self._steps()}
 
     def undo(self) -> list[str]:
         """Take back each change that is still as it was made, the latest first. Return the names."""
