@@ -121,7 +121,7 @@ def test_a_project_is_changed_in_place_and_gains_no_attachment(cli, tmp_path):
     (project := tmp_path / "project").mkdir()
     (project / "app.txt").write_text("old\n")
     (tmp_path / "in.txt").write_text("new\n")
-    with openai_server(calling(command("cat /tmp/in.txt >> app.txt"))) as (url, _):
+    with openai_server(calling(command("cat .skill-attachments/in.txt >> app.txt"))) as (url, _):
         outcome = cli("chat", "--base-url", url, "--project", project, "-f", "in.txt", "--yes", stdin="Go.\n")
     assert {file.name: file.read_text() for file in project.iterdir()} == {"app.txt": "old\nnew\n"}
     assert "Output:" not in outcome.err
