@@ -31,11 +31,6 @@ _NAMES_FOR_THE_MODEL = 40
 # An artifact is saved again with every later checkpoint.
 _NAMES_IN_THE_ARTIFACT = 500
 _INTERNALS = re.compile(r"((?:^|/)(?:\.git|node_modules|__pycache__|site-packages)/).*", re.DOTALL)
-_USAGE_ERROR = re.compile(
-    r"^\s*(?:usage|用法)\s*[:：]|(?:missing|required|unknown|unrecognized) (?:required )?(?:argument|option)"
-    r"|argv\[\d+\].*\n.*\n?IndexError|\$\d: unbound variable",
-    re.IGNORECASE | re.MULTILINE,
-)
 _CHANGE_LABELS = {
     "created": "Created in the workspace",
     "changed": "Changed in the workspace",
@@ -176,15 +171,26 @@ def _hint_lines(run: Run, result: RunResult) -> Iterator[str]:
         yield f"Hint: {result.hint}"
     if result.exit_code in (0, None) or pending.skill is None or pending.script is None:
         return
-    if _USAGE_ERROR.search(f"{result.stdout[-2000:]}\n{result.stderr[-4000:]}"):
+    if run.usage and _words_in(pending.args) < _fewest_words(run.usage, pending.args):
         yield f"Hint: {_right_call(pending.skill.name, pending.script, pending.args, run.usage)}"
     elif result.from_skill or pending.cwd in ("skill", "script"):
         yield "Hint: Relative paths led into the skill, which is read-only. Give an output as $WORKSPACE/name."
 
 
-def _right_call(skill_name: str, script: str, args: Sequence[str], usage: Usage | None) -> str:
-    if usage is None:
-        return "Call it again with args as an array, one item for each word of the usage line."
+def _words_in(args: Sequence[str]) -> int:
+    """Count `--size=2` and `-s2` as two words, as a usage does."""
+    joined = [word for word in args if re.match(r"--[^=]+=|-[^-].", word)]
+    return len(args) + len(joined)
+
+
+def _fewest_words(usage: Usage, args: Sequence[str]) -> int:
+    """Return the length of the shortest call that the script accepts, with the subcommand that `args` name."""
+    tried = [command for name, command in usage.commands.items() if name in args]
+    lengths = [1 + _fewest_words(command, args) for command in tried or usage.commands.values()]
+    return len(usage.required_words) + min(lengths, default=0)
+
+
+def _right_call(skill_name: str, script: str, args: Sequence[str], usage: Usage) -> str:
     tried = {name: command for name, command in usage.commands.items() if name in args}
     call = script_call(skill_name, script, replace(usage, commands=tried or usage.commands))
     return f"Call it again like this, with a real value for each <...>: {call}"

@@ -17,6 +17,7 @@ from langchain_agent_skills import prompts
 from langchain_agent_skills._util import PAGE_CHARACTERS
 from langchain_agent_skills.errors import ConfigurationError, SkillError
 from langchain_agent_skills.runners import locate_files
+from langchain_agent_skills.runs.explain import with_hints
 from langchain_agent_skills.runs.failures import told_to_model
 from langchain_agent_skills.runs.lookup import shared_folders
 from langchain_agent_skills.runs.overflow import save_output
@@ -92,6 +93,7 @@ async def _start_process(caller: Caller, run: Run) -> Outcome:
         result = await files.run(request, partial(run_with_packages, caller, run))
         seconds = time.monotonic() - started
         saved = await asyncio.to_thread(save_output, result.overflow, files.folders.tmp) if result.overflow else {}
+    result = with_hints(caller, request, result)
     staging_notes = prompts.report.about_the_stage(files.withheld, files.set_aside)
     staging_notes += prompts.report.about_a_shared_script(run)
     return Outcome(

@@ -112,7 +112,7 @@ class _RunPackages:
     async def explain(self, result: RunResult) -> str | None:
         """Return a hint, and arrange for the next run to have what this one turned out to lack."""
         if result.timed_out:
-            return prompts.hints.timed_out(self.request.timeout or getattr(self.caller.config.runner, "timeout", None))
+            return None
         missing = missing_in(result)
         advice = await self._about_packages(missing)
         if missing.has_other_source:
@@ -125,13 +125,9 @@ class _RunPackages:
             advice.append(await self._about_module(*missing.modules[-1]))
         if advice:
             return " ".join(advice)
-        if result.exit_code == 0 and not result.refused_hosts:
-            return None
-        with_hosts = [name for name, skill in self.caller.active.items() if skill.grant.hosts]
-        hint = prompts.hints.failure_hint(self.request, result, can_ask(self.caller.config), with_hosts)
-        if hint is None and missing.programs and not self.notes:
+        if result.exit_code and missing.programs and not self.notes:
             return prompts.hints.missing_program(missing.programs[-1])
-        return hint
+        return None
 
     async def _allowed_of_foreign(self, declared: list[Package]) -> list[Package]:
         allowed = await self._allowed(declared)

@@ -196,14 +196,8 @@ def test_a_broken_declaration_is_an_error_for_the_model(make, files):
     ("code", "expected", "unexpected"),
     [
         ("import shapes", "the skill's own lib/shapes.py", "granted"),
-        ("open('/srv/out/a.txt', 'w')", "cannot be written", "read="),
-        ("open('/srv/in/a.txt')", 'read=["/srv/in/a.txt"]', "written"),
-        ("open(__file__, 'w')", "read-only", "granted"),
         ("import subprocess; subprocess.run(['no-such-tool'])", "The program no-such-tool", "granted"),
-        ("import os; os.environ['MAPS_KEY']", 'secrets={"MAPS_KEY": ...}', "network=True"),
-        ("import socket; socket.create_connection(('127.0.0.1', 9))", "Nothing listens", "network=True"),
         ("exit('Not installed. Run pip install demo-lib first.')", 'packages=["demo-lib"]', "first"),
-        ("input()", "stdin", "granted"),
     ],
 )
 def test_hints_name_the_real_cause(make, sandbox, code, expected, unexpected):
@@ -217,9 +211,4 @@ def test_hints_for_commands(make, sandbox):
     toolkit = make(runner=sandbox)
     assert 'npm=["<the name' in command(toolkit, "node -e \"require('demo-js/x')\"").artifact["hint"]
     assert "The program no-such-tool" in command(toolkit, "no-such-tool").artifact["hint"]
-    failure = "echo 'curl: (6) Could not resolve host: api.example.com' >&2; exit 6"
-    assert 'granted("demo", network=["api.example.com"])' in command(toolkit, failure, skill_name="demo").text
-    assert 'network=["api.example.com"]' in command(toolkit, "true curl -s https://api.example.com; exit 6").text
-    with_a_host = make(grant={"network": ["api.example.com"]}, runner=sandbox, preload=["demo"])
-    assert 'skill_name="demo"' in command(with_a_host, failure).artifact["hint"]
     assert command(toolkit, "python -c \"{}['TOTAL']\"").artifact["hint"] is None

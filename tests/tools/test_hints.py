@@ -1,0 +1,48 @@
+"""Hints come from what was recorded about a run, and never from what it printed."""
+
+import pytest
+
+from langchain_agent_skills import DirectorySource, RunResult, SkillToolkit
+from tests.support import use, write_skill
+
+
+@pytest.fixture
+def folder(tmp_path, in_tmp_path):
+    return write_skill(tmp_path / "kit", files={"x.py": "import argparse\nargparse.ArgumentParser().parse_args()"})
+
+
+def ending_with(folder, grant=None, **facts):
+    source = DirectorySource(folder).granted("kit", **grant or {})
+    return SkillToolkit(source, runner=lambda _: RunResult(**facts), workspace_tools=True, preload=["kit"])
+
+
+@pytest.mark.parametrize(
+    "printed",
+    [
+        "could not resolve profile 'work'",
+        "MemoryError",
+        "MAPS_KEY is not set",
+        "cat: /srv/a.txt: No such file or directory",
+        "usage: 93% of the quota",
+        "EOFError",
+    ],
+)
+def test_what_a_script_prints_draws_no_hint(folder, printed):
+    toolkit = ending_with(folder, stderr=printed, exit_code=1, backend="bubblewrap")
+    assert "Hint" not in use(toolkit, "run_skill_script", skill_name="kit", script_name="x.py").text
+
+
+@pytest.mark.parametrize("exit_code", [0, 1, None])
+def test_a_refused_host_is_explained_however_the_run_ended(folder, exit_code):
+    facts = {"exit_code": exit_code, "timed_out": exit_code is None, "hint": "From the runner."}
+    toolkit = ending_with(folder, refused_hosts=("a.example",), **facts)
+    hint = use(toolkit, "run_skill_script", skill_name="kit", script_name="x.py").artifact["hint"]
+    assert hint.startswith("From the runner.")
+    assert 'granted("kit", network=["a.example"])' in hint
+    assert ("time limit" in hint) == (exit_code is None)
+
+
+@pytest.mark.parametrize(("host", "expected"), [("a.example", 'skill_name="kit"'), ("b.example", '["b.example"]')])
+def test_a_command_is_sent_to_a_skill_only_if_that_has_the_host(folder, host, expected):
+    toolkit = ending_with(folder, {"network": ["a.example"]}, refused_hosts=(host,))
+    assert expected in use(toolkit, "run_workspace_command", command="true").artifact["hint"]
