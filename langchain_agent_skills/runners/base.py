@@ -1,17 +1,21 @@
-"""What the built-in runners share: a run is a sandbox that is opened, runs one process, and is closed."""
+"""What the built-in runners share: a run opens a sandbox, starts one process, and closes it when that has ended."""
 
 import asyncio
 import contextvars
+import math
 import os
 import threading
 from abc import ABC, abstractmethod
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from langchain_agent_skills import prompts
 from langchain_agent_skills.errors import ConfigurationError, NoSandboxError, SkillError
 from langchain_agent_skills.packages import InstallError, LocalInstaller, as_wanted, granted_packages
+from langchain_agent_skills.runners.background import Background
 from langchain_agent_skills.runners.translation import (
     command_of,
     folders_of,
@@ -28,18 +32,73 @@ from langchain_agent_skills.sandbox import (
     Limits,
     Machine,
     Policy,
+    Process,
     SandboxError,
 )
 from langchain_agent_skills.skill import Emit, RunRequest, RunResult, Stream
 
-_SECONDS_TO_NOTICE_A_CANCELLATION = 0.05
+SECONDS_FOR_FIRST_OUTPUT = 5
+_MOST_THREADS = 2048
+_loops: dict[int, asyncio.AbstractEventLoop] = {}
+
+
+class _Job:
+    """What a caller and its run, which are on different event loops, know of each other."""
+
+    def __init__(self) -> None:
+        self.turn: Future[None] = Future()
+        """It can be cancelled until the run has its turn. It is done when the run has ended or is in the background."""
+        self.ended: Future[RunResult] = Future()
+        self.ended.set_running_or_notify_cancel()  # so that no waiter can cancel it
+        self.background: Background | None = None
+        self.is_answered = False
+        self.cancelled = threading.Event()
+        self._stop: Future[None] = Future()
+
+    def cancel(self) -> None:
+        self.cancelled.set()
+        self._stop.set_result(None)
+
+    def started(self, process: Process, backend: str, is_background: bool) -> None:
+        self._stop.add_done_callback(lambda _: process.kill())
+        if is_background:
+            self.background = Background(process, backend, self.ended)
+            self.turn.set_result(None)
+
+    async def do(self, run: Callable[[], Awaitable[RunResult]], turns: asyncio.Semaphore) -> None:
+        """Call `run` when its turn comes. A background run gives its turn back once it has started."""
+        await turns.acquire()
+        if not self.turn.set_running_or_notify_cancel():
+            turns.release()
+            return
+        self.turn.add_done_callback(lambda _: turns.release())
+        try:
+            self.ended.set_result(await run())
+        except BaseException as error:  # even SystemExit belongs to the caller, and must not stop the loop
+            self.ended.set_exception(error)
+        if not self.turn.done():
+            self.turn.set_result(None)
+
+
+def _loop_for_runs() -> asyncio.AbstractEventLoop:
+    """Return this process's loop. A forked worker inherits no thread, so it gets one of its own."""
+    if loop := _loops.get(os.getpid()):
+        return loop
+    new = asyncio.new_event_loop()
+    loop = _loops.setdefault(os.getpid(), new)
+    if loop is new:
+        loop.set_default_executor(ThreadPoolExecutor(_MOST_THREADS, thread_name_prefix="skill-run"))
+        threading.Thread(target=loop.run_forever, name="skill-runs", daemon=True).start()
+    else:  # another thread was faster
+        new.close()
+    return loop
 
 
 class Runner(ABC):
-    """Gives each run a thread and an event loop of its own.
+    """Does every run on one event loop, which lasts as long as the process.
 
-    So one bound holds across any number of callers' loops, and a run is cleaned up even if its caller's loop dies.
-    Time spent waiting for a thread does not count as run time.
+    So one bound holds across any number of callers' loops, a sandbox can outlast the call that opened it, and a run
+    is cleaned up even if its caller's loop dies. Time spent waiting for a turn does not count as run time.
     """
 
     capabilities: Capabilities
@@ -55,7 +114,8 @@ class Runner(ABC):
         self.timeout = timeout
         self.max_output = max_output
         self.max_concurrency = max_concurrency
-        self._pools: dict[int, ThreadPoolExecutor] = {}
+        self._turns: dict[int, asyncio.Semaphore] = {}
+        """One for each process, because a forked worker inherits none of the runs."""
 
     async def __call__(self, request: RunRequest) -> RunResult:
         """Do one run. Cancelling the call ends its processes.
@@ -64,46 +124,53 @@ class Runner(ABC):
             request: What to run, where, and with which rights.
 
         Returns:
-            Its output and exit code, whether it succeeded or not.
+            Its output and exit code, whether it succeeded or not. Of a background run, its first output.
 
         Raises:
             SkillError: If it could not start.
         """
         if (request.script is None) == (request.command is None):
             raise SkillError(prompts.sandbox.NOTHING_TO_RUN)
-        loop, context, cancelled = asyncio.get_running_loop(), contextvars.copy_context(), threading.Event()
+        loop, context, job = asyncio.get_running_loop(), contextvars.copy_context(), _Job()
 
         def emit(stream: Stream, text: str) -> None:
-            if request.on_output and not cancelled.is_set():
+            if request.on_output and not job.cancelled.is_set() and not job.is_answered:
                 with suppress(RuntimeError):  # the caller's loop has closed
                     loop.call_soon_threadsafe(request.on_output, stream, text, context=context)
 
-        # One pool for each process, because a forked worker inherits none of the threads.
-        pool = self._pools.get(os.getpid()) or self._pools.setdefault(
-            os.getpid(), ThreadPoolExecutor(self.max_concurrency, thread_name_prefix="skill-run")
-        )
-        job = pool.submit(context.copy().run, lambda: asyncio.run(self._run(request, emit, cancelled)))
+        turns = self._turns.setdefault(os.getpid(), asyncio.Semaphore(self.max_concurrency))
+        asyncio.run_coroutine_threadsafe(job.do(partial(self._run, request, emit, job), turns), _loop_for_runs())
         try:
-            return await asyncio.wrap_future(job)
+            await asyncio.wrap_future(job.turn)
+            if request.background and job.background:
+                request.background(job.background)
+                return await job.background.read(SECONDS_FOR_FIRST_OUTPUT)
+            return await asyncio.wrap_future(job.ended)
         except SandboxError as error:
             raise self._in_words(error, request) from error
         except OSError as error:
             raise SkillError(prompts.sandbox.failed_outside(error)) from error
         except BaseException as error:
-            cancelled.set()
-            if isinstance(error, asyncio.CancelledError) and not job.cancel():
+            job.cancel()
+            if isinstance(error, asyncio.CancelledError) and not job.turn.cancel():
                 with suppress(Exception):  # the caller goes on only when the processes are gone
-                    await asyncio.wrap_future(job)
+                    await asyncio.wrap_future(job.ended)
             raise
+        finally:
+            job.is_answered = True
 
     @abstractmethod
     def _backend_for(self, request: RunRequest) -> Backend:
         """Return the backend for this run. This may block."""
 
-    async def _run(self, request: RunRequest, emit: Emit, cancelled: threading.Event) -> RunResult:
+    async def _run(self, request: RunRequest, emit: Emit, job: _Job) -> RunResult:
+        cancelled = job.cancelled
         # Refusals come first, so that nothing is installed for a run that will not start.
         if request.grant.uses_proxy and not self.capabilities.host_lists:
             raise SandboxError("no_host_lists")
+        is_background = request.background is not None
+        if is_background and not self.capabilities.background:
+            raise SkillError(prompts.processes.NOT_OFFERED)
         # LangGraph's development server refuses blocking calls on every event loop, this one too.
         request, backend = await asyncio.to_thread(lambda: (with_absolute_paths(request), self._backend_for(request)))
         sandbox = await backend.open(folders_of(request))
@@ -115,17 +182,16 @@ class Runner(ABC):
                 raise SandboxError("cancelled")
             command = replace(
                 command,
-                timeout=request.timeout or self.timeout,
+                timeout=request.timeout or (math.inf if is_background else self.timeout),
+                is_background=is_background,
+                is_interactive=is_background and request.stdin is None,
                 max_output=request.max_output or self.max_output,
                 on_output=emit,
             )
             process = await sandbox.start(command, policy)
-            ending = asyncio.ensure_future(process.wait())
-            while not ending.done():
-                await asyncio.wait([ending], timeout=_SECONDS_TO_NOTICE_A_CANCELLATION)
-                if cancelled.is_set():
-                    process.kill()
-            return await asyncio.to_thread(result_of, request, ending.result(), backend.name)
+            job.started(process, backend.name, is_background)
+            result = await process.wait()
+            return await asyncio.to_thread(result_of, request, result, backend.name)
         finally:
             await sandbox.close()
 

@@ -44,6 +44,7 @@ def policy_of(request: RunRequest, limits: Limits) -> Policy:
         network=grant.network,
         explain=prompts.sandbox.refusal,
         owner=request.owner,
+        servers=None if grant.is_privileged else request.servers,
     )
 
 

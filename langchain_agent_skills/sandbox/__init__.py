@@ -13,6 +13,7 @@ from langchain_agent_skills.sandbox.api import (
     Result,
     Sandbox,
     Secret,
+    Servers,
 )
 from langchain_agent_skills.sandbox.confined import ConfinedBackend, first_working
 from langchain_agent_skills.sandbox.events import (
@@ -32,6 +33,7 @@ from langchain_agent_skills.sandbox.process import Launch, run_process, supervis
 from langchain_agent_skills.sandbox.remote import Remote, SandboxBackend
 from langchain_agent_skills.sandbox.scratch import scratch_folder
 from langchain_agent_skills.sandbox.seatbelt import Seatbelt
+from langchain_agent_skills.sandbox.servers import JoinedServers, forwarded
 from langchain_agent_skills.sandbox.standalone.masking import Masker, masked
 from langchain_agent_skills.sandbox.standalone.output import Capture
 from langchain_agent_skills.sandbox.survey import survey
@@ -50,6 +52,7 @@ __all__ = [
     "Folders",
     "HostRefused",
     "Interpreters",
+    "JoinedServers",
     "Landlock",
     "Launch",
     "LeftRunning",
@@ -68,10 +71,12 @@ __all__ = [
     "SandboxError",
     "Seatbelt",
     "Secret",
+    "Servers",
     "TracedLandlock",
     "Unconfined",
     "find_interpreters",
     "first_working",
+    "forwarded",
     "language_of",
     "masked",
     "run_process",

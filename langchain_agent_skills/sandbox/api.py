@@ -9,6 +9,7 @@ await sandbox.close()
 """
 
 import os
+import socket
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -29,6 +30,8 @@ class Capabilities:
     """Whether it can hold a process to a list of hosts."""
     interactive: bool = False
     """Whether a running process can be written to, and its output read as it arrives."""
+    background: bool = False
+    """Whether a process can go on beside later ones, and its servers be reached. See `Command.is_background`."""
     has_module: Callable[[str], bool] = lambda name: False
     """Tells whether its processes can import a top-level Python module with nothing installed for them."""
 
@@ -65,6 +68,16 @@ class Secret:
     hosts: tuple[str, ...]
 
 
+class Servers(Protocol):
+    """What some processes listen to on their own `localhost`. Both methods block."""
+
+    def ports(self) -> set[int]:
+        """Return the TCP ports that listen now."""
+
+    def connect(self, port: int) -> socket.socket:
+        """Return a stream of bytes to and from a port, or raise `OSError`. It is never to be handed to a process."""
+
+
 @dataclass(frozen=True)
 class Policy:
     """The rights of one process. Beyond them it has only the system's programs and the sandbox's home and `/tmp`."""
@@ -82,6 +95,8 @@ class Policy:
     """Folders that it must not see, even inside one that it may read."""
     network: bool = False
     """Whether it has the host's whole network."""
+    servers: Servers | None = None
+    """Other processes' servers, which it finds at the same ports of its own `localhost`. Not with `network`."""
     explain: Callable[[RequestRefused], str] = repr
     """Words the answer that the proxy gives to a request that it refuses."""
     owner: str | None = None
@@ -119,6 +134,8 @@ class Command:
     timeout: float = 120
     is_interactive: bool = False
     """Whether its input stays open for `Process.write`."""
+    is_background: bool = False
+    """Whether it offers `Process.servers`, gets a moment to end by itself when killed, and keeps no host alive."""
     machine: Machine | None = None
     """The answer of `Sandbox.prepare`, if the command was made from one. Each serves one process."""
     files: Mapping[str, bytes] = field(default_factory=dict, repr=False)
@@ -154,11 +171,21 @@ class Result:
 class Process(Protocol):
     """A program and all that it starts."""
 
+    @property
+    def servers(self) -> Servers:
+        """What a background command listens to. Its proxy is never among them."""
+
     async def wait(self) -> Result:
         """Return once all of it is gone. Raises `SandboxError` or `OSError` if it could not be run."""
 
     def output(self, stream: Stream = "stdout") -> str:
         """Return what it has printed so far."""
+
+    def take_output(self, stream: Stream = "stdout") -> str:
+        """Like `output`, but what it returns is left out of every later answer, and of the result."""
+
+    def open_files(self) -> set[int]:
+        """Return the host's inodes of the files that it has open for writing, as far as is known. It blocks."""
 
     def write(self, text: str) -> None:
         """Add to the input of an interactive command."""

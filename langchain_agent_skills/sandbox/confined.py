@@ -22,6 +22,7 @@ from langchain_agent_skills.sandbox.local import LocalSandbox, launch_of, run_to
 from langchain_agent_skills.sandbox.policy import CERTIFICATE_VARIABLES, Rules, rules_for
 from langchain_agent_skills.sandbox.process import Launch
 from langchain_agent_skills.sandbox.scratch import scratch_folder
+from langchain_agent_skills.sandbox.servers import line_from, line_to
 from langchain_agent_skills.sandbox.threaded import ThreadedProcess
 
 if TYPE_CHECKING:
@@ -55,7 +56,9 @@ class ConfinedBackend(ABC):
 
     def __init__(self, *, host_packages: bool = False) -> None:
         self.host_packages = host_packages
-        self.capabilities = Capabilities(host_lists=True, interactive=True, has_module=self._has_module)
+        self.capabilities = Capabilities(
+            host_lists=True, interactive=True, background=not self.shares_loopback, has_module=self._has_module
+        )
         self.problem: str | None = None
         """Why its last proof failed."""
         self.is_proven = False
@@ -133,6 +136,7 @@ class ConfinedSandbox(LocalSandbox):
                 host_packages=self._backend.host_packages,
             )
             launch = replace(launch, env=_environment(launch, rules, process.machine, proxy))
+            launch = replace(launch, lines=_open_lines(process, cleanup))
             result = self._run_under(rules, process, launch)
             refusals = proxy.events if proxy else ()
         return replace(result, events=(*result.events, *refusals), sees=rules.sees)
@@ -155,6 +159,18 @@ class ConfinedSandbox(LocalSandbox):
         if disk and disk.is_full():
             events.append(DiskFull(disk.limit))
         return replace(result, events=tuple(events))
+
+
+def _open_lines(process: ThreadedProcess, cleanup: ExitStack) -> dict[str, int]:
+    """Open the ways to a background process's servers, and from a process to those that its policy names."""
+    lines: dict[str, int] = {}
+    if process.policy.network:  # its loopback is the host's, which is not ours to open or to pass on
+        return lines
+    if process.command.is_background:
+        process.servers, lines["offer"] = line_from(cleanup)
+    if process.policy.servers:
+        lines["reach"] = line_to(process.policy.servers, cleanup)
+    return lines
 
 
 def _open_proxy(policy: Policy, cleanup: ExitStack) -> "Proxy":

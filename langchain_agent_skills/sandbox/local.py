@@ -18,8 +18,16 @@ from langchain_agent_skills.sandbox.interpreters import (
     node_modules,
     with_installed_tsx,
 )
-from langchain_agent_skills.sandbox.process import Launch, left_running_marker, run_process, under_supervisor
+from langchain_agent_skills.sandbox.process import (
+    BACKGROUND_TICK,
+    TICK,
+    Launch,
+    left_running_marker,
+    run_process,
+    under_supervisor,
+)
 from langchain_agent_skills.sandbox.scratch import scratch_folder
+from langchain_agent_skills.sandbox.servers import HostsLoopback
 from langchain_agent_skills.sandbox.standalone.output import read_note
 from langchain_agent_skills.sandbox.threaded import ThreadedProcess, ThreadedSandbox
 
@@ -42,7 +50,7 @@ class Unconfined:
     name = "subprocess"
 
     def __init__(self) -> None:
-        self.capabilities = Capabilities(interactive=True, has_module=_host_has_module)
+        self.capabilities = Capabilities(interactive=True, background=True, has_module=_host_has_module)
 
     async def open(self, folders: Folders) -> "LocalSandbox":
         return LocalSandbox(folders, self.capabilities)
@@ -73,6 +81,7 @@ class LocalSandbox(ThreadedSandbox):
         )
 
     def _run(self, process: ThreadedProcess) -> Result:
+        process.servers = HostsLoopback()
         launch = under_supervisor(launch_of(process), process.machine.scratch)
         return run_to_end(process, launch)
 
@@ -98,6 +107,7 @@ def run_to_end(
     events: list[Event] = []
 
     def should_stop(pid: int) -> bool:
+        process.leader = pid
         if reached := check(pid):
             events.append(reached)
             return True
@@ -106,8 +116,16 @@ def run_to_end(
     has_input = command.stdin is not None or command.is_interactive
     stdin = iter(process.input.get, None) if has_input else None
     code = run_process(
-        launch, process.stdout, process.stderr, stdin=stdin, timeout=command.timeout, should_stop=should_stop
+        launch,
+        process.stdout,
+        process.stderr,
+        stdin=stdin,
+        timeout=command.timeout,
+        should_stop=should_stop,
+        is_gentle=lambda: command.is_background and not events,
+        tick=BACKGROUND_TICK if command.is_background else TICK,
     )
+    process.leader = None
     if os.path.lexists(left_running_marker(scratch)):
         events.append(LeftRunning())
     collected = {name: read_note(scratch, name) for name in command.collect}

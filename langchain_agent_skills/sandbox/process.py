@@ -16,10 +16,12 @@ from langchain_agent_skills.sandbox.events import (
     SandboxError,
 )
 from langchain_agent_skills.sandbox.standalone.output import Capture
-from langchain_agent_skills.sandbox.standalone.tree import kill, kill_descendants
+from langchain_agent_skills.sandbox.standalone.tree import ask_to_end, kill, kill_descendants
 
 TICK = 0.25 if sys.platform == "darwin" else 0.05  # on macOS, each look at a tree starts `ps`
+BACKGROUND_TICK = 0.25
 GRACE = 5.0
+SECONDS_TO_END_BY_ITSELF = 2.0
 SUPERVISOR = f"import sys; sys.path.append({str(Path(__file__).parent)!r}); import standalone.supervisor as s; s.main()"
 
 
@@ -31,6 +33,8 @@ class Launch:
     env: Mapping[str, str] = field(repr=False)
     cwd: Path
     fds: tuple[int, ...] = ()
+    lines: Mapping[str, int] = field(default_factory=dict)
+    """The supervisor's ends of the lines in `standalone.ports`: `offer` and `reach`. They are not closed here."""
 
 
 def supervised(argv: Sequence[str], jail: str = "") -> list[str]:
@@ -48,8 +52,13 @@ def run_process(
     stdin: Iterable[str] | None = None,
     timeout: float,
     should_stop: Callable[[int], bool],
+    is_gentle: Callable[[], bool] = lambda: False,
+    tick: float = TICK,
 ) -> int | None:
-    """Return the exit code, or None at the time limit. `should_stop` is asked at each tick, with the process id."""
+    """Return the exit code, or None at the time limit. `should_stop` is asked at each tick, with the process id.
+
+    If `is_gentle` says so then, the processes get a moment to end by themselves.
+    """
     process = _start(launch, stdin is not None)
     close_job = end_tree_on_close(process.pid) if sys.platform == "win32" else None
     exited = _thread(process.wait)
@@ -58,7 +67,7 @@ def run_process(
         _thread(_write, process.stdin, stdin)
     deadline = time.monotonic() + timeout
     try:
-        while not _ends_within(exited, TICK) and not should_stop(process.pid):
+        while not _ends_within(exited, tick) and not should_stop(process.pid):
             if time.monotonic() >= deadline:
                 return None
     finally:
@@ -66,6 +75,9 @@ def run_process(
             close_job()
             process.kill()
         else:
+            if is_gentle() and exited.is_alive():
+                ask_to_end(process.pid)
+                exited.join(SECONDS_TO_END_BY_ITSELF)
             _stop(process.pid, exited)
         for thread in (exited, *pumps):
             thread.join(GRACE)
@@ -81,7 +93,7 @@ def _start(launch: Launch, has_stdin: bool) -> "subprocess.Popen[bytes]":
             stdin=subprocess.PIPE if has_stdin else subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
-            pass_fds=launch.fds,
+            pass_fds=(*launch.fds, *launch.lines.values()),
             start_new_session=True,
         )
     except (OSError, ValueError) as error:
@@ -122,7 +134,7 @@ def _ends_within(thread: threading.Thread, seconds: float) -> bool:
 def under_supervisor(launch: Launch, scratch: Path | str, **settings: object) -> Launch:
     """Return `launch` under the supervisor, with `settings` as `standalone.supervisor` reads them."""
     file = Path(scratch, ".supervisor")
-    file.write_bytes(marshal.dumps({**settings, "left_running": left_running_marker(scratch)}))
+    file.write_bytes(marshal.dumps({**settings, **launch.lines, "left_running": left_running_marker(scratch)}))
     return replace(launch, argv=supervised(launch.argv, str(file)))
 
 

@@ -10,14 +10,16 @@ from contextlib import ExitStack
 from functools import partial
 from typing import TypeVar
 
-from langchain_agent_skills.sandbox.api import Capabilities, Command, Folders, Machine, Policy, Result, Stream
+from langchain_agent_skills.sandbox.api import Capabilities, Command, Folders, Machine, Policy, Result, Servers, Stream
 from langchain_agent_skills.sandbox.events import SandboxError
+from langchain_agent_skills.sandbox.servers import JoinedServers
 from langchain_agent_skills.sandbox.standalone.output import Capture
+from langchain_agent_skills.sandbox.standalone.tree import written_inodes
 
 T = TypeVar("T")
 
 
-def in_thread(work: Callable[[], T]) -> "Future[T]":
+def in_thread(work: Callable[[], T], *, daemon: bool = False) -> "Future[T]":
     """Start blocking work on a thread of its own. Cancelling does not stop it."""
     future: Future[T] = Future()
     future.set_running_or_notify_cancel()
@@ -28,7 +30,7 @@ def in_thread(work: Callable[[], T]) -> "Future[T]":
         except BaseException as error:
             future.set_exception(error)
 
-    threading.Thread(target=run, name="skill-sandbox").start()
+    threading.Thread(target=run, name="skill-sandbox", daemon=daemon).start()
     return future
 
 
@@ -41,6 +43,9 @@ class ThreadedProcess:
         self.command, self.policy, self.machine = command, policy, machine
         self.stdout = Capture(command.max_output, command.masked, partial(command.on_output, "stdout"))
         self.stderr = Capture(command.max_output, command.masked, partial(command.on_output, "stderr"))
+        self.servers: Servers = JoinedServers()
+        self.leader: int | None = None
+        """The id of its first process, while that runs on this machine."""
         self.killed = threading.Event()
         self.input: queue.SimpleQueue[str | None] = queue.SimpleQueue()
         """None closes it."""
@@ -53,6 +58,13 @@ class ThreadedProcess:
 
     def output(self, stream: Stream = "stdout") -> str:
         return (self.stdout if stream == "stdout" else self.stderr).so_far()
+
+    def take_output(self, stream: Stream = "stdout") -> str:
+        return (self.stdout if stream == "stdout" else self.stderr).take()
+
+    def open_files(self) -> set[int]:
+        leader = self.leader
+        return written_inodes(leader) if leader else set()
 
     def write(self, text: str) -> None:
         if not self.command.is_interactive:
@@ -108,7 +120,7 @@ class ThreadedSandbox(ABC):
             with cleanup:
                 return self._run(process)
 
-        process.ended = in_thread(watch)
+        process.ended = in_thread(watch, daemon=command.is_background)
         self._running.add(process)
         process.ended.add_done_callback(lambda _: self._running.discard(process))
         return process

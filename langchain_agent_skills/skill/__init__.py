@@ -31,7 +31,15 @@ from langchain_agent_skills.skill.parsing import (
 )
 from langchain_agent_skills.skill.pending import Outcome, PendingRun, Run
 from langchain_agent_skills.skill.placeholders import SKILL_DIR_PLACEHOLDER, Filled, fill
-from langchain_agent_skills.skill.request import Emit, RunRequest, RunResult, ScriptRunner, Stream, map_values
+from langchain_agent_skills.skill.request import (
+    BackgroundRun,
+    Emit,
+    RunRequest,
+    RunResult,
+    ScriptRunner,
+    Stream,
+    map_values,
+)
 from langchain_agent_skills.skill.specification import check_specification
 from langchain_agent_skills.skill.stored import Library, StoredSkill, content_key, read_skill_file
 from langchain_agent_skills.skill.usage import Parameter, Script, Usage, read_script, usage_from_mention, usage_of
@@ -43,6 +51,7 @@ __all__ = [
     "MAX_SKILL_FILE_BYTES",
     "SKILL_DIR_PLACEHOLDER",
     "WORKSPACE_SUFFIX",
+    "BackgroundRun",
     "Diagnostic",
     "Emit",
     "Filled",

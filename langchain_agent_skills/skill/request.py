@@ -1,10 +1,12 @@
 """The runner interface: a callable from a `RunRequest` to a `RunResult`."""
 
 from collections.abc import Awaitable, Callable, Mapping
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Protocol
 
+from langchain_agent_skills.sandbox import Process, Servers
 from langchain_agent_skills.skill.grant import Grant
 
 Stream = Literal["stdout", "stderr", "progress"]
@@ -61,6 +63,10 @@ class RunRequest:
     max_output: int | None = None
     on_output: Callable[[Stream, str], None] | None = None
     """Called on the event loop with text as it arrives, secrets already masked."""
+    background: "Callable[[BackgroundRun], None] | None" = None
+    """Asks for a run that goes on after the call, and is given it. Only for a runner whose `capabilities` say so."""
+    servers: Servers | None = None
+    """The servers of the conversation's background runs, which this run may reach."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,6 +85,8 @@ class RunResult:
     exit_code: int | None = 0
     """None when the run was stopped at its time limit."""
     timed_out: bool = False
+    is_running: bool = False
+    """Whether it goes on in the background, so that `exit_code` says nothing yet."""
     backend: str = "custom"
     hint: str | None = None
     """Why the run probably failed, and the grant or option that would help."""
@@ -92,6 +100,17 @@ class RunResult:
     """The host's paths that it named and could not see, whether or not they exist."""
     overflow: Mapping[str, str] = field(default_factory=dict, repr=False)
     """The longer text of `"stdout"` or `"stderr"`, where that was cut. It is saved for the model to page."""
+
+
+class BackgroundRun(Protocol):
+    """A run that goes on after the runner's call has returned. Any thread and event loop may use it."""
+
+    process: Process
+    ended: "Future[RunResult]"
+    """Done when all its processes are gone. The result has the output that was not read before."""
+
+    async def read(self, seconds: float) -> RunResult:
+        """Return its new output once that pauses, or after `seconds`. While it runs, `is_running` is set."""
 
 
 ScriptRunner = Callable[[RunRequest], Awaitable[RunResult] | RunResult]

@@ -19,10 +19,17 @@ from langchain_agent_skills.sandbox.process import Launch, left_running_marker, 
 _OPTIONS = {"read": "--ro-bind-try", "write": "--bind", "link": "--symlink"}
 # A shell is process 1 where nothing needs the supervisor, because it starts in a tenth of the time.
 _FIRST_PROCESS = """"$@"; code=$?
-for process in /proc/[0-9]*; do
-  size=0; read -r size _ < "$process/statm"
-  [ "$process" = /proc/1 ] || [ "$size" = 0 ] || true > {marker}
-done 2>&-
+any_left() {{
+  for process in /proc/[0-9]*; do
+    size=0; read -r size _ < "$process/statm"
+    [ "$process" = /proc/1 ] || [ "$size" = 0 ] || return 0
+  done
+  return 1
+}}
+if any_left; then
+  true > {marker}; kill -TERM -1
+  for _ in 1 2 3 4 5 6 7 8 9 10; do any_left && /bin/sleep 0.05; done
+fi 2>&-
 exit $code"""
 
 
@@ -40,6 +47,9 @@ class Bubblewrap(ConfinedBackend):
         if rules.proxy:
             inner = under_supervisor(launch, rules.scratch, rlimits=rlimits(rules.limits), proxy=rules.proxy).argv
             rules = rules.with_readable(*standalone.__path__, rules.proxy[1])
+        elif launch.lines:
+            inner = under_supervisor(launch, rules.scratch, rlimits=rlimits(rules.limits)).argv
+            rules = rules.with_readable(*standalone.__path__)
         else:
             script = _FIRST_PROCESS.format(marker=shlex.quote(left_running_marker(rules.scratch)))
             inner = in_shell(rules.limits, script, launch.argv)

@@ -32,12 +32,13 @@ _OWN_PROCESS = {
 class Broker:
     """Reads a stopped call's arguments, and hands it to what can answer it."""
 
-    def __init__(self, view: View, proxy: tuple[int, str] | None) -> None:
+    def __init__(self, view: View, proxy: tuple[int, str] | None, offer: int | None, reach: int | None) -> None:
         self._view, self._proxy = view, proxy
+        self._offer, self._reach = offer, reach
         self._files = Files(view)
         self._names = {number: name for name, number in numbers().items()}
         self._sockets: Sockets | None = None
-        if proxy:
+        if proxy or offer:
             self._network()
 
     def answer(self, call: Call) -> Answer:
@@ -110,7 +111,7 @@ class Broker:
         if self._sockets is None:
             from .sockets import Sockets  # most runs never need it, and `socket` is slow to import
 
-            self._sockets = Sockets(self._view.scratch, self._proxy)
+            self._sockets = Sockets(self._view.scratch, self._proxy, self._offer, self._reach)
         return self._sockets
 
 

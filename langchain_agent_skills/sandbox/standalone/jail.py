@@ -63,7 +63,8 @@ def start_traced(settings: "dict[str, Any]", become: "Callable[[], object]") -> 
             become()
 
     child, listener = _fork_filtered(settings["filter"], confine)
-    tracer = Tracer(child, listener, Broker(view, settings.get("proxy")).answer)
+    broker = Broker(view, settings.get("proxy"), settings.get("offer"), settings.get("reach"))
+    tracer = Tracer(child, listener, broker.answer)
     os.write(tracer_is_ready, b"1")
     return child, tracer
 

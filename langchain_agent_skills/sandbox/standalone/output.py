@@ -1,5 +1,6 @@
 """What a run gives back: its streams, decoded, masked and capped as they arrive, and the notes that it leaves."""
 
+import _thread
 import codecs
 import os
 from collections.abc import Callable, Iterable
@@ -34,12 +35,14 @@ class Capture:
         self._head = self._tail = ""
         self._kept: list[str] = []
         self._total = 0
+        self._lock = _thread.allocate_lock()
 
     def drain(self, pipe: IO[bytes]) -> None:
         """Take everything from a pipe, then close it."""
         with pipe:
             while chunk := os.read(pipe.fileno(), 65536):
-                self.feed(chunk)
+                with self._lock:
+                    self.feed(chunk)
 
     def feed(self, data: bytes, *, final: bool = False) -> None:
         """Take the next bytes of the stream."""
@@ -63,6 +66,13 @@ class Capture:
         """Return what has been kept until now."""
         cut = self._total - len(self._head) - len(self._tail)
         return self._head + (f"\n[... {cut:,} characters cut ...]\n" if cut else "") + self._tail
+
+    def take(self) -> str:
+        """Return what has been kept until now, and start afresh. Another thread may be in `drain`."""
+        with self._lock:
+            text = self.so_far()
+            self._head, self._tail, self._kept, self._total = "", "", [], 0
+        return text
 
     def overflow(self) -> str:
         """After `finish`, return the stream up to `KEPT_CHARACTERS` if it was cut, and otherwise nothing."""

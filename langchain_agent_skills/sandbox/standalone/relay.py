@@ -3,6 +3,8 @@
 import _thread
 import socket
 
+from .ports import join
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -33,9 +35,7 @@ def serve(listener: socket.socket, proxy: Proxy) -> None:
 def forward(client: socket.socket, proxy: Proxy) -> None:
     """Carry bytes both ways between `client` and the proxy, until both have finished."""
     client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    upstream = _connect(proxy)
-    _thread.start_new_thread(_copy, (client, upstream))
-    _thread.start_new_thread(_copy, (upstream, client))
+    join(client, _connect(proxy))
 
 
 def offer_own_servers(proxy: Proxy, connect: "Callable[[int], socket.socket]") -> None:
@@ -61,15 +61,3 @@ def _connect(proxy: Proxy) -> socket.socket:
     upstream = socket.socket(socket.AF_UNIX)
     upstream.connect(proxy[1])
     return upstream
-
-
-def _copy(source: socket.socket, sink: socket.socket) -> None:
-    try:
-        while data := source.recv(2**16):
-            sink.sendall(data)
-    except OSError:
-        pass  # an end that broke is passed on as one that finished
-    try:
-        sink.shutdown(socket.SHUT_WR)
-    except OSError:
-        return

@@ -1,14 +1,14 @@
 """The sockets of a run that shares the host's network: it reaches its own servers and its proxy, and nothing else.
 
 All of 127.0.0.0/8 is loopback, so the run gets a random address in it. Whatever it binds is bound there, and it can
-connect only to what listens on exactly that address.
+connect only to what listens on exactly that address. Other processes' servers come to it over a line, as `ports` says.
 """
 
 import errno
 import os
 import socket
 
-from . import relay
+from . import ports, relay
 from .tracer import Descriptor
 
 SOCKET_TYPE, LONGEST_UNIX_PATH, LISTENING = 0xF, 107, "0A"
@@ -18,13 +18,16 @@ _LOOPBACK_IPV6 = (bytes(16), bytes(15) + b"\1", bytes(10) + b"\xff\xff\x7f")  # 
 class Sockets:
     """Makes sockets for the run. A method that returns a number returns a descriptor, which the caller then owns."""
 
-    def __init__(self, scratch: str, proxy: relay.Proxy | None) -> None:
+    def __init__(self, scratch: str, proxy: relay.Proxy | None, offer: int | None, reach: int | None) -> None:
         self._scratch, self._proxy = scratch, proxy
         first, second, third = os.urandom(3)
         self._address = f"127.{1 + first % 254}.{second}.{1 + third % 254}"
         self._bound: dict[int, tuple[int, int]] = {}  # the family and the real port, by the port that was asked for
+        self._others = ports.Line(socket.socket(fileno=reach)) if reach else None
         if proxy:
-            relay.offer_own_servers(proxy, self._connect_to_own)
+            relay.offer_own_servers(proxy, self._connect_to_server)
+        if offer:
+            ports.answer(socket.socket(fileno=offer), self._own_ports, self._connect_to_own)
 
     def create(self, family: int, kind: int) -> Descriptor:
         """Answer `socket` for the Internet's families."""
@@ -43,6 +46,8 @@ class Sockets:
         is_taken = self._is_listening(port)
         if is_taken and self._bound[port][0] == family:
             raise OSError(errno.EADDRINUSE, "the run has a server there")
+        if port and not is_taken and self._others and port in self._others.ports():
+            raise OSError(errno.EADDRINUSE, "another process has a server there")
         with _tcp(family) as own:
             own.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             try:
@@ -60,7 +65,7 @@ class Sockets:
         family, port = _loopback(address, errno.ENETUNREACH)
         if self._proxy and port == self._proxy[0]:
             return self._connect_to_proxy(self._proxy).detach()
-        return self._connect_to_own(port, family).detach()
+        return self._connect_to_server(port, family).detach()
 
     def bind_unix(self, path: str) -> int:
         """Return a socket that is bound to `path`. The supervisor's own Landlock rules keep it within the run."""
@@ -85,20 +90,39 @@ class Sockets:
         """Return the run's address. IPv6 has no loopback addresses to spare, so it spells the IPv4 one."""
         return (self._address if family == socket.AF_INET else f"::ffff:{self._address}"), port
 
+    def _own_ports(self) -> set[int]:
+        return {port for port in list(self._bound) if self._is_listening(port)}
+
+    def _connect_to_server(self, port: int, family: int = socket.AF_INET) -> socket.socket:
+        if self._others is None or self._is_listening(port):
+            return self._connect_to_own(port, family)
+        try:
+            server = self._others.connect(port)
+        except OSError:
+            raise OSError(errno.ECONNREFUSED, "no process has a server there") from None
+        own, accepted = self._pair(family)
+        accepted.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        ports.join(accepted, server)
+        return own
+
     def _connect_to_own(self, port: int, family: int = socket.AF_INET) -> socket.socket:
         if not self._is_listening(port):  # or else a server that the host has on all its addresses would answer
             raise OSError(errno.ECONNREFUSED, "the run has no server there")
         return _connected(family, self._own(family, self._bound[port][1]))
 
     def _connect_to_proxy(self, proxy: relay.Proxy) -> socket.socket:
-        """Return one end of a new TCP connection, whose other end is relayed. No port stays open to the host."""
-        with socket.create_server((self._address, 0)) as listener:
-            own = _connected(socket.AF_INET, listener.getsockname())
-            accepted, peer = listener.accept()
-        if peer != own.getsockname():
-            raise OSError(errno.ECONNREFUSED, "another process connected first")
+        own, accepted = self._pair(socket.AF_INET)
         relay.forward(accepted, proxy)
         return own
+
+    def _pair(self, family: int) -> tuple[socket.socket, socket.socket]:
+        """Return both ends of a new TCP connection, the run's first. No port stays open to the host."""
+        with socket.create_server((self._address, 0)) as listener:
+            own = _connected(family, self._own(family, listener.getsockname()[1]))
+            accepted, (address, port) = listener.accept()
+        if own.getsockname()[:2] not in ((address, port), (f"::ffff:{address}", port)):
+            raise OSError(errno.ECONNREFUSED, "another process connected first")
+        return own, accepted
 
     def _is_listening(self, port: int) -> bool:
         if not port or port not in self._bound:

@@ -7,13 +7,14 @@ import sys
 import time
 
 from .libc import libc
-from .tree import descendants, is_running, kill, kill_descendants
+from .tree import ask_to_end, descendants, is_running, kill, kill_descendants
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, NoReturn
 
 PR_SET_CHILD_SUBREAPER, SIGPIPE, SIGXFSZ = 36, 13, 25
+SECONDS_TO_END_BY_ITSELF = 0.5
 
 
 def main() -> None:
@@ -31,7 +32,8 @@ def main() -> None:
         os.write(2, os.fsencode(f"The sandbox could not be set up: {error}\n"))
         kill_descendants(os.getpid())
         os._exit(126)
-    _sweep(settings.get("left_running"))
+    # A traced process gets no signal once the tracing has stopped.
+    _sweep(settings.get("left_running"), 0 if "traced" in settings else SECONDS_TO_END_BY_ITSELF)
     code = os.waitstatus_to_exitcode(status)
     os._exit(code if code >= 0 else 128 - code)
 
@@ -39,6 +41,9 @@ def main() -> None:
 def _run(host: int, argv: list[str], settings: "dict[str, Any]") -> int:
     """Start the program as the settings say, and return its wait status."""
     rlimits = settings.get("rlimits", {})
+    lines = [settings[name] for name in ("offer", "reach") if name in settings]
+    for fd in lines:
+        os.set_inheritable(fd, False)
     if "traced" in settings:
         from .jail import start_traced
 
@@ -47,6 +52,8 @@ def _run(host: int, argv: list[str], settings: "dict[str, Any]") -> int:
         return tracer.follow(child)
     if "proxy" in settings:
         from . import relay  # now, because the namespaces will hide this package
+    if lines:
+        from . import ports
     if "mounts" in settings:
         from .jail import fork_into_namespaces
 
@@ -55,7 +62,12 @@ def _run(host: int, argv: list[str], settings: "dict[str, Any]") -> int:
                 kill(first_process)
             return os.waitpid(first_process, 0)[1]  # that process goes on as the supervisor
     listener = relay.listen(settings["proxy"]) if "proxy" in settings else None
+    mirror = ports.Mirror(settings["reach"]) if "reach" in settings else None
     child = os.fork() or _become(argv, rlimits)
+    if mirror:
+        mirror.follow()
+    if "offer" in settings:
+        ports.offer_own(settings["offer"])
     if listener:
         relay.serve(listener, settings["proxy"])
     return _wait(host, child)
@@ -93,15 +105,20 @@ def _end_with_host(host: int, child: int) -> None:
     kill(child)
 
 
-def _sweep(marker: str | None) -> None:
+def _sweep(marker: str | None, patience: float) -> None:
     """End what the program left running, and make the folder `marker` if there was anything."""
+    deadline = None
     try:
         while True:
             if os.waitpid(-1, os.WNOHANG)[0]:
                 continue
             if marker and any(map(is_running, descendants(os.getpid()))):
                 libc.mkdir(os.fsencode(marker), 0o700)
-            kill_descendants(os.getpid())
+            if deadline is None:
+                deadline = time.monotonic() + patience
+                ask_to_end(os.getpid())
+            if time.monotonic() >= deadline:
+                kill_descendants(os.getpid())
             time.sleep(0.002)
     except ChildProcessError:
         return

@@ -1,8 +1,9 @@
 """Finding and ending the descendants of a process."""
 
 import os
+import stat
 
-SIGKILL = 9  # importing `signal` would cost more than the rest of the supervisor
+SIGKILL, SIGTERM = 9, 15  # importing `signal` would cost more than the rest of the supervisor
 
 
 def descendants(root: int) -> dict[int, tuple[int, int]]:
@@ -53,10 +54,36 @@ def is_running(pid: int) -> bool:
         return False
 
 
-def kill(pid: int) -> None:
+def written_inodes(leader: int) -> set[int]:
+    """Return the inodes of the files that the processes below `leader` have open for writing. Only Linux says."""
+    if not os.path.exists("/proc/self/fd"):
+        return set()
+    inodes = set()
+    for pid in descendants(leader):
+        try:
+            links = [f"/proc/{pid}/fd/{name}" for name in os.listdir(f"/proc/{pid}/fd")]
+        except OSError:
+            continue  # it has just ended
+        for link in links:
+            try:
+                status = os.stat(link)
+                if stat.S_ISREG(status.st_mode) and os.lstat(link).st_mode & stat.S_IWUSR:
+                    inodes.add(status.st_ino)
+            except OSError:
+                continue  # it has just been closed
+    return inodes
+
+
+def ask_to_end(leader: int) -> None:
+    """Give everything below `leader` the signal on which a server removes its lock and pid files."""
+    for pid in descendants(leader):
+        kill(pid, SIGTERM)
+
+
+def kill(pid: int, signal: int = SIGKILL) -> None:
     """End a process, or with a negative number a group, unless it is already gone."""
     try:
-        os.kill(pid, SIGKILL)
+        os.kill(pid, signal)
     except (ProcessLookupError, PermissionError):
         return
 
