@@ -1,6 +1,6 @@
 """What the model is told about one skill once it is loaded.
 
-The text depends on the skill's content alone, so every worker gives the same.
+The text depends on the skill's content and the caller's grant alone, so every worker gives the same.
 """
 
 import html
@@ -11,7 +11,7 @@ from langchain_agent_skills._util import call_maybe_async, sendable
 from langchain_agent_skills.prompts.contents import describe_contents
 from langchain_agent_skills.prompts.pages import page
 from langchain_agent_skills.prompts.usage import one_line
-from langchain_agent_skills.skill import Filled, Skill, fill, has_inline_commands
+from langchain_agent_skills.skill import Filled, Grant, Skill, fill, has_inline_commands
 
 WHOLE_BODY_CHARACTERS = 50_000
 _REPEATED_CHARACTERS = 2_000
@@ -92,12 +92,28 @@ def _notes(skill: Skill, instructions: str) -> list[str]:
         notes.append(_COMMANDS_NOT_RUN)
     if skill.front_matter.get("hooks"):
         notes.append(_HOOKS_NOT_RUN)
-    if skill.grant.packages:
-        notes.append(f"Python packages provided: {', '.join(skill.grant.packages)}")
-    if skill.grant.settings:
-        settings = json.dumps(dict(skill.grant.settings), ensure_ascii=False)
-        notes.append(f"Environment variables set for its scripts, and for commands that name this skill: {settings}")
-    return notes
+    return notes + _granted(skill.grant)
+
+
+def _granted(grant: Grant) -> list[str]:
+    """Return a line for each kind of right that the skill has. Of a key, only the name is told."""
+    lists = {
+        "Python packages provided": grant.packages,
+        "npm packages provided": grant.npm,
+        "Hosts that its scripts, and commands that name this skill, may reach": grant.hosts if grant.uses_proxy else (),
+        "Keys set as environment variables, which work only for their hosts": sorted(grant.proxied_secrets),
+        "Keys set as environment variables for its own scripts only": sorted(grant.held_keys),
+        "Paths that its runs may read": [str(path) for path in grant.read],
+    }
+    lines = [f"{label}: {one_line(', '.join(names), 1000)}" for label, names in lists.items() if names]
+    if grant.network:
+        lines.append("Its own scripts may reach any host. Commands may not.")
+    if grant.secret_functions:  # not called here, because one may ask the user to log in
+        lines.append("The application looks up this user's keys at each run, and sets them as environment variables.")
+    if grant.settings:
+        settings = json.dumps(dict(grant.settings), ensure_ascii=False)
+        lines.append(f"Environment variables set for its scripts, and for commands that name this skill: {settings}")
+    return lines
 
 
 def _as_text(value: object) -> str:

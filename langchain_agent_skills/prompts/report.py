@@ -148,7 +148,10 @@ def _note_lines(pending: PendingRun, outcome: Outcome) -> Iterator[str]:
     result = outcome.result
     tool = "read_workspace_file" if pending.command else "read_skill_resource"
     for stream, name in outcome.saved_output.items():
-        yield f"Note: {stream} was cut. Page through it with {tool}, under the name {name}"
+        if stream in result.binary:
+            yield f"Note: {stream} is not text, so it was saved as {name}. If it is an image, {tool} shows it."
+        else:
+            yield f"Note: {stream} was cut. Page through it with {tool}, under the name {name}"
     # Loading told the model that the files under scripts/ are the skill's.
     taken = [name for name in result.from_skill if not ("scripts/" in name and is_script(name))]
     if taken:

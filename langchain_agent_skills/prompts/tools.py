@@ -77,11 +77,6 @@ def request_failed(error: BaseException, status: int | None) -> str:
     return f"An HTTP request failed with {outcome}. The application's log has the details."
 
 
-def binary_output(size: int) -> str:
-    """Return what stands for a code script's result that is not text."""
-    return f"(binary, {size:,} bytes)"
-
-
 def no_saved_output(name: str) -> str:
     """Return the error for paging through output that is not there."""
     return f"No output was saved as {name} in this conversation."

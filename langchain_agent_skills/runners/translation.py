@@ -94,6 +94,7 @@ def result_of(request: RunRequest, result: Result, backend: str) -> RunResult:
         from_skill=tuple(dict.fromkeys(taken)),
         unseen=unseen_paths(request, result.sees) if result.sees else (),
         overflow=result.overflow,
+        binary=result.binary,
     )
 
 

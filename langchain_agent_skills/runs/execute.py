@@ -70,17 +70,26 @@ async def _call_function(caller: Caller, run: Run, function: SkillFunction) -> O
     started = time.monotonic()
     output = await run_function(caller, function, run.function_arguments)
     seconds = time.monotonic() - started
-    if isinstance(output, bytes) and b"\0" in output:
-        output = prompts.tools.binary_output(len(output))
-    capture = Capture(PAGE_CHARACTERS)
-    capture.feed(output if isinstance(output, bytes) else output.encode(errors="replace"))
-    result = RunResult(stdout=capture.finish(), backend="in-process")
-    if not capture.overflow():
+    result = await asyncio.to_thread(_returned, output)
+    if not (result.overflow or result.binary):
         return Outcome(result=result, seconds=seconds)
     call_files = await files_of(caller)
     async with call_files.checkout(None, Grant()) as files:
-        saved = await asyncio.to_thread(save_output, {"stdout": capture.overflow()}, files.folders.tmp)
+        saved = await asyncio.to_thread(save_output, result, files.folders.tmp)
     return Outcome(result=result, seconds=seconds, saved_output=saved, artifact=call_files.remember())
+
+
+def _returned(output: str | bytes) -> RunResult:
+    """Read what a function returned as a process's output is read. It blocks."""
+    capture = Capture(PAGE_CHARACTERS)
+    capture.feed(output if isinstance(output, bytes) else output.encode(errors="replace"))
+    stdout, overflow, binary = capture.finish(), capture.overflow(), capture.binary()
+    return RunResult(
+        stdout=stdout,
+        backend="in-process",
+        overflow={"stdout": overflow} if overflow else {},
+        binary={"stdout": binary} if binary else {},
+    )
 
 
 async def _start_process(caller: Caller, run: Run) -> Outcome:
@@ -92,7 +101,10 @@ async def _start_process(caller: Caller, run: Run) -> Outcome:
         started = time.monotonic()
         result = await files.run(request, partial(run_with_packages, caller, run))
         seconds = time.monotonic() - started
-        saved = await asyncio.to_thread(save_output, result.overflow, files.folders.tmp) if result.overflow else {}
+        has_more = result.overflow or result.binary
+        saved = await asyncio.to_thread(save_output, result, files.folders.tmp) if has_more else {}
+    # A custom runner's text has not been through `Capture`, and PostgreSQL stores no NUL.
+    result = replace(result, stdout=result.stdout.replace("\0", ""), stderr=result.stderr.replace("\0", ""))
     result = with_hints(caller, request, result)
     staging_notes = prompts.report.about_the_stage(files.withheld, files.set_aside)
     staging_notes += prompts.report.about_a_shared_script(run)

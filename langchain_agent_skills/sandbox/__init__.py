@@ -15,6 +15,7 @@ from langchain_agent_skills.sandbox.api import (
     Secret,
     Servers,
 )
+from langchain_agent_skills.sandbox.capture import Capture
 from langchain_agent_skills.sandbox.confined import ConfinedBackend, first_working
 from langchain_agent_skills.sandbox.events import (
     DiskFull,
@@ -35,7 +36,6 @@ from langchain_agent_skills.sandbox.scratch import scratch_folder
 from langchain_agent_skills.sandbox.seatbelt import Seatbelt
 from langchain_agent_skills.sandbox.servers import JoinedServers, forwarded
 from langchain_agent_skills.sandbox.standalone.masking import Masker, masked
-from langchain_agent_skills.sandbox.standalone.output import Capture
 from langchain_agent_skills.sandbox.survey import survey
 
 __all__ = [

@@ -162,6 +162,8 @@ class Result:
     events: tuple[Event, ...] = ()
     overflow: Mapping[str, str] = field(default_factory=dict, repr=False)
     """The longer text of `"stdout"` or `"stderr"`, where that was cut."""
+    binary: Mapping[str, bytes] = field(default_factory=dict, repr=False)
+    """The bytes of `"stdout"` or `"stderr"`, where that was no text and is only described."""
     collected: Mapping[str, str] = field(default_factory=dict)
     """The text of each file in `Command.collect`, which is empty if there was none."""
     sees: Callable[[str], bool] | None = None

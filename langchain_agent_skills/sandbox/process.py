@@ -12,10 +12,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO
 
+from langchain_agent_skills.sandbox.capture import Capture
 from langchain_agent_skills.sandbox.events import (
     SandboxError,
 )
-from langchain_agent_skills.sandbox.standalone.output import Capture
 from langchain_agent_skills.sandbox.standalone.tree import ask_to_end, kill, kill_descendants
 
 TICK = 0.25 if sys.platform == "darwin" else 0.05  # on macOS, each look at a tree starts `ps`

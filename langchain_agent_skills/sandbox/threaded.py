@@ -11,9 +11,9 @@ from functools import partial
 from typing import TypeVar
 
 from langchain_agent_skills.sandbox.api import Capabilities, Command, Folders, Machine, Policy, Result, Servers, Stream
+from langchain_agent_skills.sandbox.capture import Capture
 from langchain_agent_skills.sandbox.events import SandboxError
 from langchain_agent_skills.sandbox.servers import JoinedServers
-from langchain_agent_skills.sandbox.standalone.output import Capture
 from langchain_agent_skills.sandbox.standalone.tree import written_inodes
 
 T = TypeVar("T")
@@ -79,7 +79,9 @@ class ThreadedProcess:
         stdout, stderr = self.stdout.finish(), self.stderr.finish()
         overflow = {"stdout": self.stdout.overflow(), "stderr": self.stderr.overflow()}
         overflow = {stream: text for stream, text in overflow.items() if text}
-        return Result(stdout=stdout, stderr=stderr, exit_code=exit_code, overflow=overflow)
+        binary = {"stdout": self.stdout.binary(), "stderr": self.stderr.binary()}
+        binary = {stream: data for stream, data in binary.items() if data}
+        return Result(stdout=stdout, stderr=stderr, exit_code=exit_code, overflow=overflow, binary=binary)
 
 
 class ThreadedSandbox(ABC):

@@ -100,6 +100,8 @@ class RunResult:
     """The host's paths that it named and could not see, whether or not they exist."""
     overflow: Mapping[str, str] = field(default_factory=dict, repr=False)
     """The longer text of `"stdout"` or `"stderr"`, where that was cut. It is saved for the model to page."""
+    binary: Mapping[str, bytes] = field(default_factory=dict, repr=False)
+    """The bytes of `"stdout"` or `"stderr"`, where that was no text and is only described. They are saved too."""
 
 
 class BackgroundRun(Protocol):

@@ -25,7 +25,8 @@ async def _read(caller: Caller, parameters: ReadParameters) -> Reply:
     name = parameters.resource_name
     content: Content
     if is_saved_output(name):  # a toolkit without the workspace tools has no other way to page it
-        content = prompts.pages.page(await read_saved_output(caller, name), parameters.offset)
+        saved = await read_saved_output(caller, name)
+        content = await asyncio.to_thread(prompts.pages.present, saved, name, parameters.offset)
         return content, {"skill": skill.name, "resource": name}
 
     location = Location(skill, name) if name in skill.resources else await locate(caller, skill, name)

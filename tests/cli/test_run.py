@@ -37,9 +37,10 @@ def test_files_go_in_and_only_outputs_come_out(run, tmp_path, options):
 
 
 def test_a_failing_script_exits_with_1_and_its_output_stays_text(run):
-    outcome = run("eval.py", r"sys.exit('\x1b]0;title\x07[red]')")
+    outcome = run("eval.py", r"sys.exit('\x1b]0;title\x07\u202e[red]')")
     assert outcome.code == 1
-    assert r"\x1b]0;title\x07[red]" in outcome.out
+    assert r"\u202e[red]" in outcome.out
+    assert "\x1b" not in outcome.out
 
 
 def test_each_right_needs_its_grant(run, tmp_path, monkeypatch):

@@ -46,3 +46,14 @@ def test_a_refused_host_is_explained_however_the_run_ended(folder, exit_code):
 def test_a_command_is_sent_to_a_skill_only_if_that_has_the_host(folder, host, expected):
     toolkit = ending_with(folder, {"network": ["a.example"]}, refused_hosts=(host,))
     assert expected in use(toolkit, "run_workspace_command", command="true").artifact["hint"]
+
+
+def test_a_load_tells_what_was_granted_but_no_value_of_a_key(folder, tmp_path):
+    grant = {"network": ["a.example"], "secrets": {"API": "CANARY-1"}, "env": {"DB": "CANARY-2"}, "read": [tmp_path]}
+    plain, granted = (
+        use(SkillToolkit(DirectorySource(folder).granted("kit", **rights)), "load_skill", skill_name="kit").text
+        for rights in ({}, grant)
+    )
+    added = [line.rpartition(": ")[2] for line in granted.splitlines() if line not in plain.splitlines()]
+    assert added == ["a.example", "API", "DB", str(tmp_path)]
+    assert "CANARY" not in granted

@@ -6,9 +6,10 @@ import unicodedata
 
 import pytest
 
-from langchain_agent_skills import SandboxRunner, Skill, SkillToolkit
+from langchain_agent_skills import RemoteRunner, SandboxRunner, Skill, SkillToolkit
 from langchain_agent_skills.testing import ScriptedModel
 from tests.sandbox.conftest import SANDBOXES, make_runner
+from tests.sandbox.test_remote import LocalBackend
 from tests.support import ECHO, command, run, use, write_skill
 
 PARSER = """
@@ -172,3 +173,28 @@ def test_file_names_work_in_either_normal_form(folder, toolkit, saved, typed):
     read = use(toolkit, "read_skill_resource", skill_name="kit", resource_name=form(typed, "résumé.md"))
     ran = script(toolkit, form(typed, "scripts/é.sh"), [form(typed, "résumé.md"), form(typed, "한글.txt")])
     assert (read.text, ran.artifact["stdout"]) == ("Bundled.", "Bundled.Mine.")
+
+
+PICTURE = b"\x89PNG\r\n\x1a\n" + bytes(range(256))
+
+
+def returning(data):
+    return lambda: data
+
+
+@pytest.mark.parametrize("where", ["sandbox", "remote", "code"])
+def test_output_that_is_not_utf8_is_decoded_or_saved(folder, where):
+    outputs = {"picture": PICTURE, "wide": "Total: 42\n".encode("utf-16"), "bar": b"1%\r\x1b[1m100%"}
+    skill = Skill("kit", "x")
+    for name, data in outputs.items():
+        skill.script(returning(data), name=name)
+        (folder / f"scripts/{name}.py").write_text(f"import sys; sys.stdout.buffer.write({data!r})")
+    options = {"runner": RemoteRunner(LocalBackend())} if where == "remote" else {}
+    toolkit = SkillToolkit(skill if where == "code" else folder, **options)
+    assert (script(toolkit, "wide").text, script(toolkit, "bar").text) == ("Total: 42", "100%")
+    picture = script(toolkit, "picture")
+    name = picture.artifact["saved_output"]["stdout"]
+    assert picture.text.startswith(
+        f"(binary, 264 bytes of image/png)\nNote: stdout is not text, so it was saved as {name}"
+    )
+    assert toolkit.workspace("t").read(name) == PICTURE

@@ -36,7 +36,16 @@ _INTERPRETERS = {
     "bash": ("bash",),
     "pwsh": ("pwsh", "-NoProfile", "-NonInteractive", "-File"),
 }
-_JOB_MODULES = ("__init__.py", "job.py", "libc.py", "masking.py", "output.py", "supervisor.py", "tree.py")
+_JOB_MODULES = (
+    "__init__.py",
+    "job.py",
+    "libc.py",
+    "masking.py",
+    "output.py",
+    "supervisor.py",
+    "terminal.py",
+    "tree.py",
+)
 _JOB_FAILURES = ("remote_too_large", "remote_no_installer", "remote_setup_failed", "remote_no_program")
 _TRANSFER_SECONDS = 120
 _START = "cd {root} && python3 -c 'import standalone.job as job; job.main()'"
@@ -121,8 +130,9 @@ class RemoteSandbox(ThreadedSandbox):
             raise SandboxError(report["error"], detail=report.get("detail"))
         if "error" in report:
             raise ValueError(report["error"])
-        process.stdout.feed(layout.to_local(report["stdout"]).encode(errors="replace"))
-        process.stderr.feed(layout.to_local(report["stderr"]).encode(errors="replace"))
+        for capture, (text, left_out) in ((process.stdout, report["stdout"]), (process.stderr, report["stderr"])):
+            capture.feed(layout.to_local(text).encode(errors="surrogateescape"))
+            capture.skip(int(left_out))
         exit_code = None if report["exit_code"] is None else int(report["exit_code"])
         events = (LeftRunning(),) if report.get("left_running") and exit_code is not None else ()
         collected = {name: str(report.get("collected", {}).get(name, ""))[:20_000] for name in command.collect}

@@ -14,7 +14,7 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
-from .output import KEPT_CHARACTERS, Capture, read_note
+from .output import KEPT_CHARACTERS, Recording, read_note
 from .tree import kill_descendants
 
 ROOT = Path(__file__).parent.parent
@@ -105,7 +105,7 @@ def _run(job: dict[str, Any]) -> dict[str, Any]:
     supervisor = f"import sys; sys.path.append({str(ROOT)!r}); import standalone.supervisor as s; s.main()"
     argv = [sys.executable, "-I", "-S", "-c", supervisor, str(os.getpid()), str(ROOT / "settings")]
     argv += [*confinement, program, *arguments]
-    stdout, stderr = (Capture(KEPT_CHARACTERS, job["secrets"]) for _ in range(2))
+    stdout, stderr = (Recording(KEPT_CHARACTERS, job["secrets"]) for _ in range(2))
     with (ROOT / "stdin").open("rb") as stdin:
         process = subprocess.Popen(
             argv,
@@ -117,7 +117,7 @@ def _run(job: dict[str, Any]) -> dict[str, Any]:
             start_new_session=True,
         )
     pairs = ((stdout, process.stdout), (stderr, process.stderr))
-    pumps = [threading.Thread(target=Capture.drain, args=pair, daemon=True) for pair in pairs]
+    pumps = [threading.Thread(target=Recording.drain, args=pair, daemon=True) for pair in pairs]
     for pump in pumps:
         pump.start()
     deadline = time.monotonic() + job["timeout"]
@@ -129,8 +129,8 @@ def _run(job: dict[str, Any]) -> dict[str, Any]:
     for pump in pumps:
         pump.join(5)
     return {
-        "stdout": stdout.finish(),
-        "stderr": stderr.finish(),
+        "stdout": stdout.for_transfer(),
+        "stderr": stderr.for_transfer(),
         "exit_code": code,
         "collected": {name: read_note(str(ROOT), name) for name in job["collect"]},
         "left_running": LEFT_RUNNING.exists(),
