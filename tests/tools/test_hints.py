@@ -57,3 +57,11 @@ def test_a_load_tells_what_was_granted_but_no_value_of_a_key(folder, tmp_path):
     added = [line.rpartition(": ")[2] for line in granted.splitlines() if line not in plain.splitlines()]
     assert added == ["a.example", "API", "DB", str(tmp_path)]
     assert "CANARY" not in granted
+
+
+def test_a_load_tells_only_this_callers_grants(folder):
+    source = DirectorySource(folder).granted("kit", network=["a.example"], when=lambda runtime: is_allowed)
+    toolkit = SkillToolkit(source)
+    for is_allowed in (True, False):
+        text = use(toolkit, "load_skill", thread=str(is_allowed), skill_name="kit").text
+        assert ("a.example" in text) == is_allowed
