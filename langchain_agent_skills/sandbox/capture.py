@@ -40,7 +40,7 @@ class Capture(Recording):
             return
         data = bytes(self._start)
         encoding, media_type = sniff(data)
-        if encoding is None and self._is_utf8 and b"\0\0" not in data:  # a list, as `find -print0` writes one
+        if encoding is None and self._is_utf8() and b"\0\0" not in data:  # a list, as `find -print0` writes one
             encoding, data = "utf-8", data.replace(b"\0", b"\n")
         if encoding is None:
             self._media_type = media_type

@@ -41,8 +41,8 @@ def in_pieces(data, size):
     return [data[i : i + size] for i in range(0, len(data), size)]
 
 
-def test_a_stream_that_stops_inside_a_character_is_still_utf8():
-    assert captured([b"a\xe4\xb8", b"\xadb\xe4"])[0] == "a中b\ufffd"
+def test_a_broken_character_garbles_no_other():
+    assert captured([b"\xad" + "中文 résumé ✓".encode() + b"\xe4"])[0] == "\ufffd中文 résumé ✓\ufffd"
 
 
 @pytest.mark.parametrize(
@@ -108,6 +108,13 @@ def test_other_encodings_are_read_and_masked(encoding):
     kept, streamed = captured(in_pieces(text.encode(encoding), 7), secrets=["hunter2"])
     assert kept == text.replace("hunter2", "[secret]")
     assert ("hunter2" in streamed, "\0" in streamed) == (False, False)
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"), [("今天的销售报告已经生成，请查收。", "gbk"), ("本日の売上報告を作成しました。", "cp932")]
+)
+def test_an_east_asian_encoding_is_not_taken_for_utf8(text, encoding):
+    assert captured([text.encode(encoding)])[0] == text
 
 
 def test_the_end_of_a_long_stream_in_another_encoding_is_kept():

@@ -103,10 +103,9 @@ class Recording:
         # Whole keys are masked in the bytes too, since decoding could garble one and leave it readable.
         self._byte_masker = Masker(self._secrets, whole_only=True)
         self._stream_masker = Masker(self._secrets)
-        self._strict = codecs.getincrementaldecoder("utf-8")()
         self._start = bytearray()
         self._size = self._streamed = 0
-        self._is_utf8 = self._is_text = True
+        self._is_text = True
         self._is_settled = False
 
     def drain(self, pipe: IO[bytes]) -> None:
@@ -140,10 +139,9 @@ class Recording:
             self._transcript.forget()
             if not self._is_plain():  # what comes next may be in any encoding again
                 self._transcript = Transcript(self._limit, self._secrets)
-                self._strict.reset()
             self._start.clear()
             self._size = 0
-            self._is_utf8 = self._is_text = True
+            self._is_text = True
             self._is_settled = False
         return text
 
@@ -153,7 +151,7 @@ class Recording:
         Bytes that are not UTF-8 are spelt with `surrogateescape`.
         """
         text, left_out = self.finish(), self._size - len(self._start)
-        if b"\0" in self._start or not (self._is_utf8 or left_out):
+        if b"\0" in self._start or not (self._is_utf8() or left_out):
             return self._start.decode(errors="surrogateescape"), left_out
         return text, 0
 
@@ -170,16 +168,19 @@ class Recording:
 
     def _keep(self, data: bytes, final: bool) -> None:
         self._start += data
-        try:
-            self._strict.decode(data)  # never final: a stream that stops inside a character is still UTF-8
-        except UnicodeDecodeError:
-            self._is_utf8 = False
         if final or len(self._start) >= KEPT_CHARACTERS:
             self._is_settled = True
             self._settle()
 
+    def _is_utf8(self) -> bool:
+        """Allow for a few broken characters, such as `cut` and `tail -c` leave."""
+        text = self._start.decode(errors="ignore")
+        broken = len(self._start.decode(errors="replace")) - len(text)
+        whole = len(text) - len(text.encode("ascii", "ignore"))
+        return whole >= 2 * broken
+
     def _is_plain(self) -> bool:
-        return self._is_utf8 and b"\0" not in self._start
+        return self._is_utf8() and b"\0" not in self._start
 
     def _settle(self) -> None:
         """Decide from `_start` how the stream is to be read. With only the standard library, it stays UTF-8."""
