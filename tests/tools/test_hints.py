@@ -1,5 +1,8 @@
 """Hints come from what was recorded about a run, and never from what it printed."""
 
+import shutil
+import socket
+
 import pytest
 
 from langchain_agent_skills import DirectorySource, RunResult, SkillToolkit
@@ -65,3 +68,19 @@ def test_a_load_tells_only_this_callers_grants(folder):
     for is_allowed in (True, False):
         text = use(toolkit, "load_skill", thread=str(is_allowed), skill_name="kit").text
         assert ("a.example" in text) == is_allowed
+
+
+@pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
+def test_a_host_that_curl_is_refused_is_reported_and_never_looked_up(folder, monkeypatch):
+    reached = []
+
+    def refuse(*arguments, **_):
+        reached.append(arguments)
+        raise OSError("This test reaches nothing.")
+
+    monkeypatch.setattr(socket, "getaddrinfo", refuse)
+    source = DirectorySource(folder).granted("kit", network=["other.example"])
+    toolkit = SkillToolkit(source, workspace_tools=True)
+    message = use(toolkit, "run_workspace_command", skill_name="kit", command="curl -s https://some.example; true")
+    assert (message.artifact["refused_hosts"], message.artifact["exit_code"], reached) == (["some.example"], 0, [])
+    assert 'granted("kit", network=["some.example"])' in message.artifact["hint"]
