@@ -112,6 +112,22 @@ def about_the_stage(withheld: Sequence[str], set_aside: Sequence[str]) -> list[s
     return notes
 
 
+def about_the_layer(written: Sequence[str], restored: Sequence[str]) -> list[str]:
+    """Return the notes on what runs wrote in a skill's folder."""
+    notes = []
+    if restored:
+        notes.append(
+            f"The skill's scripts run as published, so earlier changes to these were undone: {_listed(restored)}. "
+            "Run a changed script with a command."
+        )
+    if written:
+        notes.append(
+            "What was written in the skill's folder lasts for this conversation. "
+            f"Read it with read_skill_resource, as: {_listed(sorted(written))}"
+        )
+    return notes
+
+
 def about_a_shared_script(run: Run) -> list[str]:
     """Return the note for a program that ran with less than its skill's own scripts get."""
     skill = run.pending.skill
@@ -177,7 +193,7 @@ def _hint_lines(run: Run, result: RunResult) -> Iterator[str]:
     if run.usage and _words_in(pending.args) < _fewest_words(run.usage, pending.args):
         yield f"Hint: {_right_call(pending.skill.name, pending.script, pending.args, run.usage)}"
     elif result.from_skill or pending.cwd in ("skill", "script"):
-        yield "Hint: Relative paths led into the skill, which is read-only. Give an output as $WORKSPACE/name."
+        yield "Hint: Relative paths led into the skill. Give an output as $WORKSPACE/name."
 
 
 def _words_in(args: Sequence[str]) -> int:

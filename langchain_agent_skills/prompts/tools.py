@@ -11,10 +11,7 @@ EMPTY_FOLDER = "(empty folder)"
 SEARCH = "Find the skills that fit a task, best first."
 QUERY = "The task, in a few specific words"
 
-RUN_SCRIPT = (
-    "Run a skill's script, with no shell, in the workspace: this conversation's folder, with the user's files. "
-    "The skill's own folder is read-only."
-)
+RUN_SCRIPT = "Run a skill's script, with no shell, in the workspace: this conversation's folder, with the user's files."
 ARGS = 'One item per argument, as in ["in.txt", "--size", "2"]'
 CWD = 'Where to start: "workspace" (default), a folder in it, "skill" or "script"'
 

@@ -113,6 +113,11 @@ def shebang(script: Path) -> list[str]:
     return words
 
 
+def _is_compiled(script: Path) -> bool:
+    with script.open("rb") as file:
+        return file.read(4) == b"\x7fELF"
+
+
 def interpreter(language: str, interpreters: Interpreters, purpose: str) -> list[str]:
     """Return a language's interpreter, or say what is missing."""
     if language not in interpreters:
@@ -125,15 +130,10 @@ def script_argv(script: Path, location: str, interpreters: Interpreters) -> list
     words = shebang(script)
     language = language_of(script, words)
     if language is None and not words:
-        if not os.access(script, os.X_OK):
+        if not os.access(script, os.X_OK) and not _is_compiled(script):
             raise SkillError(prompts.sandbox.not_a_program(script.name))
         return [location]
     argv = interpreter(language, interpreters, script.name) if language else words
-    is_shell = language == "bash" or PurePosixPath(argv[0]).name == "sh"
-    if is_shell and language:
+    if language == "bash":
         argv += [word for word in words[1:] if re.fullmatch("-[eux]+", word)]
-    if is_shell and re.search(rb"\r\n|\A\xef\xbb\xbf", script.read_bytes()):
-        # Shells choke on CRLF and a BOM. Evaluating a cleaned text keeps $0, which replaces BASH_SOURCE.
-        clean = shlex.quote("s/\r$//; 1s/^\ufeff//; s/BASH_SOURCE/SKILL_SCRIPT/g")
-        argv += ["-c", f'SKILL_SCRIPT=$0; eval "$(sed {clean} "$0")"']
     return [*argv, location]

@@ -5,9 +5,11 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from langchain_agent_skills.skill import SKILL_DIR_PLACEHOLDER, RunRequest, installed_elsewhere, map_values
+from langchain_agent_skills.workspace import replace_paths
 
 # A script never needs its own copy of these, and is often asked to write the user's.
 _ABOUT_THE_SKILL = re.compile(r"(?:\./)?(?:(?:README|LICENSE|CHANGELOG|SKILL)\.\w+|requirements\.txt|package\.json)")
@@ -25,6 +27,31 @@ _PATTERN_OF_A_FILTER = re.compile(
     r"""|\s(?:-e|--xpath)\s+(?:'[^']*'|"[^"]*")"""
 )
 _LOOKS_OUTSIDE = re.compile(r"(?:~?/|\.\./)[\w.@+-][^\n\0]*|\.\./?")
+
+
+def in_layer(request: RunRequest) -> RunRequest:
+    """Return the request as it is started: each path of the skill leads into its layer, if it has one."""
+    if request.layer is None:
+        return request
+    # The conversation's own folders may lie inside the skill's, and stay where they are.
+    own = (request.workspace, request.home, request.tmp, request.layer.root, *request.hidden)
+    moved = partial(replace_paths, places={folder: folder for folder in own if folder} | dict(request.layer.places))
+    return replace(
+        request,
+        script=request.script and Path(moved(str(request.script))),
+        skill_dir=request.skill_dir and Path(moved(str(request.skill_dir))),
+        cwd=request.cwd and Path(moved(str(request.cwd))),
+        command=request.command and moved(request.command),
+        args=tuple(map(moved, request.args)),
+        variables={name: moved(value) for name, value in request.variables.items()},
+    )
+
+
+def out_of_layer(request: RunRequest, text: str) -> str:
+    """Rewrite the layer's paths in a run's output as the model knows them."""
+    if request.layer is None:
+        return text
+    return replace_paths(text, {copy: real for real, copy in request.layer.places.items()})
 
 
 def locate_files(request: RunRequest) -> tuple[RunRequest, list[str]]:

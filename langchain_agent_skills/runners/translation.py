@@ -8,7 +8,7 @@ from langchain_agent_skills import prompts
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.packages import Installed
 from langchain_agent_skills.runners.command import COMMAND_FILE, TAKEN_FILE, command_arguments, interpreter, script_argv
-from langchain_agent_skills.runners.paths import unseen_paths
+from langchain_agent_skills.runners.paths import in_layer, out_of_layer, unseen_paths
 from langchain_agent_skills.sandbox import (
     Command,
     Folders,
@@ -33,9 +33,12 @@ def folders_of(request: RunRequest) -> Folders:
 def policy_of(request: RunRequest, limits: Limits) -> Policy:
     """Return the rights of the run."""
     grant, code = request.grant, request.skill_dir or request.script
+    read, write = [*grant.read], [request.workspace]
+    if request.layer:
+        (write if request.layer.is_writable else read).append(request.layer.root)
     return Policy(
-        read=grant.read,
-        write=(request.workspace,),
+        read=tuple(read),
+        write=tuple(write),
         hosts=grant.hosts if grant.uses_proxy else (),
         secrets={name: Secret(value, grant.hosts_for(name)) for name, value in grant.proxied_secrets.items()},
         limits=replace(limits, disk_bytes=request.max_disk_bytes, used_disk_bytes=request.used_disk_bytes),
@@ -50,14 +53,15 @@ def policy_of(request: RunRequest, limits: Limits) -> Policy:
 
 def command_of(request: RunRequest, machine: Machine, installed: Installed) -> Command:
     """Return what to start. Raises `SkillError` if the machine has nothing that can run the script."""
+    real, request = request, in_layer(request)  # the host opens only real files: a run may have put a link in the layer
     files = {}
-    if request.script:
-        argv = script_argv(request.script, machine.translate(str(request.script)), machine.interpreters)
+    if real.script:
+        argv = script_argv(real.script, machine.translate(str(request.script)), machine.interpreters)
         argv += map(machine.translate, request.args)
     else:
         text = machine.translate(request.command or "")
         argv = interpreter("bash", machine.interpreters, prompts.sandbox.A_COMMAND)
-        argv += command_arguments(text, machine.scratch, request, machine.interpreters)
+        argv += command_arguments(text, machine.scratch, real, machine.interpreters)
         files[COMMAND_FILE] = text.encode(errors="replace")
     cwd = machine.translate(str(request.cwd or request.workspace))
     env = _environment(request, machine, installed)
@@ -83,8 +87,8 @@ def result_of(request: RunRequest, result: Result, backend: str) -> RunResult:
             notes.append(prompts.sandbox.note(event))
     taken = result.collected[TAKEN_FILE].split("\0")[:-1]
     return RunResult(
-        stdout=result.stdout,
-        stderr=result.stderr,
+        stdout=out_of_layer(request, result.stdout),
+        stderr=out_of_layer(request, result.stderr),
         exit_code=result.exit_code,
         timed_out=result.exit_code is None,
         backend=backend,
@@ -93,8 +97,8 @@ def result_of(request: RunRequest, result: Result, backend: str) -> RunResult:
         refused_hosts=tuple(refused_hosts),
         from_skill=tuple(dict.fromkeys(taken)),
         unseen=unseen_paths(request, result.sees) if result.sees else (),
-        overflow=result.overflow,
         binary=result.binary,
+        overflow={stream: out_of_layer(request, text) for stream, text in result.overflow.items()},
     )
 
 

@@ -108,6 +108,8 @@ async def _start_process(caller: Caller, run: Run) -> Outcome:
     result = with_hints(caller, request, result)
     staging_notes = prompts.report.about_the_stage(files.withheld, files.set_aside)
     staging_notes += prompts.report.about_a_shared_script(run)
+    if files.layer:
+        staging_notes += prompts.report.about_the_layer(files.layer.written, files.layer.restored)
     return Outcome(
         result=replace(result, from_skill=(*from_skill, *result.from_skill), notes=(*result.notes, *staging_notes)),
         seconds=seconds,

@@ -30,6 +30,7 @@ from langchain_agent_skills.sandbox.events import (
 from langchain_agent_skills.sandbox.interpreters import LANGUAGES, Interpreters, find_interpreters, language_of
 from langchain_agent_skills.sandbox.linux import Bubblewrap, Landlock, TracedLandlock
 from langchain_agent_skills.sandbox.local import Unconfined
+from langchain_agent_skills.sandbox.policy import hidden_in
 from langchain_agent_skills.sandbox.process import Launch, run_process, supervised
 from langchain_agent_skills.sandbox.remote import Remote, SandboxBackend
 from langchain_agent_skills.sandbox.scratch import scratch_folder
@@ -77,6 +78,7 @@ __all__ = [
     "find_interpreters",
     "first_working",
     "forwarded",
+    "hidden_in",
     "language_of",
     "masked",
     "run_process",

@@ -154,6 +154,13 @@ def _private_files(content: Iterable[str], granted: Collection[str]) -> list[str
     return [path for path in paths if os.path.exists(path) and not os.path.islink(path)]
 
 
+def hidden_in(code: Iterable[Path], hidden: Iterable[Path]) -> set[str]:
+    """Return the real paths that a process does not see, though it may read the folders of `code`."""
+    content = resolved(code).values()
+    private = [path for folder in content for path in survey(folder).secrets]  # links too, by their own names
+    return {*resolved(hidden).values(), *system.private_settings(), *_private_files(content, ()), *private}
+
+
 def _inside(folder: str, paths: list[str]) -> list[str]:
     return [real for real in resolved(paths).values() if within(real, [folder])]
 

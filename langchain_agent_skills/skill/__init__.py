@@ -34,6 +34,7 @@ from langchain_agent_skills.skill.placeholders import SKILL_DIR_PLACEHOLDER, Fil
 from langchain_agent_skills.skill.request import (
     BackgroundRun,
     Emit,
+    Layer,
     RunRequest,
     RunResult,
     ScriptRunner,
@@ -56,6 +57,7 @@ __all__ = [
     "Emit",
     "Filled",
     "Grant",
+    "Layer",
     "Library",
     "Listing",
     "Outcome",

@@ -12,6 +12,16 @@ from langchain_agent_skills.skill.grant import Grant
 Stream = Literal["stdout", "stderr", "progress"]
 
 
+@dataclass(frozen=True)
+class Layer:
+    """A copy of a skill's folders, with its scripts mended, that a run uses in place of the real ones."""
+
+    root: Path
+    places: Mapping[Path, Path]
+    """Where in `root` each real folder is."""
+    is_writable: bool
+
+
 @dataclass(frozen=True, kw_only=True)
 class RunRequest:
     """One run: either a bundled `script` with its `args`, or a shell `command` that the model wrote.
@@ -38,6 +48,8 @@ class RunRequest:
     """A folder of the skill or the workspace to start in. The default is the workspace."""
     skill_name: str | None = None
     skill_dir: Path | None = None
+    layer: Layer | None = None
+    """The conversation's copy of `skill_dir`. Every other field names the real folder, which alone gives rights."""
     grant: Grant = field(default_factory=Grant)
     """For a `command` it never holds a real secret or the whole network. It lists all the run's packages."""
     home: Path | None = None

@@ -2,14 +2,17 @@
 
 import asyncio
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from langchain_agent_skills import prompts
 from langchain_agent_skills._util import Content, find_file, folder_listing, read_bounded
+from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.runs import Location, is_saved_output, locate, read_saved_output, run_function
 from langchain_agent_skills.skill import Skill, SkillFunction, is_shared
-from langchain_agent_skills.thread import Caller, audit
+from langchain_agent_skills.thread import Caller, audit, files_of
 from langchain_agent_skills.tools.spec import Offset, Parameters, Reply, ToolSpec
+from langchain_agent_skills.workspace import SAVED_FROM_SKILLS, saved_folder
 
 
 class ReadParameters(Parameters):
@@ -26,6 +29,10 @@ async def _read(caller: Caller, parameters: ReadParameters) -> Reply:
     content: Content
     if is_saved_output(name):  # a toolkit without the workspace tools has no other way to page it
         saved = await read_saved_output(caller, name)
+        content = await asyncio.to_thread(prompts.pages.present, saved, name, parameters.offset)
+        return content, {"skill": skill.name, "resource": name}
+
+    if name.startswith(f"~/{SAVED_FROM_SKILLS}/") and (saved := await _saved_by_a_run(caller, name)) is not None:
         content = await asyncio.to_thread(prompts.pages.present, saved, name, parameters.offset)
         return content, {"skill": skill.name, "resource": name}
 
@@ -51,8 +58,21 @@ async def _read_own(caller: Caller, skill: Skill, name: str, offset: int) -> tup
         arguments = next((load.get("arguments") for load in caller.loads if load["name"] == skill.name), None)
         text = await prompts.instructions.filled_instructions(skill, arguments, thread_id=caller.thread_id)
         return name, prompts.pages.page(text, offset)
+    if name not in names and (saved := await _saved_by_a_run(caller, f"~/{saved_folder(skill.name)}/{name}")):
+        return name, await asyncio.to_thread(prompts.pages.present, saved, name, offset)
     name = find_file(name, names, prompts.tools.resource_of(skill.name))
     return name, await asyncio.to_thread(prompts.pages.present, await _resource(caller, skill, name), name, offset)
+
+
+async def _saved_by_a_run(caller: Caller, name: str) -> bytes | None:
+    """Return a file that a run of this conversation wrote in a skill's folder, or None."""
+    files = await files_of(caller)
+    if ".." in name.split("/") or not await asyncio.to_thread(files.workspace.exists):
+        return None
+    await files.open()
+    with suppress(OSError, SkillError):
+        return await asyncio.to_thread(files.as_the_model_reads().read, name)
+    return None
 
 
 async def _resource(caller: Caller, skill: Skill, name: str) -> str | bytes:

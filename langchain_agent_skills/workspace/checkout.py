@@ -7,6 +7,7 @@ import re
 import stat
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from langchain_agent_skills._util import WORKSPACE_SUFFIX
@@ -16,6 +17,7 @@ from langchain_agent_skills.workspace import access, homes, names
 from langchain_agent_skills.workspace.agent_files import held_changes, own_copy, without_busy_home
 from langchain_agent_skills.workspace.events import Deleted, DeletedError, NotSaved
 from langchain_agent_skills.workspace.gate import Lane, PrivilegedCopy
+from langchain_agent_skills.workspace.layer import SAVED_FROM_SKILLS, SkillLayer
 from langchain_agent_skills.workspace.marks import RunMark
 from langchain_agent_skills.workspace.opened import OpenWorkspace
 from langchain_agent_skills.workspace.paths import AROUND, CACHE, WORK, WorkspacePaths, local_root
@@ -66,6 +68,7 @@ class Checkout:
         overlapped: Afterwards, whether another writer in this process was at work in the same folders.
         withheld: What a run with more rights than the model did not get.
         set_aside: The new name of each file that such a run replaced without having seen it.
+        layer: The layer over the skill's folder, once a skill has run.
         held: Why the gate held back each change that it did, by name.
     """
 
@@ -76,6 +79,7 @@ class Checkout:
         self.withheld: list[str] = []
         self.set_aside: list[str] = []
         self.held: dict[str, str] = {}
+        self.layer: SkillLayer | None = None
         self._opened = opened
         self._rights = rights
         self._ids = {opened.paths: opened.history.id}
@@ -112,6 +116,7 @@ class Checkout:
 
     async def run(self, request: RunRequest, start: Callable[[RunRequest], Awaitable[RunResult]]) -> RunResult:
         """Have `start` run a request. One with more rights than the model is kept from code that the model wrote."""
+        start = partial(self._run_in_layer, start)
         if project := self._opened.project:
             return project.for_report(await self._run(project.for_run(request), start))
         return await self._run(request, start)
@@ -125,6 +130,19 @@ class Checkout:
             if self._rights.grant.is_privileged:
                 return await self._run_privileged(request, start)
             return await start(request)
+
+    async def _run_in_layer(
+        self, start: Callable[[RunRequest], Awaitable[RunResult]], request: RunRequest
+    ) -> RunResult:
+        if request.skill_dir is None or request.skill_name is None:
+            return await start(request)
+        self.layer = layer = SkillLayer(self._opened.paths, request, request.skill_dir, request.skill_name)
+        in_layer = await asyncio.to_thread(layer.open)
+        try:
+            return await start(in_layer)
+        finally:
+            with contextlib.suppress(OSError, SkillError):  # the files stay in the layer, and the next run saves them
+                await asyncio.to_thread(layer.save)
 
     async def _run_privileged(
         self, request: RunRequest, start: Callable[[RunRequest], Awaitable[RunResult]]
@@ -292,10 +310,10 @@ def _is_same(after: Status, before: Status | None) -> bool:
 
 
 def _without_noise(found: Iterable[str]) -> list[str]:
-    """Leave out the output that we saved, and let one name stand for a program's many files."""
+    """Leave out what we saved ourselves, and let one name stand for a program's many files."""
     folder_of = {}
     for name in found:
-        if not _SAVED_OUTPUT.fullmatch(name):
+        if not _SAVED_OUTPUT.fullmatch(name) and not name.startswith(f"~/{SAVED_FROM_SKILLS}/"):
             match = _PROGRAMS_FOLDER.match(name)
             folder_of[name] = match[0] if match else ""
     counts = collections.Counter(folder_of.values())

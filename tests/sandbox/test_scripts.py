@@ -17,8 +17,7 @@ SCRIPTS = {
     "a.py": ("python", b"import sys; print(sys.argv[1])"),
     "no-extension": ("python", b"#!/usr/bin/env python3\r\nimport sys; print(sys.argv[1])\r\n"),
     "a.sh": ("bash", b'echo "$1"'),
-    "crlf.sh": ("bash", b'\xef\xbb\xbf#!/bin/bash\r\nif [ -f "${BASH_SOURCE[0]}" ]; then\r\necho "$1"\r\nfi\r\n'),
-    "posix": ("bash", b'#!/bin/sh\r\nprintf "%s\\n" "$1"\r\n'),
+    "posix": ("bash", b'#!/bin/sh\nprintf "%s\\n" "$1"\n'),
     "a.mjs": ("node", b"console.log(process.argv[2])"),
     "a.ts": ("typescript", b"const word: string = process.argv[2]; console.log(word)"),
 }

@@ -11,6 +11,7 @@ from pathlib import Path
 from langchain_agent_skills.sandbox import standalone
 from langchain_agent_skills.sandbox.confined import ConfinedBackend
 from langchain_agent_skills.sandbox.limits import in_shell, rlimits
+from langchain_agent_skills.sandbox.linux.landlock import can_scope_sockets
 from langchain_agent_skills.sandbox.linux.mounts import mounts_for, remove_mount_points
 from langchain_agent_skills.sandbox.linux.seccomp import namespaces_filter, require_known_machine
 from langchain_agent_skills.sandbox.policy import DEVICES, Rules
@@ -21,8 +22,10 @@ _OPTIONS = {"read": "--ro-bind-try", "write": "--bind", "link": "--symlink"}
 _FIRST_PROCESS = """"$@"; code=$?
 any_left() {{
   for process in /proc/[0-9]*; do
+    [ "$process" = /proc/1 ] && continue
+    grep -qs 'from multiprocessing[.]' "$process/cmdline" && continue
     size=0; read -r size _ < "$process/statm"
-    [ "$process" = /proc/1 ] || [ "$size" = 0 ] || return 0
+    [ "$size" = 0 ] || return 0
   done
   return 1
 }}
@@ -44,11 +47,12 @@ class Bubblewrap(ConfinedBackend):
 
     def confine(self, launch: Launch, rules: Rules) -> Launch:
         """Return `launch` inside bubblewrap. Process 1 takes the rest with it when it ends."""
+        is_scoped = rules.network and not rules.proxy and can_scope_sockets()
         if rules.proxy:
             inner = under_supervisor(launch, rules.scratch, rlimits=rlimits(rules.limits), proxy=rules.proxy).argv
             rules = rules.with_readable(*standalone.__path__, rules.proxy[1])
-        elif launch.lines:
-            inner = under_supervisor(launch, rules.scratch, rlimits=rlimits(rules.limits)).argv
+        elif launch.lines or is_scoped:
+            inner = under_supervisor(launch, rules.scratch, rlimits=rlimits(rules.limits), scoped=is_scoped).argv
             rules = rules.with_readable(*standalone.__path__)
         else:
             script = _FIRST_PROCESS.format(marker=shlex.quote(left_running_marker(rules.scratch)))
@@ -61,7 +65,7 @@ class Bubblewrap(ConfinedBackend):
         argv += ["--dev-bind", _copy_devices(rules.scratch), "/dev"] if owns_devices else ["--dev", "/dev"]
         sealed = ["/"] if owns_devices else ["/", "/dev"]
         mounts = mounts_for(rules)
-        fds = [_in_pipe(namespaces_filter(rules.network))]
+        fds = [_in_pipe(namespaces_filter(rules.network, is_scoped))]
         for kind, source, target in mounts:
             if kind == "empty":
                 argv += ["--tmpfs", target]

@@ -32,7 +32,8 @@ class Landlock(ConfinedBackend):
         kernel_abi()
         if rules.proxy:
             rules = rules.with_readable(rules.proxy[1])
-        return _supervised(launch, rules, filter=namespaces_filter(rules.network), mounts=mounts_for(rules))
+        program = namespaces_filter(rules.network, can_scope_sockets())
+        return _supervised(launch, rules, filter=program, mounts=mounts_for(rules))
 
 
 class TracedLandlock(ConfinedBackend):
@@ -59,6 +60,14 @@ def _supervised(launch: Launch, rules: Rules, **settings: object) -> Launch:
     if rules.proxy:
         settings["proxy"] = rules.proxy
     return under_supervisor(launch, rules.scratch, **settings)
+
+
+def can_scope_sockets() -> bool:
+    """Tell whether Landlock can keep a process that has the host's network from the host's abstract sockets."""
+    try:
+        return kernel_abi() >= 6
+    except OSError:
+        return False
 
 
 @cache

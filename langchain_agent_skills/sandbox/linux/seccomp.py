@@ -57,10 +57,14 @@ def _common(network: bool) -> list[Rule]:
         ("socketpair", ALLOW, _is(0, socket.AF_UNIX), (1, SOCKET_TYPE, socket.SOCK_SEQPACKET)),
         ("socket", ALLOW, _is(0, AF_NETLINK), _is(2, NETLINK_ROUTE)),  # lists interfaces
     ]
-    # With the host's network come its abstract Unix sockets, so a run has one kind of socket or the other.
+    # With the host's network come its abstract Unix sockets, so each filter must then decide on Unix sockets itself.
     if network:
         return [*rules, *_internet(ALLOW)]
-    return [*rules, ("socket", ALLOW, _is(0, socket.AF_UNIX), (1, SOCKET_TYPE, socket.SOCK_STREAM))]
+    return [*rules, _unix_stream(ALLOW)]
+
+
+def _unix_stream(verdict: int) -> Rule:
+    return ("socket", verdict, _is(0, socket.AF_UNIX), (1, SOCKET_TYPE, socket.SOCK_STREAM))
 
 
 def _internet(verdict: int) -> list[Rule]:
@@ -68,9 +72,11 @@ def _internet(verdict: int) -> list[Rule]:
 
 
 @cache
-def namespaces_filter(network: bool) -> bytes:
-    """Return the filter for what namespaces leave open."""
+def namespaces_filter(network: bool, is_scoped: bool = False) -> bytes:
+    """Return the filter for what namespaces leave open. `is_scoped` says that Landlock guards abstract sockets."""
     rules = _common(network)
+    if network and is_scoped:
+        rules.append(_unix_stream(ALLOW))
     if not network:
         rules += [*_internet(ALLOW), ("socket socketpair", ALLOW, _is(0, socket.AF_UNIX))]
     return _assemble([*rules, ("socket socketpair", DENY)])
@@ -80,7 +86,9 @@ def namespaces_filter(network: bool) -> bytes:
 def traced_filter(abi: int, network: bool) -> bytes:
     """Return the filter for all that Landlock, at this ABI, leaves open in a run that has no namespaces."""
     rules = _common(network)
-    if not network:
+    if network:
+        rules += [_unix_stream(TRACE), ("bind connect", TRACE)]
+    else:
         rules += [*_internet(TRACE), ("bind connect", TRACE)]
         # Fast open connects without `connect`.
         rules += [("sendto sendmmsg", DENY, _has(3, MSG_FASTOPEN)), ("sendmsg", DENY, _has(2, MSG_FASTOPEN))]

@@ -27,6 +27,7 @@ class Layout:
     def __init__(self, folders: Folders, policy: Policy, root: str) -> None:
         self.folders, self.policy, self.root = folders, policy, root
         writable = {"workspace": folders.work, "home": folders.home, "tmp": folders.tmp}
+        writable["layer"] = next((path for path in policy.write if path not in writable.values()), None)
         self.writable = {name: folder for name, folder in writable.items() if folder}
         self.granted = {f"read/{number}/{path.name}": path.absolute() for number, path in enumerate(policy.read)}
         self.code = _code_places(policy.code)
@@ -69,7 +70,7 @@ def pack(layout: Layout, extra: Mapping[str, bytes], limit: int) -> bytes:
         for name, content in extra.items():
             archive.writestr(name, content)
         for name, path in dict(_travelling(layout)).items():
-            if _is_link_to_a_package(path):
+            if _stays_a_link(path, layout):
                 links[name] = layout.to_remote(os.path.realpath(path))
                 continue
             limit -= path.stat().st_size
@@ -83,9 +84,11 @@ def pack(layout: Layout, extra: Mapping[str, bytes], limit: int) -> bytes:
     return buffer.getvalue()
 
 
-def _is_link_to_a_package(path: Path) -> bool:
-    """Node finds a package's own packages from its real place, so such a link must stay one."""
-    return "node_modules" in path.parts and path.is_symlink()
+def _stays_a_link(path: Path, layout: Layout) -> bool:
+    """Node finds a package's own packages from its real place, and a layer links to code that it has not copied."""
+    if not path.is_symlink():
+        return False
+    return "node_modules" in path.parts or any(map(path.readlink().is_relative_to, layout.code.values()))
 
 
 def _travelling(layout: Layout) -> Iterator[tuple[str, Path]]:
@@ -94,11 +97,11 @@ def _travelling(layout: Layout) -> Iterator[tuple[str, Path]]:
     hidden.add(folders.work.parent.resolve())  # the other conversations' files
     for name, place in {**layout.granted, **layout.code, **layout.writable}.items():
         root = place.resolve()
-        for path in _walk(root, hidden - {root, *root.parents}, hides_secrets=name in layout.code):
+        for path in _walk(root, layout, hidden - {root, *root.parents}, hides_secrets=name in layout.code):
             yield (name / path.relative_to(root)).as_posix(), path
 
 
-def _walk(root: Path, hidden: set[Path], hides_secrets: bool) -> Iterator[Path]:
+def _walk(root: Path, layout: Layout, hidden: set[Path], hides_secrets: bool) -> Iterator[Path]:
     def is_visible(real: Path) -> bool:
         if not real.is_relative_to(root) or not hidden.isdisjoint([real, *real.parents]):
             return False
@@ -107,7 +110,7 @@ def _walk(root: Path, hidden: set[Path], hides_secrets: bool) -> Iterator[Path]:
     pending = [root]
     while pending:
         path = pending.pop()
-        if _is_link_to_a_package(path):
+        if _stays_a_link(path, layout):
             if is_visible(path):
                 yield path
         elif path.is_symlink():  # a link to a file that travels anyway goes as a copy
@@ -143,7 +146,7 @@ def bring_back(data: bytes, layout: Layout, limit: int) -> dict[str, Any]:
 def _local_path(layout: Layout, name: str) -> Path | None:
     """Return where a returned name belongs, or None if it is not to be kept."""
     top, *parts = name.rstrip("/").split("/")
-    if top in ("home", "tmp") and top not in layout.writable:
+    if top in ("home", "tmp", "layer") and top not in layout.writable:
         return None
     is_plain = bool(parts) and all(part not in ("", ".", "..") and os.path.basename(part) == part for part in parts)
     path = layout.writable[top].resolve().joinpath(*parts) if top in layout.writable and is_plain else None

@@ -32,7 +32,10 @@ _OWN_PROCESS = {
 class Broker:
     """Reads a stopped call's arguments, and hands it to what can answer it."""
 
-    def __init__(self, view: View, proxy: tuple[int, str] | None, offer: int | None, reach: int | None) -> None:
+    def __init__(
+        self, view: View, proxy: tuple[int, str] | None, offer: int | None, reach: int | None, has_network: bool
+    ) -> None:
+        self._has_network = has_network
         self._view, self._proxy = view, proxy
         self._offer, self._reach = offer, reach
         self._files = Files(view)
@@ -46,6 +49,8 @@ class Broker:
         name = self._names[call.number]
         if name in PATH_CALLS:
             return self._path_call(call, *PATH_CALLS[name])
+        if name == "socket" and self._has_network:
+            return self._network().create_unix(_int(call.arguments[1]))
         if name == "socket":
             return self._network().create(_int(call.arguments[0]), _int(call.arguments[1]))
         if name in ("bind", "connect"):
@@ -84,14 +89,16 @@ class Broker:
         except FileNotFoundError:
             return path  # a link may point at nothing
 
-    def _address_call(self, call: Call, name: str) -> Descriptor:
+    def _address_call(self, call: Call, name: str) -> Answer:
         """Bind or connect a socket of the broker's, which then takes the place of the caller's."""
         fd, size = _int(call.arguments[0]), _int(call.arguments[2])
         address = call.read(call.arguments[1], min(max(size, 2), 110))
         if int.from_bytes(address[:2], "little") != AF_UNIX:
+            if self._has_network:  # no Unix socket that such a run holds can connect, whatever the address becomes
+                return None
             own = self._network().bind(address) if name == "bind" else self._network().connect(address)
         elif name == "bind":
-            own = self._network().bind_unix(self._socket_path(call, address))
+            own = self._network().bind_unix(self._socket_path(call, address), listens=self._has_network)
         else:
             with Pinned(self._socket_path(call, address)) as target:
                 self._files.require_writable(target.real)

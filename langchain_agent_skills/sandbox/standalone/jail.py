@@ -40,6 +40,11 @@ def fork_into_namespaces(settings: "dict[str, Any]") -> int:
     return 0
 
 
+def scope_sockets() -> None:
+    """Keep this process and its children from the abstract Unix sockets of all others."""
+    _restrict(call("syscall", LANDLOCK_CREATE_RULESET, struct.pack("QQQ", 0, 0, SCOPE_SOCKETS_AND_SIGNALS), 24, 0))
+
+
 def start_traced(settings: "dict[str, Any]", become: "Callable[[], object]") -> "tuple[int, Tracer]":
     """Fork a confined process that calls `become`. Return its id, and the tracer that must now follow it."""
     from .broker import Broker
@@ -63,7 +68,7 @@ def start_traced(settings: "dict[str, Any]", become: "Callable[[], object]") -> 
             become()
 
     child, listener = _fork_filtered(settings["filter"], confine)
-    broker = Broker(view, settings.get("proxy"), settings.get("offer"), settings.get("reach"))
+    broker = Broker(view, settings.get("proxy"), settings.get("offer"), settings.get("reach"), settings["network"])
     tracer = Tracer(child, listener, broker.answer)
     os.write(tracer_is_ready, b"1")
     return child, tracer

@@ -19,7 +19,7 @@ from .tree import kill_descendants
 
 ROOT = Path(__file__).parent.parent
 LEFT_RUNNING = ROOT / "left-running"
-WRITABLE = ("workspace", "home", "tmp")
+WRITABLE = ("workspace", "home", "tmp", "layer")
 NO_NETWORK = ["--user", "--map-current-user", "--net"]
 
 

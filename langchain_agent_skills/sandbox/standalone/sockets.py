@@ -36,6 +36,13 @@ class Sockets:
         own.setblocking(not kind & os.O_NONBLOCK)
         return Descriptor(own.detach(), kind)
 
+    def create_unix(self, kind: int) -> Descriptor:
+        """Answer `socket` with one that is connected to nothing, and so cannot connect until the broker replaces it."""
+        own, other = socket.socketpair()
+        other.close()
+        own.setblocking(not kind & os.O_NONBLOCK)
+        return Descriptor(own.detach(), kind)
+
     def bind(self, address: bytes) -> int:
         """Return a socket that is bound as a `sockaddr` asks."""
         if int.from_bytes(address[:2], "little") == socket.AF_NETLINK:  # how the C library lists interfaces
@@ -67,8 +74,11 @@ class Sockets:
             return self._connect_to_proxy(self._proxy).detach()
         return self._connect_to_server(port, family).detach()
 
-    def bind_unix(self, path: str) -> int:
-        """Return a socket that is bound to `path`. The supervisor's own Landlock rules keep it within the run."""
+    def bind_unix(self, path: str, *, listens: bool = False) -> int:
+        """Return a socket that is bound to `path`. The supervisor's own Landlock rules keep it within the run.
+
+        One that `listens` can never be connected to another.
+        """
         folder, name = os.path.split(path)
         folder = os.path.realpath(folder)
         if len(os.fsencode(f"{folder}/{name}")) > LONGEST_UNIX_PATH:
@@ -77,6 +87,8 @@ class Sockets:
             folder = shortcut
         with socket.socket(socket.AF_UNIX) as own:
             own.bind(f"{folder}/{name}")
+            if listens:
+                own.listen()
             return own.detach()
 
     def connect_unix(self, path: str) -> int:

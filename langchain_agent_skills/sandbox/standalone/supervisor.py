@@ -7,7 +7,7 @@ import sys
 import time
 
 from .libc import libc
-from .tree import ask_to_end, descendants, is_running, kill, kill_descendants
+from .tree import ask_to_end, descendants, is_left_running, kill, kill_descendants
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -50,6 +50,10 @@ def _run(host: int, argv: list[str], settings: "dict[str, Any]") -> int:
         child, tracer = start_traced(settings, lambda: _become(argv, rlimits))
         _thread.start_new_thread(_end_with_host, (host, child))
         return tracer.follow(child)
+    if settings.get("scoped"):
+        from .jail import scope_sockets
+
+        scope_sockets()
     if "proxy" in settings:
         from . import relay  # now, because the namespaces will hide this package
     if lines:
@@ -112,7 +116,7 @@ def _sweep(marker: str | None, patience: float) -> None:
         while True:
             if os.waitpid(-1, os.WNOHANG)[0]:
                 continue
-            if marker and any(map(is_running, descendants(os.getpid()))):
+            if marker and any(map(is_left_running, descendants(os.getpid()))):
                 libc.mkdir(os.fsencode(marker), 0o700)
             if deadline is None:
                 deadline = time.monotonic() + patience

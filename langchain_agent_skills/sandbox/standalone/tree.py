@@ -54,6 +54,14 @@ def is_running(pid: int) -> bool:
         return False
 
 
+def is_left_running(pid: int) -> bool:
+    """Say whether a process is worth a note. The servers of `multiprocessing` end by themselves, just after Python."""
+    try:
+        return b"from multiprocessing." not in _read(f"/proc/{pid}/cmdline") and is_running(pid)
+    except OSError:
+        return False
+
+
 def written_inodes(leader: int) -> set[int]:
     """Return the inodes of the files that the processes below `leader` have open for writing. Only Linux says."""
     if not os.path.exists("/proc/self/fd"):

@@ -6,5 +6,6 @@ Both are noted, so that they can be taken back (`undo`).
 """
 
 from langchain_agent_skills.workspace.project.copy import ProjectCopy, copies_in
+from langchain_agent_skills.workspace.project.dependencies import replace_paths
 
-__all__ = ["ProjectCopy", "copies_in"]
+__all__ = ["ProjectCopy", "copies_in", "replace_paths"]
