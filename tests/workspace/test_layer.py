@@ -42,7 +42,8 @@ def skill(tmp_path):
 def toolkit_for(skill, runner=None, **grant):
     source = DirectorySource(skill.parent)
     source = source.granted("s", **grant) if grant else source
-    return SkillToolkit(source, workspace_tools=True, runner=runner or SandboxRunner())
+    root = skill.parents[1] / "workspaces"
+    return SkillToolkit(source, workspace_tools=True, workspace_root=root, runner=runner or SandboxRunner())
 
 
 def script(toolkit, name, thread="t"):
@@ -63,7 +64,8 @@ def contents(folder):
 
 def test_what_a_script_writes_beside_itself_lasts_for_its_conversation(confined, skill):
     toolkit, before = toolkit_for(skill, confined), contents(skill)
-    assert "~/.skill-files/s/scripts/count.txt" in script(toolkit, "count.py")
+    first = script(toolkit, "count.py")
+    assert first.startswith("count 1\n") and "~/.skill-files/s/scripts/count.txt" in first
     assert "count 2" in script(toolkit, "count.py")
     assert "count 1" in script(toolkit, "count.py", "another")
     assert read(toolkit, "scripts/count.txt") == read(toolkit, "~/.skill-files/s/scripts/count.txt") == "2"
