@@ -3,9 +3,10 @@
 import pytest
 
 from langchain_agent_skills import DirectorySource, SkillToolkit
-from langchain_agent_skills.runners import SandboxRunner, SubprocessRunner
+from langchain_agent_skills.runners import RemoteRunner, SandboxRunner, SubprocessRunner
 from langchain_agent_skills.sandbox import Bubblewrap, Landlock, TracedLandlock
 from langchain_agent_skills.sandbox.linux.landlock import can_scope_sockets
+from tests.sandbox.test_remote import LocalBackend
 from tests.support import use, write_skill
 
 COUNT = """import pathlib
@@ -136,3 +137,17 @@ def test_forkserver_leaves_no_note(confined, skill, grant):
         pytest.skip("it needs Linux 6.12")
     write_skill(skill, files={"pool.py": POOL})
     assert script(toolkit_for(skill, confined, **grant), "pool.py") == "[1, 2]"
+
+
+@pytest.mark.parametrize("is_remote", [False, True])
+def test_a_plugins_root_and_its_other_skills_are_beside_the_layer(tmp_path, is_remote):
+    plugin = tmp_path / "plugin"
+    run = 'cat "$SKILL_DIR/../other/a.txt"; "$CLAUDE_PLUGIN_ROOT/bin/tool"; cd "$SKILL_DIR"; echo x >> log; wc -l < log'
+    write_skill(plugin / "skills" / "s", files={"go.sh": run})
+    write_skill(plugin / "skills" / "other", files={"a.txt": "sibling "})
+    for name, text in {".claude-plugin/plugin.json": '{"name": "p"}', "bin/tool": "#!/bin/sh\r\necho tool\r\n"}.items():
+        (plugin / name).parent.mkdir()
+        (plugin / name).write_bytes(text.encode())
+    runner = RemoteRunner(LocalBackend()) if is_remote else SandboxRunner()
+    toolkit = SkillToolkit(plugin, runner=runner, workspace_root=tmp_path / "workspaces")
+    assert [script(toolkit, "go.sh").split()[:3] for _ in range(2)] == [["sibling", "tool", count] for count in "12"]
