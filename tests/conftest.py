@@ -17,6 +17,7 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     os.environ["LANGCHAIN_AGENT_SKILLS_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["CONDA_CHANNELS"] = (tmp_path_factory.mktemp("empty") / "conda-forge").as_uri()  # nothing is fetched
 
 
 @pytest.fixture

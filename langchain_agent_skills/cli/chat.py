@@ -134,8 +134,9 @@ def _print_grants(answers: list[dict[str, Any]]) -> None:
     """Show how to make the permissions of this chat permanent."""
     by_skill: dict[str | None, dict[str, list[str]]] = {}
     for answer in answers:
-        for kind, right in (("hosts", "network"), ("packages", "packages"), ("npm", "npm")):
-            for value in answer[kind]:
+        for kind in ("hosts", "packages", "npm", "programs"):
+            right = "network" if kind == "hosts" else kind
+            for value in answer.get(kind, ()):
                 values = by_skill.setdefault(answer["skill"], {}).setdefault(right, [])
                 if value not in values:
                     values.append(value)

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict
 from pathlib import Path
@@ -22,11 +21,13 @@ from langchain_agent_skills.packages import (
     Package,
     as_listed,
     for_command,
+    known_program,
     needs_of,
     survey_skill,
+    system_package,
     unmet_python_versions,
 )
-from langchain_agent_skills.sandbox import LANGUAGES, find_interpreters
+from langchain_agent_skills.sandbox import LANGUAGES, find_interpreters, find_program
 
 _WITHOUT_A_SANDBOX = {
     "under gVisor (runsc, Cloud Run's first generation, GKE Sandbox)": (
@@ -43,6 +44,7 @@ _LABELS = {
     "variables": "Secrets that it reads",
     "hosts": "Hosts that its scripts name",
     "programs": "Programs that it starts",
+    "fetched": "Programs that are fetched when needed",
     "lacking": "This machine lacks",
     "problems": "Would not start",
 }
@@ -121,7 +123,9 @@ def _needs_of_skill(skill: Skill) -> dict[str, list[str]]:
     programs = _programs([*survey.needs, *examples], texts, skill.instructions)
     if any(package.registry == "npm" for package in packages):
         programs.add("npm")
-    lacking = {name for name in programs if not shutil.which(name)} | set(_lacking_interpreters(survey.scripts))
+    absent = {name for name in programs if not find_program(name)} | set(_lacking_interpreters(survey.scripts))
+    fetched = {name for name in absent if known_program(name)}
+    lacking = {_with_its_package(name) for name in absent - fetched}
     for needs in survey.needs:
         lacking.update(f"Python {wanted}" for wanted in unmet_python_versions(needs).values())
 
@@ -133,6 +137,7 @@ def _needs_of_skill(skill: Skill) -> dict[str, list[str]]:
         "variables": (name for text in (*texts, skill.instructions) for name in _SECRET.findall(text)),
         "hosts": (host for text in texts if _USES_NETWORK.search(text) for host in _HOST.findall(text)),
         "programs": programs,
+        "fetched": fetched,
         "lacking": lacking,
         "problems": survey.problems,
     }
@@ -161,6 +166,11 @@ def _programs(all_needs: list[Needs], scripts: list[str], instructions: str) -> 
         programs.update(_STARTED.findall(script))
     programs -= {*PROGRAMS, "python", "python3"}
     return {name for name in programs if not for_command(name)}
+
+
+def _with_its_package(command: str) -> str:
+    package = system_package(command)
+    return f"{command} (in the system package {package})" if package else command
 
 
 def _shown(package: Package) -> str:

@@ -24,10 +24,10 @@ Files = Annotated[
 ]
 Output = Annotated[Path | None, typer.Option("--output", "-o", file_okay=False, help="The folder for output files.")]
 _GRANT_FORMS = (
-    "SKILL:packages=NAME, SKILL:npm=NAME, SKILL:network=HOST, SKILL:network, SKILL:secrets=VARIABLE, "
-    "SKILL:env=VARIABLE, SKILL:settings=VARIABLE=VALUE, SKILL:read=PATH or SKILL:home"
+    "SKILL:packages=NAME, SKILL:npm=NAME, SKILL:programs=NAME, SKILL:network=HOST, SKILL:network, "
+    "SKILL:secrets=VARIABLE, SKILL:env=VARIABLE, SKILL:settings=VARIABLE=VALUE, SKILL:read=PATH or SKILL:home"
 )
-_GRANT = re.compile(r"(.+?):(?:(network|home)|(packages|npm|network|secrets|env|settings|read)=(.+))")
+_GRANT = re.compile(r"(.+?):(?:(network|home)|(packages|npm|programs|network|secrets|env|settings|read)=(.+))")
 Grants = Annotated[list[str] | None, typer.Option("--grant", "-g", help=f"{_GRANT_FORMS}. Repeatable.")]
 
 

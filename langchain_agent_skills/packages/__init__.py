@@ -12,6 +12,7 @@ from langchain_agent_skills.packages.local import LocalInstaller
 from langchain_agent_skills.packages.missing import Missing, ending_of, missing_in
 from langchain_agent_skills.packages.needs import Needs, needs_of, unmet_python_versions
 from langchain_agent_skills.packages.package import Package, Registry, as_wanted, parse_package, valid_packages
+from langchain_agent_skills.packages.programs import Program, ProgramDesk, known_program, known_programs, system_package
 from langchain_agent_skills.packages.stand_in import PROGRAMS
 from langchain_agent_skills.packages.survey import survey_skill
 
@@ -25,6 +26,8 @@ __all__ = [
     "Missing",
     "Needs",
     "Package",
+    "Program",
+    "ProgramDesk",
     "Registry",
     "Wanted",
     "as_listed",
@@ -35,10 +38,13 @@ __all__ = [
     "for_module",
     "granted_packages",
     "keys_like",
+    "known_program",
+    "known_programs",
     "missing_in",
     "needs_of",
     "parse_package",
     "survey_skill",
+    "system_package",
     "unmet_python_versions",
     "valid_packages",
     "wanted_by",

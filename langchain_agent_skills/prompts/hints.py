@@ -74,14 +74,6 @@ def unknown_module(skill_name: str | None, registry: Registry, module: str, can_
     )
 
 
-def missing_program(program: str) -> str:
-    """Return the hint for a program that no well-known package provides."""
-    return (
-        f"The program {program} is not installed where this runs, and a run cannot install system programs. "
-        "Use another way, or stop and ask the user to install it."
-    )
-
-
 def other_python(script: str, wanted: str) -> str:
     """Return the note for a script whose `requires-python` this Python does not meet."""
     return (

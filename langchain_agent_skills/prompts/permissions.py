@@ -18,8 +18,9 @@ REASON = "Why, for the user to read"
 HOSTS = 'As in ["api.example.com"]'
 PACKAGES = "Python packages"
 NPM = "npm packages"
+PROGRAMS = "Programs from conda-forge"
 
-NOTHING_ASKED = "Name at least one of hosts, packages and npm."
+NOTHING_ASKED = "Name at least one of hosts, packages, npm and programs."
 NO_LIST_OF_HOSTS = (
     "Nothing was asked, because this runner cannot allow single hosts. If a run cannot connect, stop and tell the user "
     f"that the application can allow the whole network with {granted(None, 'network=True')}."
@@ -30,7 +31,7 @@ NO_CHECKPOINTER = (
 CHANGED_WHILE_WAITING = (
     "The request or the skill changed while waiting for the answer, so nothing was allowed. Ask again."
 )
-_LABELS = {"hosts": "Hosts", "packages": "Python packages", "npm": "npm packages"}
+_LABELS = {"hosts": "Hosts", "packages": "Python packages", "npm": "npm packages", "programs": "Programs"}
 _LONGEST_REASON = 500
 
 
@@ -40,7 +41,7 @@ def question(skill: Skill | None, digest: str | None, asked: Lists, reason: str,
     if skill:
         subject = f"the skill {skill.name!r} from {skill.origin or skill.path or 'the application'}"
     lines = [f"For this conversation, allow {subject} to use:", *_lines(asked)]
-    if is_privileged and (asked["packages"] or asked["npm"]):
+    if is_privileged and (asked["packages"] or asked["npm"] or asked.get("programs")):
         lines.append("Its scripts hold a secret or have the whole network, and these packages' code would too.")
     lines.append(f"The model's reason, in its own words: {reason[:_LONGEST_REASON]!r}")
     if digest:

@@ -14,7 +14,7 @@ from functools import partial
 
 from langchain_agent_skills import prompts
 from langchain_agent_skills.errors import ConfigurationError, NoSandboxError, SkillError
-from langchain_agent_skills.packages import InstallError, LocalInstaller, as_wanted, granted_packages
+from langchain_agent_skills.packages import InstallError, LocalInstaller, ProgramDesk, as_wanted, granted_packages
 from langchain_agent_skills.runners.background import Background
 from langchain_agent_skills.runners.translation import (
     command_of,
@@ -23,6 +23,7 @@ from langchain_agent_skills.runners.translation import (
     policy_of,
     result_of,
     with_absolute_paths,
+    with_programs,
 )
 from langchain_agent_skills.sandbox import (
     Backend,
@@ -34,6 +35,7 @@ from langchain_agent_skills.sandbox import (
     Policy,
     Process,
     SandboxError,
+    Unconfined,
 )
 from langchain_agent_skills.skill import Emit, RunRequest, RunResult, Stream
 
@@ -104,6 +106,7 @@ class Runner(ABC):
     capabilities: Capabilities
     """What it can do. A function that wraps it passes this on as an attribute of the same name."""
     _limits = Limits()
+    _is_on_this_machine = True
     _installer = LocalInstaller()
 
     def __init__(self, *, timeout: float = 120, max_output: int = 30_000, max_concurrency: int | None = None) -> None:
@@ -177,6 +180,10 @@ class Runner(ABC):
         try:
             policy = policy_of(request, self._limits)
             machine = await sandbox.prepare(policy)
+            desk = ProgramDesk([*request.grant.programs, *request.programs], lambda text: emit("progress", text))
+            if self._is_on_this_machine:
+                is_confined = backend.name != Unconfined.name
+                machine, policy = await asyncio.to_thread(desk.set_up, machine, policy, is_confined, cancelled)
             command, policy = await asyncio.to_thread(self._with_packages, request, machine, policy, emit, cancelled)
             if cancelled.is_set():
                 raise SandboxError("cancelled")
@@ -187,11 +194,13 @@ class Runner(ABC):
                 is_interactive=is_background and request.stdin is None,
                 max_output=request.max_output or self.max_output,
                 on_output=emit,
+                attend=desk.attend,
+                collect=(*command.collect, *desk.records),
             )
             process = await sandbox.start(command, policy)
             job.started(process, backend.name, is_background)
             result = await process.wait()
-            return await asyncio.to_thread(result_of, request, result, backend.name)
+            return with_programs(await asyncio.to_thread(result_of, request, result, backend.name), result, desk)
         finally:
             await sandbox.close()
 

@@ -34,6 +34,8 @@ class RemoteRunner(Runner):
 
     capabilities = Remote.capabilities
 
+    _is_on_this_machine = False
+
     def __init__(
         self,
         backend: SandboxBackend | Callable[[RunRequest], SandboxBackend],

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from langchain_agent_skills import prompts
 from langchain_agent_skills.errors import SkillError
-from langchain_agent_skills.packages import Installed
+from langchain_agent_skills.packages import Installed, ProgramDesk
 from langchain_agent_skills.runners.command import COMMAND_FILE, TAKEN_FILE, command_arguments, interpreter, script_argv
 from langchain_agent_skills.runners.paths import in_layer, out_of_layer, unseen_paths
 from langchain_agent_skills.sandbox import (
@@ -100,6 +100,12 @@ def result_of(request: RunRequest, result: Result, backend: str) -> RunResult:
         binary=result.binary,
         overflow={stream: out_of_layer(request, text) for stream, text in result.overflow.items()},
     )
+
+
+def with_programs(worded: RunResult, result: Result, desk: ProgramDesk) -> RunResult:
+    """Add what the run's desk has recorded."""
+    failures = [prompts.programs.not_fetched(name, cause) for name, cause in desk.failures.items()]
+    return replace(worded, missing_programs=desk.missing(result.collected), notes=(*worded.notes, *failures))
 
 
 def _environment(request: RunRequest, machine: Machine, installed: Installed) -> dict[str, str]:

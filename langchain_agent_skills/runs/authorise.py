@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from langchain_agent_skills._util import call_maybe_async, is_listed, parse_entry
-from langchain_agent_skills.packages import Package, Registry, as_listed, valid_packages
+from langchain_agent_skills.packages import Package, Program, Registry, as_listed, valid_packages
 from langchain_agent_skills.skill import Grant, Run, Skill
 from langchain_agent_skills.sources import callback_error
 from langchain_agent_skills.thread import (
@@ -28,7 +28,7 @@ from langchain_agent_skills.thread import (
 )
 
 PERMISSION_TOOL = "request_permission"
-HostOrPackage = str | Package
+HostOrPackage = str | Package | Program
 Answer = Literal["granted", "allowed", "refused"]
 """What a person `granted`, every run of the skill gets. What is `allowed`, a run gets if it needs it."""
 _PREFIX = "permission:"
@@ -121,7 +121,7 @@ class Answers:
             return self.given[item]
         if isinstance(item, str):
             return self._about_host(item)
-        return self._about_package(item)
+        return self._about_package(item) if isinstance(item, Package) else None
 
     def _about_host(self, host: str) -> Given | None:
         entry = parse_entry(host)
@@ -175,14 +175,17 @@ def _from_lists(lists: Mapping[str, Any]) -> Iterator[HostOrPackage]:
     yield from lists["hosts"]
     yield from valid_packages("python", lists["packages"])
     yield from valid_packages("npm", lists["npm"])
+    yield from map(Program.named, lists.get("programs", ()))
 
 
 def as_lists(items: Iterable[HostOrPackage]) -> dict[str, list[str]]:
-    """Return `items` as plain data: `hosts`, `packages` and `npm`."""
+    """Return `items` as plain data: `hosts`, `packages` and `npm`, and `programs` if there are any."""
     lists: dict[str, list[str]] = {"hosts": [], "packages": [], "npm": []}
     for item in dict.fromkeys(items):
         if isinstance(item, str):
             lists["hosts"].append(item)
+        elif isinstance(item, Program):
+            lists.setdefault("programs", []).append(item.spec)
         else:
             lists["npm" if item.registry == "npm" else "packages"].append(item.requirement)
     return lists
@@ -247,6 +250,8 @@ async def policy_verdicts(
 
 
 def _is_well_known(item: HostOrPackage) -> bool:
+    if isinstance(item, Program):
+        return bool(item.commands)
     return isinstance(item, Package) and as_listed(item) is not None
 
 

@@ -22,6 +22,7 @@ from langchain_agent_skills.runs.failures import told_to_model
 from langchain_agent_skills.runs.lookup import shared_folders
 from langchain_agent_skills.runs.overflow import save_output
 from langchain_agent_skills.runs.packages import run_with_packages
+from langchain_agent_skills.runs.programs import run_with_programs
 from langchain_agent_skills.sandbox import Capture
 from langchain_agent_skills.skill import (
     Grant,
@@ -99,7 +100,9 @@ async def _start_process(caller: Caller, run: Run) -> Outcome:
     async with call_files.checkout(run.pending.skill, run.grant) as files:
         request, from_skill = await asyncio.to_thread(_request, caller, run, files)
         started = time.monotonic()
-        result = await files.run(request, partial(run_with_packages, caller, run))
+        result = await files.run(
+            request, partial(run_with_programs, caller, run, partial(run_with_packages, caller, run))
+        )
         seconds = time.monotonic() - started
         has_more = result.overflow or result.binary
         saved = await asyncio.to_thread(save_output, result, files.folders.tmp) if has_more else {}

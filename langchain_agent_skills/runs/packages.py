@@ -125,8 +125,6 @@ class _RunPackages:
             advice.append(await self._about_module(*missing.modules[-1]))
         if advice:
             return " ".join(advice)
-        if result.exit_code and missing.programs and not self.notes:
-            return prompts.hints.missing_program(missing.programs[-1])
         return None
 
     async def _allowed_of_foreign(self, declared: list[Package]) -> list[Package]:

@@ -37,7 +37,9 @@ from langchain_agent_skills.sandbox.scratch import scratch_folder
 from langchain_agent_skills.sandbox.seatbelt import Seatbelt
 from langchain_agent_skills.sandbox.servers import JoinedServers, forwarded
 from langchain_agent_skills.sandbox.standalone.masking import Masker, masked
+from langchain_agent_skills.sandbox.standalone.output import read_note
 from langchain_agent_skills.sandbox.survey import survey
+from langchain_agent_skills.sandbox.user_programs import find_program
 
 __all__ = [
     "LANGUAGES",
@@ -76,11 +78,13 @@ __all__ = [
     "TracedLandlock",
     "Unconfined",
     "find_interpreters",
+    "find_program",
     "first_working",
     "forwarded",
     "hidden_in",
     "language_of",
     "masked",
+    "read_note",
     "run_process",
     "scratch_folder",
     "supervised",

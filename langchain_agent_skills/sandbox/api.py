@@ -149,6 +149,8 @@ class Command:
     """Values that are masked in its output."""
     on_output: Callable[[Stream, str], None] = lambda stream, text: None
     """Called on another thread with text as it arrives."""
+    attend: Callable[[], bool] = lambda: False
+    """Called often while it runs on this machine. While that returns True, its time limit stands still."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,7 +13,7 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from langchain_agent_skills.sandbox import system
+from langchain_agent_skills.sandbox import system, user_programs
 from langchain_agent_skills.sandbox.api import Capabilities, Command, Folders, Machine, Policy, Result
 from langchain_agent_skills.sandbox.events import DiskFull, LimitReached, SandboxError
 from langchain_agent_skills.sandbox.interpreters import find_interpreters
@@ -119,8 +119,8 @@ class ConfinedSandbox(LocalSandbox):
         super().__init__(folders, backend.capabilities)
         self._backend = backend
 
-    def _search_path(self) -> list[str]:
-        return system.usable(tuple(super()._search_path()))
+    def _search_path(self, policy: Policy) -> list[str]:
+        return user_programs.search_path(policy.read)
 
     def _run(self, process: ThreadedProcess) -> Result:
         launch, policy, folders = launch_of(process), process.policy, self._folders

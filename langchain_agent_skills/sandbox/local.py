@@ -4,8 +4,8 @@ import os
 import shlex
 import shutil
 import sys
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from importlib.machinery import PathFinder
 from pathlib import Path
@@ -59,7 +59,7 @@ class Unconfined:
 class LocalSandbox(ThreadedSandbox):
     """Starts each process under the supervisor, with a scratch folder of its own."""
 
-    def _search_path(self) -> list[str]:
+    def _search_path(self, policy: Policy) -> list[str]:
         """Return the folders of the host's `PATH` that a process can use."""
         return [folder for folder in os.get_exec_path() if os.path.isabs(folder)]
 
@@ -67,7 +67,8 @@ class LocalSandbox(ThreadedSandbox):
         scratch = cleanup.enter_context(scratch_folder())
         home = str(self._folders.home or _made(scratch / "home"))
         tmp = str(self._folders.tmp or _made(scratch / "tmp"))
-        search_path = self._search_path()
+        search_path = self._search_path(policy)
+        _link_into_home(policy.read, home, cleanup)
         node_folders = {os.path.dirname(node) for node in find_interpreters().get("node", ())} - set(search_path)
         return Machine(
             interpreters=with_installed_tsx(find_interpreters()),
@@ -122,6 +123,7 @@ def run_to_end(
         stdin=stdin,
         timeout=command.timeout,
         should_stop=should_stop,
+        is_paused=command.attend,
         is_gentle=lambda: command.is_background and not events,
         tick=BACKGROUND_TICK if command.is_background else TICK,
     )
@@ -135,6 +137,31 @@ def run_to_end(
 def _host_has_module(name: str) -> bool:
     folders = [path for path in sys.path if os.path.basename(path) in ("site-packages", "dist-packages")]
     return PathFinder.find_spec(name, folders) is not None
+
+
+def _link_into_home(granted: Iterable[Path], home: str, cleanup: ExitStack) -> None:
+    """While the process runs, let what was granted of the user's home appear at the same place in its own."""
+    users_home = Path(os.path.expanduser("~"))
+    for path in granted:
+        if sys.platform == "win32" or users_home not in path.parents or ".." in path.parts or not path.exists():
+            continue
+        *parents, name = path.relative_to(users_home).parts
+        with suppress(OSError):  # what an earlier run has put there stays
+            folder = os.open(home, os.O_RDONLY | os.O_DIRECTORY)
+            cleanup.callback(os.close, folder)
+            for parent in parents:  # step by step, so that no link of a run's is followed
+                with suppress(FileExistsError):
+                    os.mkdir(parent, dir_fd=folder)
+                folder = os.open(parent, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=folder)
+                cleanup.callback(os.close, folder)
+            os.symlink(path, name, dir_fd=folder)
+            cleanup.callback(_remove_link, name, folder)
+
+
+def _remove_link(name: str, folder: int) -> None:
+    with suppress(OSError):
+        os.readlink(name, dir_fd=folder)  # the run may have put a file in its place
+        os.unlink(name, dir_fd=folder)
 
 
 def _made(folder: Path) -> Path:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from langchain_agent_skills._util import cache_dir
-from langchain_agent_skills.sandbox import system
+from langchain_agent_skills.sandbox import system, user_programs
 from langchain_agent_skills.sandbox.api import Folders, Limits, Machine, Policy
 from langchain_agent_skills.sandbox.events import SandboxError
 from langchain_agent_skills.sandbox.survey import survey
@@ -95,6 +95,7 @@ def rules_for(
     access |= dict.fromkeys(programs.values(), "read")
     guarded = _guarded(policy, folders, [*content.values(), *granted.values()])
     guarded += [os.path.dirname(machine.scratch), *system.private_settings()]  # the first holds other runs' folders
+    guarded += [path for path in user_programs.not_programs() if not within(path, own)]
     access |= dict.fromkeys([*guarded, *_private_files(content.values(), granted.values())], "hidden")
     access |= dict.fromkeys([*content.values(), *granted.values()], "read")
     access |= dict.fromkeys(writable.values(), "write")
@@ -117,7 +118,7 @@ def rules_for(
 
 
 def _machine(network: bool, host_packages: bool) -> dict[str, str]:
-    paths = system.programs(network)
+    paths = user_programs.readable() | system.programs(network)
     if network:
         paths = paths | resolved(map(os.environ.get, CERTIFICATE_VARIABLES))
     if host_packages:

@@ -52,6 +52,7 @@ def run_process(
     stdin: Iterable[str] | None = None,
     timeout: float,
     should_stop: Callable[[int], bool],
+    is_paused: Callable[[], bool] = lambda: False,
     is_gentle: Callable[[], bool] = lambda: False,
     tick: float = TICK,
 ) -> int | None:
@@ -65,10 +66,14 @@ def run_process(
     pumps = [_thread(stdout.drain, process.stdout), _thread(stderr.drain, process.stderr)]
     if stdin is not None:
         _thread(_write, process.stdin, stdin)
-    deadline = time.monotonic() + timeout
+    last_tick = time.monotonic()
     try:
         while not _ends_within(exited, tick) and not should_stop(process.pid):
-            if time.monotonic() >= deadline:
+            now = time.monotonic()
+            if not is_paused():
+                timeout -= now - last_tick
+            last_tick = now
+            if timeout <= 0:
                 return None
     finally:
         if close_job:

@@ -18,7 +18,7 @@ from langchain_agent_skills.skill.files import (
     skill_file_in,
 )
 from langchain_agent_skills.skill.functions import SkillFunction, explain, spell_out
-from langchain_agent_skills.skill.grant import Grant, Secrets, make_grant
+from langchain_agent_skills.skill.grant import PROGRAM_NAME, Grant, Secrets, make_grant
 from langchain_agent_skills.skill.listing import Listing
 from langchain_agent_skills.skill.model import Skill, as_flag
 from langchain_agent_skills.skill.parsing import (
@@ -50,6 +50,7 @@ __all__ = [
     "MAX_DESCRIPTION_CHARACTERS",
     "MAX_NAME_CHARACTERS",
     "MAX_SKILL_FILE_BYTES",
+    "PROGRAM_NAME",
     "SKILL_DIR_PLACEHOLDER",
     "WORKSPACE_SUFFIX",
     "BackgroundRun",

@@ -19,6 +19,7 @@ from langchain_agent_skills.skill.credentials import could_be_key, parts_of
 
 Secrets = Mapping[str, str | SecretStr] | Callable[[Any], Any]
 """Variable names and their values, or a function, sync or async, from LangGraph's `Runtime` to those."""
+PROGRAM_NAME = re.compile(r"(?ai)[a-z0-9][\w.+-]{0,63}(?<!\.conda)(?<!\.bz2)(==?[0-9][0-9.]{0,15})?")
 logger = logging.getLogger(__name__)
 
 
@@ -49,6 +50,8 @@ class Grant:
     home: bool = False
     settings: Mapping[str, str] = field(default_factory=dict)
     """Plain values, which commands and the model see too."""
+    programs: tuple[str, ...] = ()
+    """System programs, which are fetched if the machine lacks them."""
     keys_differ_by_caller: bool = False
     """Whether `env` or `secrets` came from a function, or with a `when`."""
     scripts_keys_digest: str = field(default="", repr=False)
@@ -62,6 +65,7 @@ class Grant:
             network=self.network or other.network,
             read=_joined(self.read, other.read),
             npm=_joined(self.npm, other.npm),
+            programs=_joined(self.programs, other.programs),
             hosts=_joined(self.hosts, other.hosts),
             secret_functions=self.secret_functions + other.secret_functions,
             home=self.home or other.home,
@@ -189,6 +193,7 @@ def make_grant(
     *,
     packages: Iterable[str] = (),
     npm: Iterable[str] = (),
+    programs: Iterable[str] = (),
     network: bool | Iterable[str] = False,
     secrets: Secrets | None = None,
     env: Mapping[str, str] | None = None,
@@ -206,6 +211,7 @@ def make_grant(
     grant = Grant(
         packages=_several(packages),
         npm=_several(npm),
+        programs=_checked_programs(call, programs),
         network=network is True,
         hosts=_checked_hosts(call, network),
         env=_checked_variables(call, env or {}),
@@ -263,6 +269,14 @@ def _checked_hosts(call: str, network: bool | Iterable[str]) -> tuple[str, ...]:
                 "'*.example.org:8443' or '127.0.0.1:8000'. For every host, pass network=True."
             ) from None
     return _joined(hosts)
+
+
+def _checked_programs(call: str, programs: Iterable[str]) -> tuple[str, ...]:
+    names = _several(programs)
+    for name in names:
+        if not isinstance(name, str) or not PROGRAM_NAME.fullmatch(name):
+            raise ConfigurationError(f"{call} needs programs by name, as in 'ffmpeg' or 'nodejs=20', not {name!r}.")
+    return names
 
 
 def _checked_secrets(call: str, secrets: Any) -> dict[str, str]:

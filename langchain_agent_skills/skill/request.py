@@ -70,6 +70,8 @@ class RunRequest:
     """Keys that an earlier release may have left in the workspace's files. They are masked in output too."""
     owner: str | None = field(default=None, kw_only=True)
     """The tenant. Runs with the same owner have one share of the proxy's connections between them."""
+    programs: tuple[str, ...] = ()
+    """Beyond those in `grant`, the programs that may be fetched if the run calls them."""
     timeout: float | None = None
     """Replaces the runner's own time limit, as `max_output` does its limit on output."""
     max_output: int | None = None
@@ -106,6 +108,8 @@ class RunResult:
     """What the runner did that the output does not show, such as ending a background process."""
     refused_hosts: tuple[str, ...] = ()
     """The hosts that the run tried to reach and may not."""
+    missing_programs: tuple[str, ...] = ()
+    """The commands that it did not find, and the system packages that it could not install."""
     from_skill: tuple[str, ...] = ()
     """The paths that the workspace lacked, and that were taken from the skill."""
     unseen: tuple[str, ...] = ()

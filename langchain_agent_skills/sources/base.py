@@ -103,6 +103,7 @@ class SkillSource(ABC):
         *,
         packages: Iterable[str] = (),
         npm: Iterable[str] = (),
+        programs: Iterable[str] = (),
         network: bool | Iterable[str] = False,
         secrets: Secrets | None = None,
         env: Mapping[str, str] | None = None,
@@ -118,6 +119,7 @@ class SkillSource(ABC):
             name: The skill's name in this source. If no skill has it, there is a diagnostic.
             packages: Python requirements to install for it.
             npm: npm packages to install for it.
+            programs: System programs, such as `ffmpeg`, to fetch from conda-forge if the machine lacks them.
             network: Hosts that it may reach, such as `api.example.com`, `*.example.org` or `127.0.0.1:8000`.
                 True gives it the whole network.
             secrets: Credentials by variable name, or a function of the runtime that returns them.
@@ -145,6 +147,7 @@ class SkillSource(ABC):
             name,
             packages=packages,
             npm=npm,
+            programs=programs,
             network=network,
             secrets=secrets,
             env=env,

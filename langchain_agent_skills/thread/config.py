@@ -22,13 +22,14 @@ from langchain_agent_skills.workspace import Workspace
 
 @dataclass(frozen=True, kw_only=True)
 class PermissionRequest:
-    """Packages or hosts that a run wants and that no grant gives.
+    """Packages, programs or hosts that a run wants and that no grant gives.
 
     Attributes:
         skill: The skill that wants them. None for a command that names no skill.
         hosts: Hosts, each with an optional port.
         packages: Python requirements, such as `pypdf>=5`.
         npm: npm packages.
+        programs: System programs, by their names on conda-forge.
         reason: Why, in the model's words. Empty when the need was found by reading the script.
         runtime: LangGraph's `ToolRuntime`, with the caller's `context`.
         was_allowed: Whether this conversation already has a yes for them. Returning `False` takes it back.
@@ -41,6 +42,7 @@ class PermissionRequest:
     reason: str = ""
     runtime: Any = None
     was_allowed: bool = False
+    programs: tuple[str, ...] = ()
 
 
 Verdict = bool | Literal["ask"]

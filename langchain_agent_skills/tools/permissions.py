@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field
 from langchain_agent_skills import prompts
 from langchain_agent_skills._util import parse_entry
 from langchain_agent_skills.errors import SkillError
-from langchain_agent_skills.packages import Package, granted_packages, parse_package, survey_skill
+from langchain_agent_skills.packages import Package, Program, granted_packages, parse_package, survey_skill
 from langchain_agent_skills.runners import capabilities_of
 from langchain_agent_skills.runs import (
     BY_THE_MODEL,
@@ -42,6 +42,7 @@ class PermissionParameters(Parameters):
     hosts: _Names = Field([], description=prompts.permissions.HOSTS)
     packages: _Names = Field([], description=prompts.permissions.PACKAGES)
     npm: _Names = Field([], description=prompts.permissions.NPM)
+    programs: _Names = Field([], description=prompts.permissions.PROGRAMS)
 
 
 @dataclass
@@ -102,6 +103,8 @@ def _requested(parameters: PermissionParameters) -> Iterator[HostOrPackage]:
             yield from filter(None, [parse_package("python", text)])
         for text in parameters.npm:
             yield from filter(None, [parse_package("npm", text)])
+        for text in parameters.programs:
+            yield Program.named(text)
     except ValueError as error:
         raise SkillError(prompts.permissions.not_valid(text, str(error).partition("\n")[0])) from None
 
@@ -123,6 +126,8 @@ async def _decide_without_a_person(
     decision = _Decision()
 
     def is_granted(item: HostOrPackage) -> bool:
+        if isinstance(item, Program):
+            return item in map(Program.named, grant.programs)
         return grant.for_commands().allows_host(item) if isinstance(item, str) else item.key in keys
 
     wanted = [item for item in dict.fromkeys(named) if not is_granted(item)]
