@@ -32,8 +32,8 @@ async def _read(caller: Caller, parameters: ReadParameters) -> Reply:
         content = await asyncio.to_thread(prompts.pages.present, saved, name, parameters.offset)
         return content, {"skill": skill.name, "resource": name}
 
-    if name.startswith(f"~/{SAVED_FROM_SKILLS}/") and (saved := await _saved_by_a_run(caller, name)) is not None:
-        content = await asyncio.to_thread(prompts.pages.present, saved, name, parameters.offset)
+    if name.startswith(f"~/{SAVED_FROM_SKILLS}/") and (written := await _saved_by_a_run(caller, name)) is not None:
+        content = await asyncio.to_thread(prompts.pages.present, written, name, parameters.offset)
         return content, {"skill": skill.name, "resource": name}
 
     location = Location(skill, name) if name in skill.resources else await locate(caller, skill, name)
@@ -58,7 +58,8 @@ async def _read_own(caller: Caller, skill: Skill, name: str, offset: int) -> tup
         arguments = next((load.get("arguments") for load in caller.loads if load["name"] == skill.name), None)
         text = await prompts.instructions.filled_instructions(skill, arguments, thread_id=caller.thread_id)
         return name, prompts.pages.page(text, offset)
-    if name not in names and (saved := await _saved_by_a_run(caller, f"~/{saved_folder(skill.name)}/{name}")):
+    saved = None if name in names else await _saved_by_a_run(caller, f"~/{saved_folder(skill.name)}/{name}")
+    if saved is not None:
         return name, await asyncio.to_thread(prompts.pages.present, saved, name, offset)
     name = find_file(name, names, prompts.tools.resource_of(skill.name))
     return name, await asyncio.to_thread(prompts.pages.present, await _resource(caller, skill, name), name, offset)

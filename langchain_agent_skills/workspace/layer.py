@@ -31,6 +31,8 @@ SAVED_FROM_SKILLS = ".skill-files"
 _OUTSIDE = ".beside-the-skill"
 _INSTALLED = {"node_modules", ".venv", "venv", "__pycache__"}
 """What an installer can make again. It stays in the copy, and is neither walked nor saved."""
+_PACKAGE = re.compile(r"(?:^|/)node_modules/(?:@[^/]+/|(?!@|\.bin$))[^/]+$")
+"""Each is linked by itself, so that npm can add others beside it."""
 _LARGEST_COPY = 32 * 2**20
 _MOST_SHARED_FILES = 500
 _BLOCK_BYTES = 4096
@@ -252,6 +254,8 @@ class _Originals:
                 yield name, self._as_link(path)
             elif stat.S_ISREG(now.st_mode) and now.st_size > _LARGEST_COPY:
                 yield name, _link(path)
+            elif stat.S_ISDIR(now.st_mode) and _PACKAGE.search(name):
+                yield name, _link(path)
             elif stat.S_ISREG(now.st_mode):
                 yield name, (path, Status(now.st_mode, now.st_size, now.st_mtime_ns, now.st_ctime_ns, now.st_ino))
             elif stat.S_ISDIR(now.st_mode):
@@ -260,8 +264,6 @@ class _Originals:
                     yield name, _link(path)
                 elif not entries:
                     yield name, (path, EMPTY_FOLDER)
-                elif name.endswith("/node_modules") or name == "node_modules":
-                    yield from ((f"{name}/{entry.name}", _link(entry.path)) for entry in entries)
                 else:
                     pending += [(entry.path, f"{name}/{entry.name}") for entry in entries]
 

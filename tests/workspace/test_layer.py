@@ -99,6 +99,14 @@ def test_edits_of_the_skill_arrive_and_nothing_else_is_copied_again(skill):
     assert (first, shell(toolkit, look)) == ("one", f"{stamp}\ntwo")
 
 
+def test_packages_can_be_added_beside_those_that_a_skill_bundles(skill):
+    write_skill(skill, files={f"node_modules/{name}/index.js": "old" for name in ("a", "@x/b", ".bin")})
+    toolkit = toolkit_for(skill)
+    shell(toolkit, 'cd "$SKILL_DIR/node_modules"; echo new | tee c @x/c .bin/c')
+    text = shell(toolkit, 'cd "$SKILL_DIR/node_modules"; cat a/* @x/b/* c @x/c .bin/c')
+    assert text == "oldoldnew\nnew\nnew"
+
+
 def test_siblings_are_there_and_secrets_are_not(confined, skill):
     write_skill(skill.parent / "other", files={"a.txt": "sibling"})
     (skill / "real.txt").write_text("hunter2")
