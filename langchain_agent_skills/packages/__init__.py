@@ -6,6 +6,8 @@ Each set is installed once, into the cache. Whether a run may have a package is 
 from langchain_agent_skills.packages.cache import INSTALL_TIMEOUT, InstallError
 from langchain_agent_skills.packages.declared import declared_packages, granted_packages, wanted_by
 from langchain_agent_skills.packages.files import Files
+from langchain_agent_skills.packages.gateway import Failure, Gateway, Record
+from langchain_agent_skills.packages.index import index_identity
 from langchain_agent_skills.packages.installer import Installed, Wanted
 from langchain_agent_skills.packages.known import as_listed, for_command, for_module, keys_like
 from langchain_agent_skills.packages.local import LocalInstaller
@@ -19,7 +21,9 @@ from langchain_agent_skills.packages.survey import survey_skill
 __all__ = [
     "INSTALL_TIMEOUT",
     "PROGRAMS",
+    "Failure",
     "Files",
+    "Gateway",
     "InstallError",
     "Installed",
     "LocalInstaller",
@@ -28,6 +32,7 @@ __all__ = [
     "Package",
     "Program",
     "ProgramDesk",
+    "Record",
     "Registry",
     "Wanted",
     "as_listed",
@@ -37,6 +42,7 @@ __all__ = [
     "for_command",
     "for_module",
     "granted_packages",
+    "index_identity",
     "keys_like",
     "known_program",
     "known_programs",

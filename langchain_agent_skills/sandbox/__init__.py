@@ -2,6 +2,7 @@
 
 from langchain_agent_skills.sandbox.api import (
     MEGABYTE,
+    Answer,
     Backend,
     Capabilities,
     Command,
@@ -11,9 +12,11 @@ from langchain_agent_skills.sandbox.api import (
     Policy,
     Process,
     Result,
+    Route,
     Sandbox,
     Secret,
     Servers,
+    Service,
 )
 from langchain_agent_skills.sandbox.capture import Capture
 from langchain_agent_skills.sandbox.confined import ConfinedBackend, first_working
@@ -44,6 +47,7 @@ from langchain_agent_skills.sandbox.user_programs import find_program
 __all__ = [
     "LANGUAGES",
     "MEGABYTE",
+    "Answer",
     "Backend",
     "Bubblewrap",
     "Capabilities",
@@ -69,12 +73,14 @@ __all__ = [
     "ReplyChanged",
     "RequestRefused",
     "Result",
+    "Route",
     "Sandbox",
     "SandboxBackend",
     "SandboxError",
     "Seatbelt",
     "Secret",
     "Servers",
+    "Service",
     "TracedLandlock",
     "Unconfined",
     "find_interpreters",

@@ -13,8 +13,9 @@ import socket
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import BinaryIO, Literal, Protocol
 
+from langchain_agent_skills._util import Host
 from langchain_agent_skills.sandbox.events import Event, RequestRefused
 from langchain_agent_skills.sandbox.interpreters import Interpreters
 
@@ -28,6 +29,8 @@ class Capabilities:
 
     host_lists: bool = False
     """Whether it can hold a process to a list of hosts."""
+    services: bool = False
+    """Whether its processes can reach `Policy.services`. If not, they run without them."""
     interactive: bool = False
     """Whether a running process can be written to, and its output read as it arrives."""
     background: bool = False
@@ -79,6 +82,40 @@ class Servers(Protocol):
 
 
 @dataclass(frozen=True)
+class Route:
+    """How a process reaches its services."""
+
+    proxy: str = field(repr=False)
+    """The URL of its proxy."""
+    authorities: Path
+    """The file of certificates that its clients must trust."""
+    folder: Path
+    """For files of configuration. The process can read it, and it is removed afterwards."""
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A service's reply. A file is sent from where it stands to its end, and then closed."""
+
+    status: int
+    body: bytes | BinaryIO = b""
+    content_type: str = "text/plain"
+
+
+class Service(Protocol):
+    """A read-only web site that the proxy answers itself. Its methods may block, and run on many threads at once."""
+
+    def variables(self, route: Route) -> Mapping[str, str]:
+        """Return the variables that send its clients along `route`. This is called as the process starts."""
+
+    def stands_at(self, host: Host) -> bool:
+        """Tell whether it wants to see the requests to this host."""
+
+    def answer(self, url: str, accept: str) -> Answer | None:
+        """Answer a GET or HEAD, of which it learns no more. With None, the policy's hosts decide as usual."""
+
+
+@dataclass(frozen=True)
 class Policy:
     """The rights of one process. Beyond them it has only the system's programs and the sandbox's home and `/tmp`."""
 
@@ -88,6 +125,8 @@ class Policy:
     """What it may reach through the proxy. This needs `Capabilities.host_lists`."""
     secrets: Mapping[str, Secret] = field(default_factory=dict)
     """By the name of the variable that holds the stand-in."""
+    services: tuple[Service, ...] = ()
+    """What it may read through the proxy, whatever `hosts` and `network` say."""
     limits: Limits = Limits()
     code: tuple[Path, ...] = ()
     """Like `read`, but without the files that are named like secrets, and without git's history."""

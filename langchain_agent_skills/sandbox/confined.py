@@ -4,13 +4,11 @@ import asyncio
 import logging
 import os
 import sys
-import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from importlib.machinery import PathFinder
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from langchain_agent_skills.sandbox import system, user_programs
@@ -18,7 +16,7 @@ from langchain_agent_skills.sandbox.api import Capabilities, Command, Folders, M
 from langchain_agent_skills.sandbox.events import DiskFull, LimitReached, SandboxError
 from langchain_agent_skills.sandbox.interpreters import find_interpreters
 from langchain_agent_skills.sandbox.limits import DiskLimit, broken_total
-from langchain_agent_skills.sandbox.local import LocalSandbox, launch_of, run_to_end
+from langchain_agent_skills.sandbox.local import LocalSandbox, launch_of, proxy_for, run_to_end
 from langchain_agent_skills.sandbox.policy import CERTIFICATE_VARIABLES, Rules, rules_for
 from langchain_agent_skills.sandbox.process import Launch
 from langchain_agent_skills.sandbox.scratch import scratch_folder
@@ -30,7 +28,6 @@ if TYPE_CHECKING:
 
 PROXY_PORT = 61128
 """Where a run on Linux finds its proxy: above the ports that the kernel hands out, and that servers ask for."""
-_LONGEST_SOCKET_FOLDER = 60
 _PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy")
 _PROOF = """import os, sys
 open("written", "w").close()
@@ -125,8 +122,10 @@ class ConfinedSandbox(LocalSandbox):
     def _run(self, process: ThreadedProcess) -> Result:
         launch, policy, folders = launch_of(process), process.policy, self._folders
         with ExitStack() as cleanup:
-            proxy = _open_proxy(policy, cleanup) if policy.hosts and not policy.network else None
-            port = proxy.listen_on_loopback() if proxy and self._backend.shares_loopback else PROXY_PORT
+            needs_proxy = policy.services or (policy.hosts and not policy.network)
+            proxy = proxy_for(policy, cleanup) if needs_proxy else None
+            shares_loopback = policy.network or self._backend.shares_loopback
+            port = proxy.listen_on_loopback() if proxy and shares_loopback else PROXY_PORT
             rules = rules_for(
                 policy,
                 folders,
@@ -135,7 +134,10 @@ class ConfinedSandbox(LocalSandbox):
                 proxy_port=port,
                 host_packages=self._backend.host_packages,
             )
-            launch = replace(launch, env=_environment(launch, rules, process.machine, proxy))
+            env = _environment(launch, rules, process.machine, proxy)
+            if proxy:
+                env |= proxy.service_variables(port)
+            launch = replace(launch, env=env)
             launch = replace(launch, lines=_open_lines(process, cleanup))
             result = self._run_under(rules, process, launch)
             refusals = proxy.events if proxy else ()
@@ -171,15 +173,6 @@ def _open_lines(process: ThreadedProcess, cleanup: ExitStack) -> dict[str, int]:
     if process.policy.servers:
         lines["reach"] = line_to(process.policy.servers, cleanup)
     return lines
-
-
-def _open_proxy(policy: Policy, cleanup: ExitStack) -> "Proxy":
-    """Open a process's way out, in a folder that it cannot write."""
-    from langchain_agent_skills.sandbox.proxy import open_proxy  # now, because cryptography and h11 are slow to import
-
-    is_short = len(tempfile.gettempdir()) <= _LONGEST_SOCKET_FOLDER  # a Unix socket's path has about 100 bytes
-    folder = cleanup.enter_context(scratch_folder(None if is_short else Path("/tmp")))
-    return cleanup.enter_context(open_proxy(policy, folder))
 
 
 def _environment(launch: Launch, rules: Rules, machine: Machine, proxy: "Proxy | None") -> dict[str, str]:

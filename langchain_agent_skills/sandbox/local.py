@@ -4,11 +4,13 @@ import os
 import shlex
 import shutil
 import sys
+import tempfile
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from importlib.machinery import PathFinder
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from langchain_agent_skills.sandbox.api import Capabilities, Folders, Machine, Policy, Result
 from langchain_agent_skills.sandbox.events import Event, LeftRunning, LimitReached, SandboxError
@@ -31,6 +33,10 @@ from langchain_agent_skills.sandbox.servers import HostsLoopback
 from langchain_agent_skills.sandbox.standalone.output import read_note
 from langchain_agent_skills.sandbox.threaded import ThreadedProcess, ThreadedSandbox
 
+if TYPE_CHECKING:
+    from langchain_agent_skills.sandbox.proxy import Proxy
+
+_LONGEST_SOCKET_FOLDER = 60
 _WINDOWS_NEEDS = (
     "SYSTEMROOT",
     "SYSTEMDRIVE",
@@ -50,7 +56,7 @@ class Unconfined:
     name = "subprocess"
 
     def __init__(self) -> None:
-        self.capabilities = Capabilities(interactive=True, background=True, has_module=_host_has_module)
+        self.capabilities = Capabilities(services=True, interactive=True, background=True, has_module=_host_has_module)
 
     async def open(self, folders: Folders) -> "LocalSandbox":
         return LocalSandbox(folders, self.capabilities)
@@ -83,8 +89,22 @@ class LocalSandbox(ThreadedSandbox):
 
     def _run(self, process: ThreadedProcess) -> Result:
         process.servers = HostsLoopback()
-        launch = under_supervisor(launch_of(process), process.machine.scratch)
-        return run_to_end(process, launch)
+        launch = launch_of(process)
+        with ExitStack() as cleanup:
+            if process.policy.services:
+                proxy = proxy_for(replace(process.policy, network=True), cleanup)
+                launch = replace(launch, env={**launch.env, **proxy.service_variables(proxy.listen_on_loopback())})
+            return run_to_end(process, under_supervisor(launch, process.machine.scratch))
+
+
+def proxy_for(policy: Policy, cleanup: ExitStack) -> "Proxy":
+    """Open a process's way out, in a folder that it cannot write."""
+    from langchain_agent_skills.sandbox.proxy import open_proxy  # now, because cryptography and h11 are slow to import
+
+    # A Unix socket's path has about 100 bytes. A process with the whole network needs no such socket.
+    is_short = policy.network or len(tempfile.gettempdir()) <= _LONGEST_SOCKET_FOLDER
+    folder = cleanup.enter_context(scratch_folder(None if is_short else Path("/tmp")))
+    return cleanup.enter_context(open_proxy(policy, folder))
 
 
 def launch_of(process: ThreadedProcess) -> Launch:

@@ -113,7 +113,7 @@ def rules_for(
         tmp=os.path.realpath(machine.tmp),
         limits=policy.limits,
         network=policy.network,
-        proxy=(proxy_port, os.path.realpath(proxy.socket_path)) if proxy else None,
+        proxy=(proxy_port, os.path.realpath(proxy.socket_path)) if proxy and not policy.network else None,
     )
 
 

@@ -156,7 +156,7 @@ def test_the_runs_files_hold_no_private_key(api, client_for, trusted, tmp_path, 
     monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(combined))
     client = client_for(api.entry)
     client.fetch(api.url)
-    contents = b"".join(file.read_bytes() for file in client.proxy.socket_path.parent.iterdir() if file.is_file())
+    contents = b"".join(file.read_bytes() for file in client.proxy.socket_path.parent.rglob("*") if file.is_file())
     assert (contents.count(b"BEGIN CERTIFICATE"), b"PRIVATE" in contents) == (3, False)
 
 

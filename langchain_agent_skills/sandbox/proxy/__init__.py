@@ -1,4 +1,4 @@
-"""The way out of a run whose grant lists hosts. It enforces the list, and swaps stand-ins for secrets.
+"""The way out of a run. It enforces the list of hosts, swaps stand-ins for secrets, and answers for services.
 
 Read `server`, `session` and `relay` first: a run's proxy, one connection to it, and one request on that.
 """

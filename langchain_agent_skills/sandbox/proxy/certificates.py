@@ -9,7 +9,7 @@ import threading
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from functools import lru_cache
+from functools import cache, lru_cache
 from ipaddress import ip_address
 from pathlib import Path
 
@@ -99,9 +99,10 @@ class Authority:
         # `ssl` reads keys only from files, so this one passes through a file under a password that is then forgotten.
         password = secrets.token_hex(32).encode()
         locked_key = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, BestAvailableEncryption(password))
-        with tempfile.NamedTemporaryFile(buffering=0) as file:
-            file.write(certificate + locked_key)
-            context.load_cert_chain(file.name, password=password)
+        with tempfile.TemporaryDirectory() as folder:
+            file = Path(folder, "key.pem")
+            file.write_bytes(certificate + locked_key)
+            context.load_cert_chain(file, password=password)
         return context
 
     def _sign(self, subject: x509.Name, key: ec.EllipticCurvePrivateKey, *extensions: x509.ExtensionType) -> bytes:
@@ -120,6 +121,12 @@ class Authority:
         for extension in extensions:
             builder = builder.add_extension(extension, critical=isinstance(extension, x509.BasicConstraints))
         return builder.sign(self._key, hashes.SHA256()).public_bytes(Encoding.PEM)
+
+
+@cache
+def shared_authority() -> Authority:
+    """Return the authority of all runs that have only services. It vouches for nothing that carries a secret."""
+    return Authority()
 
 
 def _common_name(text: str) -> x509.Name:

@@ -34,8 +34,12 @@ class Line:
 class Dialer:
     """Opens one run's connections, to the hosts of its policy alone."""
 
-    def __init__(self, entries: tuple[str, ...], context: ssl.SSLContext, refusals: Refusals) -> None:
+    def __init__(
+        self, entries: tuple[str, ...], context: ssl.SSLContext | None, refusals: Refusals, *, is_open: bool = False
+    ) -> None:
         self._entries = entries
+        self._is_open = is_open
+        """Whether the run has the whole network anyway."""
         self._context = context
         self._refusals = refusals
         self._asking = asyncio.Lock()
@@ -44,17 +48,17 @@ class Dialer:
 
     def check(self, host: Host) -> None:
         """Raise `NotListed` unless `dial` could succeed. No name is looked up, since a lookup can carry data out."""
-        if not is_listed(host, self._entries) and not (self.run_loopback and is_loopback(host.name)):
+        if not self._may_reach(host) and not (self.run_loopback and is_loopback(host.name)):
             raise NotListed(host)
 
     async def dial(self, scheme: str, host: Host) -> Line:
         """Connect to `host`, without starting TLS. Raises `Refusal`."""
         self.check(host)
-        if not is_listed(host, self._entries):
+        if not self._may_reach(host):
             return await self._dial_inside_run(host)
         upstream = upstream_for(scheme, host)
         addresses = await _resolve(host)
-        allowed = [address for address in addresses if may_connect(address, self._entries)]
+        allowed = [address for address in addresses if self._is_open or may_connect(address, self._entries)]
         # Another proxy looks the name up for itself, and might choose any of the addresses.
         if allowed != addresses and (upstream or not allowed):
             raise Refusal(403, "private_address", host, host=host.entry)
@@ -65,12 +69,16 @@ class Dialer:
 
     async def start_tls(self, channel: Channel, host: Host, called: str | None) -> Channel:
         """Start TLS, and verify the server as the host would. Raises `Refusal`, which names it as `called`."""
+        assert self._context  # only a run that may reach no host has none
         try:
             return await TlsChannel(channel, self._context, host.name).shake_hands()
         except ssl.SSLCertVerificationError as error:
             raise Refusal(502, "untrusted", host=called, problem=error.verify_message) from None
         except OSError:
             raise Refusal(502, "no_handshake", host=called) from None
+
+    def _may_reach(self, host: Host) -> bool:
+        return self._is_open or is_listed(host, self._entries)
 
     async def _dial_through(self, upstream: Upstream, scheme: str, host: Host) -> Line:
         called = None  # its address stays with the application

@@ -1,7 +1,6 @@
 """Shares out the connections that all runs together may hold, since each uses the application's own open files."""
 
 import asyncio
-import resource
 import sys
 from collections import Counter
 
@@ -38,6 +37,10 @@ class Places:
 
 
 def _capacity() -> int:
+    if sys.platform == "win32":
+        return 256  # `select` takes 512 sockets there
+    import resource
+
     limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]  # the application may change it at any time
     if limit == resource.RLIM_INFINITY:
         return sys.maxsize

@@ -15,14 +15,15 @@ from pathlib import Path
 from typing import Any
 
 from langchain_agent_skills._util import parse_entry
-from langchain_agent_skills.sandbox.api import Policy
+from langchain_agent_skills.sandbox.api import Policy, Route
 from langchain_agent_skills.sandbox.events import Event, HostRefused
 from langchain_agent_skills.sandbox.proxy.addresses import is_loopback
-from langchain_agent_skills.sandbox.proxy.certificates import Authority, host_trust
+from langchain_agent_skills.sandbox.proxy.certificates import Authority, host_trust, shared_authority
 from langchain_agent_skills.sandbox.proxy.channel import Channel, PlainChannel, until_readable
 from langchain_agent_skills.sandbox.proxy.dialing import Dialer
 from langchain_agent_skills.sandbox.proxy.places import Places
 from langchain_agent_skills.sandbox.proxy.refusal import Refusal, Refusals
+from langchain_agent_skills.sandbox.proxy.services import Services
 from langchain_agent_skills.sandbox.proxy.session import ProxyRules, Session
 from langchain_agent_skills.sandbox.proxy.stand_ins import StandIns
 
@@ -51,17 +52,19 @@ class Proxy:
 
     Attributes:
         socket_path: The Unix socket that serves the run. Nothing else may be able to reach it.
-        readable: The files that the run must be able to read, at these same paths.
+        readable: What the run must be able to read, at these same paths.
     """
 
     def __init__(self, policy: Policy, folder: Path) -> None:
-        trust, refusals = host_trust(), Refusals()
+        refusals = Refusals()
+        trust = host_trust() if policy.hosts or policy.network else None
         self._rules = ProxyRules(
-            Dialer(policy.hosts, trust.context, refusals),
-            StandIns(policy.secrets),
-            Authority(),
+            Dialer(policy.hosts, trust.context if trust else None, refusals, is_open=policy.network),
+            StandIns({} if policy.network else policy.secrets),
+            Authority() if policy.hosts else shared_authority(),
             refusals,
             policy.explain,
+            Services(policy.services),
         )
         self._granted_names = {parse_entry(entry).name for entry in policy.hosts}
         self._user_and_password = ""
@@ -69,11 +72,14 @@ class Proxy:
         self._owner = policy.owner
         self._loop, self._places = _shared()
         self._tasks: dict[asyncio.Task[None], socket.socket | Channel] = {}
-        self._bundle, self._preload = folder / "authorities.pem", folder / "proxy.cjs"
-        self._bundle.write_bytes(self._rules.authority.pem + trust.pem)
+        self._services = policy.services
+        self._files = folder / "files"
+        self._files.mkdir()
+        self._bundle, self._preload = self._files / "authorities.pem", self._files / "proxy.cjs"
+        self._bundle.write_bytes(self._rules.authority.pem + (trust.pem if trust else b""))
         shutil.copyfile(Path(__file__).with_name("preload.cjs"), self._preload)
         self.socket_path = folder / "proxy.sock"
-        self.readable = (self._bundle, self._preload)
+        self.readable = (self._files,)
         # Made while the run starts, so that its first request need not wait for one.
         likely = [parse_entry(entry) for entry in policy.hosts[:_CERTIFICATES_MADE_AHEAD] if "*" not in entry]
         for host in filter(self._rules.stand_ins.for_host, likely):
@@ -108,15 +114,25 @@ class Proxy:
         direct = [name for name in _LOOPBACK_NAMES if name not in self._granted_names]
         if asks_run and any(map(is_loopback, self._granted_names)):
             direct = []
-        address = f"{self._user_and_password}@127.0.0.1:{port}".removeprefix("@")
         return {
-            **dict.fromkeys(_PROXY_VARIABLES, f"http://{address}"),
+            **dict.fromkeys(_PROXY_VARIABLES, self._url(port)),
             **dict.fromkeys(("NO_PROXY", "no_proxy"), ",".join(direct)),
             **dict.fromkeys(_BUNDLE_VARIABLES, str(self._bundle)),
             "NODE_USE_ENV_PROXY": "1",
             "NODE_OPTIONS": f"--require {json.dumps(str(self._preload), ensure_ascii=False)}",
             **self._rules.stand_ins.variables,
         }
+
+    def service_variables(self, port: int) -> dict[str, str]:
+        """Return the variables that send the clients of the run's services to the proxy, at this port of 127.0.0.1."""
+        route = Route(self._url(port), self._bundle, self._files)
+        variables: dict[str, str] = {}
+        for service in self._services:
+            variables |= service.variables(route)
+        return variables
+
+    def _url(self, port: int) -> str:
+        return "http://" + f"{self._user_and_password}@127.0.0.1:{port}".removeprefix("@")
 
     def _listen(self, family: socket.AddressFamily, address: Any) -> Any:
         listener = socket.create_server(address, family=family, backlog=socket.SOMAXCONN)
@@ -178,6 +194,7 @@ class Proxy:
             for task in self._tasks:
                 task.cancel()
             await asyncio.wait(self._tasks)
+        self._rules.services.close()
 
 
 @contextmanager
@@ -189,7 +206,8 @@ def open_proxy(policy: Policy, folder: Path) -> Iterator[Proxy]:
         folder: A folder for the socket and the files, which no other run or user can enter.
     """
     proxy = Proxy(policy, folder)
-    proxy._listen(socket.AF_UNIX, str(proxy.socket_path))
+    if not policy.network:
+        proxy._listen(socket.AF_UNIX, str(proxy.socket_path))
     try:
         yield proxy
     finally:

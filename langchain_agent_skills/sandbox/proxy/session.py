@@ -20,6 +20,7 @@ from langchain_agent_skills.sandbox.proxy.dialing import Dialer, Line
 from langchain_agent_skills.sandbox.proxy.peer import Peer, header
 from langchain_agent_skills.sandbox.proxy.refusal import NotListed, Refusal, Refusals
 from langchain_agent_skills.sandbox.proxy.relay import Relay
+from langchain_agent_skills.sandbox.proxy.services import Services
 from langchain_agent_skills.sandbox.proxy.stand_ins import StandIns
 from langchain_agent_skills.sandbox.proxy.upstream import DEFAULT_PORTS
 
@@ -39,6 +40,7 @@ class ProxyRules:
     authority: Authority
     refusals: Refusals
     explain: Callable[[RequestRefused], str]
+    services: Services
     login: bytes | None = field(default=None, repr=False)
     """The `Proxy-Authorization` that is needed where other processes can connect too."""
 
@@ -76,9 +78,10 @@ class Session:
                 if not await self._open_tunnel(_host_in(request.target, 443)):
                     return
                 continue
-            scheme, host, path = self._destination(request)
-            relay = await self._relay_to(scheme, host)
-            await relay.carry(request, path)
+            scheme, host, path = await self._destination(request)
+            if not await self._rules.services.answer(self._client, request, scheme, host, path):
+                relay = await self._relay_to(scheme, host)
+                await relay.carry(request, path)
             if not self._client.start_next_request():
                 await self._client.channel.send_end()
                 return
@@ -97,9 +100,11 @@ class Session:
     async def _open_tunnel(self, host: Host) -> bool:
         """Answer CONNECT, and tell whether HTTP requests follow. If not, the tunnel has run its course."""
         await self._client.receive()
-        self._rules.dialer.check(host)
-        if host.port != DEFAULT_PORTS["http"]:  # another proxy would refuse a tunnel to that port
-            self._line = await self._rules.dialer.dial("https", host)
+        is_served = bool(await self._rules.services.at(host))
+        if not is_served:
+            self._rules.dialer.check(host)
+            if host.port != DEFAULT_PORTS["http"]:  # another proxy would refuse a tunnel to that port
+                self._line = await self._rules.dialer.dial("https", host)
         await self._client.send(h11.Response(status_code=200, headers=[], reason="Connection established"))
         client = self._client.leave_http()
 
@@ -113,13 +118,16 @@ class Session:
             return True
         tls = TlsChannel(client, self._rules.authority.context_for(host.name))
         self._client, self._tunnel = Peer(tls, h11.SERVER), ("https", host)
+        if is_served:
+            await tls.shake_hands()
+            return True
         # Both handshakes at once. The client's must finish even if the server's fails, to carry the refusal.
         for outcome in await asyncio.gather(tls.shake_hands(), self._line_to("https", host), return_exceptions=True):
             if isinstance(outcome, BaseException):
                 raise outcome
         return True
 
-    def _destination(self, request: h11.Request) -> tuple[str, Host, bytes]:
+    async def _destination(self, request: h11.Request) -> tuple[str, Host, bytes]:
         if url := _URL.fullmatch(request.target):
             scheme = url["scheme"].decode().lower()
             host, path = _host_in(url["host"], DEFAULT_PORTS[scheme]), b"/" + url["rest"]
@@ -132,7 +140,8 @@ class Session:
         if self._tunnel:
             _check_is_same(host, self._tunnel[1])
             scheme = self._tunnel[0]
-        self._rules.dialer.check(host)
+        if not await self._rules.services.at(host):
+            self._rules.dialer.check(host)
         if named := header(request, b"host"):
             _check_is_same(_host_in(named, host.port), host)
         return scheme, host, path
