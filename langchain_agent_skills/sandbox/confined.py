@@ -54,7 +54,11 @@ class ConfinedBackend(ABC):
     def __init__(self, *, host_packages: bool = False) -> None:
         self.host_packages = host_packages
         self.capabilities = Capabilities(
-            host_lists=True, interactive=True, background=not self.shares_loopback, has_module=self._has_module
+            host_lists=True,
+            services=True,
+            interactive=True,
+            background=not self.shares_loopback,
+            has_module=self._has_module,
         )
         self.problem: str | None = None
         """Why its last proof failed."""
