@@ -254,13 +254,12 @@ class _Originals:
                 yield name, self._as_link(path)
             elif stat.S_ISREG(now.st_mode) and now.st_size > _LARGEST_COPY:
                 yield name, _link(path)
-            elif stat.S_ISDIR(now.st_mode) and _PACKAGE.search(name):
-                yield name, _link(path)
             elif stat.S_ISREG(now.st_mode):
                 yield name, (path, Status(now.st_mode, now.st_size, now.st_mtime_ns, now.st_ctime_ns, now.st_ino))
             elif stat.S_ISDIR(now.st_mode):
                 entries = self._entries(path)
-                if path != self._real and is_environment([entry.name for entry in entries]):
+                is_installed = _PACKAGE.search(name) or is_environment([entry.name for entry in entries])
+                if is_installed and path != self._real:
                     yield name, _link(path)
                 elif not entries:
                     yield name, (path, EMPTY_FOLDER)
