@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
@@ -18,6 +19,7 @@ from langchain_agent_skills._util import run_sync
 from langchain_agent_skills.agent import SkillToolkitMiddleware, TenantsMiddleware, deepagents_backend, subagent_tool
 from langchain_agent_skills.errors import ConfigurationError
 from langchain_agent_skills.runners import SandboxRunner
+from langchain_agent_skills.runs import forward_port
 from langchain_agent_skills.search import Search
 from langchain_agent_skills.skill import Diagnostic, ScriptRunner, Skill
 from langchain_agent_skills.sources import (
@@ -255,6 +257,30 @@ class SkillToolkit(BaseToolkit):
         if setting is None and plain.owner() == _tenant_name(tenant):
             return plain  # that user of LangGraph Server was the first on the thread
         return replace(plain, tenant=_tenant_name(tenant))
+
+    def forward_port(self, thread_id: object, port: int, *, tenant: object = None) -> AbstractContextManager[str]:
+        """Reach a server that a conversation runs in the background, for the length of a `with` block. It blocks.
+
+        The URL is on 127.0.0.1, where every program on this machine can reach it. The model wrote what answers there.
+
+        Args:
+            thread_id: The one in the run's `config["configurable"]`.
+            port: The port on which the server listens inside the sandbox.
+            tenant: Whose conversation it is. It is needed where the toolkit's `tenant` is a function.
+
+        Raises:
+            SkillError: If the conversation has no process on this worker, or none listens there within ten seconds.
+            ConfigurationError: If `port` is no port, or the thread id or a tenant that is needed is missing.
+
+        Example:
+            ```python
+            with toolkit.forward_port("1", 5173) as url:
+                webbrowser.open(url)
+            ```
+        """
+        if not isinstance(port, int) or not 0 < port < 2**16:
+            raise ConfigurationError(f"`port` must be a number from 1 to 65535, not {port!r}.")
+        return forward_port(self.workspace(thread_id, tenant=tenant), port)
 
     def workspaces(self, *, tenant: object = None) -> list[Workspace]:
         """Return the workspaces under the root, those of runs with no thread id included.

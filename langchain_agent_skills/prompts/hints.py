@@ -85,9 +85,7 @@ def other_python(script: str, wanted: str) -> str:
 def timed_out(seconds: float | None) -> str:
     """Return the hint for a run that was stopped."""
     limit = "its time limit" if seconds is None else f"the time limit of {seconds:g} seconds"
-    return (
-        f"The run reached {limit}. Do the work in smaller steps, or tell the user that the runner's timeout= raises it."
-    )
+    return f"The run reached {limit}. Give the call a longer timeout, or do the work in smaller steps."
 
 
 def refused_hosts(skill_name: str | None, hosts: Sequence[str], can_ask: bool) -> str:

@@ -52,6 +52,10 @@ def describe(pending: PendingRun) -> str:
         lines.append(pending.command)
     if pending.cwd != "workspace":
         lines.append(f"cwd: {pending.cwd}")
+    if pending.process_id:
+        lines.append(f"It is running already, as the process {pending.process_id}, and is only sent this input.")
+    elif pending.background:
+        lines.append("It keeps running in the background.")
     if pending.stdin:
         lines.append(f"stdin: {pending.stdin}")
     return visible("\n".join(lines), allowed="\n\t")
@@ -83,9 +87,13 @@ def out_of_order(earlier_tool: str) -> str:
 
 
 def verdict(result: RunResult) -> str:
-    """Return `succeeded`, `failed` or `timed_out`."""
+    """Return `succeeded`, `failed` or `timed_out`, or for a background process `running` or `stopped`."""
+    if result.is_running:
+        return "running"
     if result.timed_out:
         return "timed_out"
+    if result.exit_code is None:
+        return "stopped"
     return "succeeded" if result.exit_code == 0 else "failed"
 
 

@@ -24,7 +24,7 @@ _NO_SANDBOX = (
 )
 _LEFT_RUNNING = (
     "A background process was still running when this run finished, and was ended. "
-    "Start a server and use it within one command."
+    "To keep a server running, start it without & and with background=true, where the tool has that."
 )
 _NO_RESULT = (
     "The remote sandbox gave no result, so the run may have done part of its work. "

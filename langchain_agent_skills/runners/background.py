@@ -12,7 +12,7 @@ _SECONDS_BETWEEN_LOOKS = 0.1
 _PAUSE_SECONDS = 1.0
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Background:
     """The built-in runners' `BackgroundRun`."""
 

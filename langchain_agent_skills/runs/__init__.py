@@ -21,7 +21,8 @@ from langchain_agent_skills.runs.execute import execute_run, run_function
 from langchain_agent_skills.runs.kept_packages import BY_THE_MODEL, keep_packages
 from langchain_agent_skills.runs.lookup import Location, locate
 from langchain_agent_skills.runs.overflow import is_saved_output, read_saved_output
-from langchain_agent_skills.runs.resolve import CommandCall, ScriptCall
+from langchain_agent_skills.runs.processes import forward_port
+from langchain_agent_skills.runs.resolve import CommandCall, ProcessCall, ScriptCall
 from langchain_agent_skills.runs.run import ApprovalForm, perform
 
 __all__ = [
@@ -33,6 +34,7 @@ __all__ = [
     "CommandCall",
     "HostOrPackage",
     "Location",
+    "ProcessCall",
     "ScriptCall",
     "answers_for",
     "answers_in",
@@ -40,6 +42,7 @@ __all__ = [
     "ask_person",
     "can_ask",
     "execute_run",
+    "forward_port",
     "is_saved_output",
     "keep_answers",
     "keep_packages",

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import hashlib
 import inspect
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
 from langchain.agents.middleware.human_in_the_loop import Decision
@@ -44,7 +44,13 @@ async def needs_approval(caller: Caller, run: Run, args: dict[str, Any]) -> bool
     # A resumed call starts from the top, and a predicate that has changed its mind must not undo a rejection.
     if await was_asked(caller, args):
         return True
-    return bool(await call_maybe_async(approval, run.pending))
+    pending = run.pending
+    if await call_maybe_async(approval, pending):
+        return True
+    if run.action != "input":
+        return False
+    # The process may be a shell, so a predicate that reads commands must see the text as one.
+    return bool(await call_maybe_async(approval, replace(pending, script=None, args=(), command=pending.stdin)))
 
 
 def _is_from_a_server(caller: Caller, run: Run) -> bool:

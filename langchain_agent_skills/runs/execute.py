@@ -22,6 +22,7 @@ from langchain_agent_skills.runs.failures import told_to_model
 from langchain_agent_skills.runs.lookup import shared_folders
 from langchain_agent_skills.runs.overflow import save_output
 from langchain_agent_skills.runs.packages import run_with_packages
+from langchain_agent_skills.runs.processes import find_process, room_for, servers_in
 from langchain_agent_skills.runs.programs import run_with_programs
 from langchain_agent_skills.sandbox import Capture
 from langchain_agent_skills.skill import (
@@ -49,6 +50,8 @@ async def execute_run(caller: Caller, run: Run) -> Outcome:
     """
     if run.function:
         return await _call_function(caller, run, run.function)
+    if run.pending.process_id:
+        return await _manage_process(caller, run, run.pending.process_id)
     return await _start_process(caller, run)
 
 
@@ -100,15 +103,20 @@ async def _start_process(caller: Caller, run: Run) -> Outcome:
     async with call_files.checkout(run.pending.skill, run.grant) as files:
         request, from_skill = await asyncio.to_thread(_request, caller, run, files)
         started = time.monotonic()
-        result = await files.run(
-            request, partial(run_with_programs, caller, run, partial(run_with_packages, caller, run))
-        )
+        start = partial(run_with_programs, caller, run, partial(run_with_packages, caller, run))
+        request = replace(request, servers=servers_in(call_files.workspace))
+        async with room_for(run, request, call_files.workspace, files) as process:
+            if process:
+                request = replace(request, background=process.started, servers=process.other_servers)
+            result = await files.run(request, start)
         seconds = time.monotonic() - started
         has_more = result.overflow or result.binary
         saved = await asyncio.to_thread(save_output, result, files.folders.tmp) if has_more else {}
     # A custom runner's text has not been through `Capture`, and PostgreSQL stores no NUL.
     result = replace(result, stdout=result.stdout.replace("\0", ""), stderr=result.stderr.replace("\0", ""))
     result = with_hints(caller, request, result)
+    if process:
+        result = await process.told(result)
     staging_notes = prompts.report.about_the_stage(files.withheld, files.set_aside)
     staging_notes += prompts.report.about_a_shared_script(run)
     if files.layer:
@@ -122,7 +130,31 @@ async def _start_process(caller: Caller, run: Run) -> Outcome:
         overlapped=files.overlapped,
         saved_output=saved,
         notes=[*call_files.notes(), *prompts.held.notes(files.held)],
-        artifact=call_files.remember(),
+        artifact=call_files.remember() | (process.artifact(result) if process else {}),
+    )
+
+
+async def _manage_process(caller: Caller, run: Run, process_id: str) -> Outcome:
+    process = await find_process(caller, process_id)
+    call_files = await files_of(caller)
+    started = time.monotonic()
+    # It starts nothing, but saves and reports what the process has written, as a run would.
+    async with call_files.checkout(None, Grant()) as files:
+        result = await process.manage(run)
+        has_more = result.overflow or result.binary
+        saved = await asyncio.to_thread(save_output, result, files.folders.tmp) if has_more else {}
+    if not result.is_running:
+        result = with_hints(caller, process.request, result)
+    result = await process.told(result)
+    return Outcome(
+        result=result,
+        seconds=time.monotonic() - started,
+        workspace=files.workspace_folder,
+        held=files.held,
+        changes=files.changes,
+        saved_output=saved,
+        notes=[*call_files.notes(), *prompts.held.notes(files.held)],
+        artifact=call_files.remember() | process.artifact(result),
     )
 
 
@@ -135,7 +167,7 @@ def _request(caller: Caller, run: Run, files: Checkout) -> tuple[RunRequest, lis
         stdin=pending.stdin,
         on_output=partial(_stream_output, caller, pending),
         owner=caller.tenant,
-        timeout=run.timeout,
+        timeout=pending.timeout,
         max_output=run.max_output,
     )
     if skill is None:

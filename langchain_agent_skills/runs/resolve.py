@@ -5,12 +5,15 @@ import os
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 from langchain_agent_skills import prompts
 from langchain_agent_skills._util import find_file
 from langchain_agent_skills.errors import SkillError
+from langchain_agent_skills.runners import capabilities_of
 from langchain_agent_skills.runs.arguments import Arguments, split_invocation, to_argv
 from langchain_agent_skills.runs.lookup import locate
+from langchain_agent_skills.runs.processes import find_process
 from langchain_agent_skills.skill import (
     PendingRun,
     Run,
@@ -35,6 +38,8 @@ class ScriptCall:
     args: Arguments = field(default_factory=list)
     stdin: str | None = None
     cwd: str = "workspace"
+    timeout: float | None = None
+    background: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +51,19 @@ class CommandCall:
     timeout: float | None = None
     """Replaces the runner's own time limit, as `max_output` does its limit on output."""
     max_output: int | None = None
+    background: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProcessCall:
+    """Something to do with a background process."""
+
+    process_id: str
+    action: Literal["output", "input", "stop"]
+    text: str | None = None
+
+
+Call = ScriptCall | CommandCall | ProcessCall
 
 
 @dataclass(frozen=True)
@@ -57,15 +75,37 @@ class _FoundScript:
     """What the model wrote after the script's name, as if on a command line."""
 
 
-async def resolve(caller: Caller, call: ScriptCall | CommandCall) -> Run:
+async def resolve(caller: Caller, call: Call) -> Run:
     """Return the run that a call asks for.
 
     Raises:
         SkillError: If the caller has no such skill or script, or the arguments do not fit.
     """
+    if isinstance(call, ProcessCall):
+        return await _resolve_process(caller, call)
+    if call.background and not capabilities_of(caller.config.runner).background:
+        raise SkillError(prompts.processes.NOT_OFFERED)
     if isinstance(call, CommandCall):
-        return await _resolve_command(caller, call)
-    return await _resolve_script(caller, call)
+        run = await _resolve_command(caller, call)
+    else:
+        run = await _resolve_script(caller, call)
+    if call.background and run.function:
+        raise SkillError(prompts.processes.IS_A_FUNCTION)
+    return replace(run, pending=replace(run.pending, timeout=call.timeout, background=call.background))
+
+
+async def _resolve_process(caller: Caller, call: ProcessCall) -> Run:
+    started = (await find_process(caller, call.process_id)).run
+    pending = replace(started.pending, runtime=caller.tool_runtime, process_id=call.process_id, stdin=None)
+    if call.action != "input":
+        return replace(started, pending=pending, action=call.action)
+    if call.text is None:
+        raise SkillError(prompts.processes.NEEDS_TEXT)
+    if started.pending.stdin is not None:
+        raise SkillError(prompts.processes.INPUT_IS_CLOSED)
+    skill = await caller.confirmed_skill(pending.skill.name) if pending.skill else None
+    line = call.text if call.text.endswith("\n") else f"{call.text}\n"
+    return replace(started, pending=replace(pending, skill=skill, stdin=line), action="input")
 
 
 async def _resolve_command(caller: Caller, call: CommandCall) -> Run:
@@ -73,7 +113,7 @@ async def _resolve_command(caller: Caller, call: CommandCall) -> Run:
     skill_name = call.skill_name or _skill_installed_in(caller, call.command)
     skill = await caller.confirmed_skill(skill_name) if skill_name else None
     pending = PendingRun(skill, script=None, args=(), command=call.command, runtime=caller.tool_runtime)
-    return Run(pending, timeout=call.timeout, max_output=call.max_output)
+    return Run(pending, max_output=call.max_output)
 
 
 async def _resolve_script(caller: Caller, call: ScriptCall) -> Run:

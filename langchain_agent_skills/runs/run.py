@@ -13,7 +13,7 @@ from langchain_agent_skills.runs.approve import needs_approval, request_approval
 from langchain_agent_skills.runs.authorise import authorise
 from langchain_agent_skills.runs.execute import execute_run
 from langchain_agent_skills.runs.record import Report, RunRecord
-from langchain_agent_skills.runs.resolve import CommandCall, ScriptCall, resolve
+from langchain_agent_skills.runs.resolve import Call, resolve
 from langchain_agent_skills.skill import Run
 from langchain_agent_skills.thread import Caller, audit, undo_abandoned_runs, wait_for_earlier_calls, wait_for_resume
 
@@ -24,10 +24,10 @@ class ApprovalForm:
 
     tool_name: str
     args: dict[str, Any]
-    read_edit: Callable[[dict[str, Any]], ScriptCall | CommandCall]
+    read_edit: Callable[[dict[str, Any]], Call]
 
 
-async def perform(caller: Caller, call: ScriptCall | CommandCall, form: ApprovalForm) -> Report:
+async def perform(caller: Caller, call: Call, form: ApprovalForm) -> Report:
     """Take a script or a command through every step, and return the report.
 
     Raises:
@@ -36,7 +36,8 @@ async def perform(caller: Caller, call: ScriptCall | CommandCall, form: Approval
     run = await resolve(caller, call)
     is_its_turn = await wait_for_earlier_calls(caller, "shared" if run.function else "exclusive")
     run = await authorise(caller, run)
-    if await needs_approval(caller, run, form.args):
+    gives_nothing_to_do = run.action in ("output", "stop")
+    if not gives_nothing_to_do and await needs_approval(caller, run, form.args):
         # It asks even behind a paused call, so that a person sees the whole batch at once.
         return await _run_if_approved(caller, run, form, is_its_turn)
     if not is_its_turn:
@@ -94,5 +95,8 @@ async def _execute_and_report(caller: Caller, run: Run) -> Report:
     result = outcome.result
     for host in result.refused_hosts:
         await audit(caller, "host_refused", skill, "refused", script=script, host=host)
-    await audit(caller, "ran", skill, prompts.report.verdict(result), script=script, exit_code=result.exit_code)
+    details: dict[str, Any] = {"script": script, "exit_code": result.exit_code}
+    if "process_id" in outcome.artifact:
+        details |= {"process_id": outcome.artifact["process_id"], "action": run.action or "start"}
+    await audit(caller, "ran", skill, prompts.report.verdict(result), **details)
     return prompts.report.text_of(run, outcome), prompts.report.artifact_of(run.pending, outcome)

@@ -59,6 +59,11 @@ class Listing:
             self._script_check = added, any(skill.has_scripts for skill in self.skills)
         return self._script_check[1]
 
+    @cached_property
+    def may_have_script_files(self) -> bool:
+        """Whether any of the skills may have a script that is a file, and not a function."""
+        return any(skill.path is not None and (skill.has_script_files or skill.grant.read) for skill in self.skills)
+
     def at(self, folder: Path) -> Skill | None:
         """Return the listed skill whose folder this is, or None."""
         return self._by_folder.get(str(folder))

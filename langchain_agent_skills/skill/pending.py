@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from langchain_agent_skills.skill.functions import SkillFunction
 from langchain_agent_skills.skill.grant import Grant
@@ -24,6 +24,9 @@ class PendingRun:
         runtime: LangGraph's `ToolRuntime`, with the caller's `context`, `state` and `store`.
         stdin: What the script will read.
         cwd: Where it starts: `"workspace"`, a folder in it, `"skill"` or `"script"`.
+        timeout: The time limit that the call asks for, in seconds. None for the runner's own.
+        background: Whether it goes on after the call.
+        process_id: Set when nothing starts, and `stdin` is sent to the background process that runs this already.
 
     Example:
         ```python
@@ -38,6 +41,9 @@ class PendingRun:
     runtime: Any
     stdin: str | None = None
     cwd: str = "workspace"
+    timeout: float | None = None
+    background: bool = False
+    process_id: str | None = None
 
 
 @dataclass(frozen=True)
@@ -54,9 +60,10 @@ class Run:
     """Whether the script lies outside the skill, as in the rest of its repository. It then has a command's rights."""
     grant: Grant = field(default_factory=Grant)
     """Empty until the run is authorised."""
-    timeout: float | None = None
-    """Replaces the runner's own time limit, as `max_output` does its limit on output."""
     max_output: int | None = None
+    """Replaces the runner's own limit on output."""
+    action: Literal["output", "input", "stop"] | None = None
+    """What to do with the process that `pending.process_id` names."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -123,9 +123,13 @@ class RunResult:
 class BackgroundRun(Protocol):
     """A run that goes on after the runner's call has returned. Any thread and event loop may use it."""
 
-    process: Process
-    ended: "Future[RunResult]"
-    """Done when all its processes are gone. The result has the output that was not read before."""
+    @property
+    def process(self) -> Process:
+        """What takes its input, and has its servers."""
+
+    @property
+    def ended(self) -> "Future[RunResult]":
+        """Done when all its processes are gone. The result has the output that was not read before."""
 
     async def read(self, seconds: float) -> RunResult:
         """Return its new output once that pauses, or after `seconds`. While it runs, `is_running` is set."""

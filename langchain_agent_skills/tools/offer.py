@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from langchain_agent_skills import prompts
+from langchain_agent_skills.runners import capabilities_of
 from langchain_agent_skills.runs import can_ask
 from langchain_agent_skills.skill import Skill
 from langchain_agent_skills.thread import Caller, ToolkitConfig
 from langchain_agent_skills.tools.loading import LOAD
 from langchain_agent_skills.tools.permissions import REQUEST_PERMISSION
+from langchain_agent_skills.tools.processes import MANAGE_PROCESS
 from langchain_agent_skills.tools.resources import READ
 from langchain_agent_skills.tools.running import RUN_COMMAND, RUN_SCRIPT
 from langchain_agent_skills.tools.searching import SEARCH
@@ -22,6 +24,8 @@ SKILL_TOOLS: tuple[ToolSpec[Any], ...] = (LOAD, READ, RUN_SCRIPT, SEARCH)
 def all_actions(config: ToolkitConfig) -> list[ToolSpec[Any]]:
     """Return every tool that some caller of this toolkit could be offered."""
     actions = [*SKILL_TOOLS, *_workspace_actions(config)]
+    if capabilities_of(config.runner).background:
+        actions.append(MANAGE_PROCESS)
     if can_ask(config):
         actions.append(REQUEST_PERMISSION)
     return actions
@@ -37,6 +41,9 @@ def offered_actions(caller: Caller) -> list[ToolSpec[Any]]:
         if not caller.config.catalog.describe(caller.listing).is_complete:
             actions.append(SEARCH)
     actions += _workspace_actions(caller.config)
+    starts_processes = RUN_COMMAND in actions or (RUN_SCRIPT in actions and caller.listing.may_have_script_files)
+    if starts_processes and capabilities_of(caller.config.runner).background:
+        actions.append(MANAGE_PROCESS)
     if can_ask(caller.config) and any(action.runs_code for action in actions):
         actions.append(REQUEST_PERMISSION)
     return actions

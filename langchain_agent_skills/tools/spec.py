@@ -15,6 +15,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from langchain_agent_skills import prompts
 from langchain_agent_skills._util import Content, run_sync, sendable
 from langchain_agent_skills.errors import ConfigurationError, SkillError
+from langchain_agent_skills.runners import capabilities_of
 from langchain_agent_skills.skill import explain
 from langchain_agent_skills.sources import current_runtime
 from langchain_agent_skills.thread import ANONYMOUS_ID, Caller, ToolkitConfig, WorkspaceUse, find_caller, in_progress
@@ -73,10 +74,14 @@ class ToolSpec(Generic[P]):
 
     def as_tool(self, config: ToolkitConfig) -> BaseTool:
         """Return the LangChain tool that does this for the toolkit with `config`."""
+        schema = self.schema
+        if not capabilities_of(config.runner).background:
+            properties = {name: field for name, field in schema["properties"].items() if name != "background"}
+            schema = schema | {"properties": properties}
         return SkillTool(
             name=self.name,
             description=self.description,
-            args_schema=self.schema,
+            args_schema=schema,
             responder=partial(self._answer, config),
             workspace_use=self.workspace_use,
             runs_code=self.runs_code,
@@ -140,7 +145,7 @@ class SkillTool(BaseTool):
             graph = current_runtime()
             runtime = ToolRuntime({}, graph.context, ensure_config(), graph.stream_writer, call_id, graph.store)
         content, artifact = await self.responder(runtime, values)
-        has_failed = artifact.get("exit_code", 0) != 0 or artifact.get("timed_out")
+        has_failed = artifact.get("exit_code") not in (0, None) or artifact.get("timed_out")
         if has_failed and call_id:  # an exception would set the status too, but lose the artifact
             message = ToolMessage(str(content), name=self.name, tool_call_id=call_id, artifact=artifact, status="error")
             return message, artifact

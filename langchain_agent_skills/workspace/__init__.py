@@ -6,7 +6,7 @@ call that only reads or writes a file. What happened comes back as data: an `Eve
 
 from langchain_agent_skills.workspace.agent_files import AgentFiles, own_copy
 from langchain_agent_skills.workspace.change import Change
-from langchain_agent_skills.workspace.checkout import Checkout, Rights
+from langchain_agent_skills.workspace.checkout import BackgroundFiles, Checkout, Rights
 from langchain_agent_skills.workspace.events import (
     BadNameError,
     CommitsSetAside,
@@ -47,6 +47,7 @@ __all__ = [
     "SAVED_FROM_SKILLS",
     "AgentFiles",
     "Author",
+    "BackgroundFiles",
     "BadNameError",
     "Change",
     "Checkout",

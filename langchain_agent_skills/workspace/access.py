@@ -13,7 +13,7 @@ from cachetools import LRUCache
 from filelock import FileLock
 
 from langchain_agent_skills._util import remove_tree
-from langchain_agent_skills.workspace import marks
+from langchain_agent_skills.workspace import background, marks
 from langchain_agent_skills.workspace.events import DeletedError
 from langchain_agent_skills.workspace.history import Author, History
 from langchain_agent_skills.workspace.index import Index
@@ -137,7 +137,8 @@ def mark_used(paths: WorkspacePaths, history: History, remote_slack_seconds: flo
 
 
 def delete(paths: WorkspacePaths) -> None:
-    """Remove a workspace from the storage and from this machine."""
+    """Remove a workspace from the storage and from this machine, having ended its background runs."""
+    background.end_all(paths)
     cached = _cache.get(paths)
     with cached.lock, _file_lock(paths) if paths.machine.is_dir() else contextlib.nullcontext():
         remove_tree(paths.work)

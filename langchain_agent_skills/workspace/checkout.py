@@ -12,8 +12,8 @@ from pathlib import Path
 
 from langchain_agent_skills._util import WORKSPACE_SUFFIX
 from langchain_agent_skills.errors import SkillError
-from langchain_agent_skills.skill import Grant, RunRequest, RunResult, map_values
-from langchain_agent_skills.workspace import access, homes, names
+from langchain_agent_skills.skill import BackgroundRun, Grant, RunRequest, RunResult, map_values
+from langchain_agent_skills.workspace import access, background, homes, names
 from langchain_agent_skills.workspace.agent_files import held_changes, own_copy, without_busy_home
 from langchain_agent_skills.workspace.events import Deleted, DeletedError, NotSaved
 from langchain_agent_skills.workspace.gate import Lane, PrivilegedCopy
@@ -53,6 +53,45 @@ class Folders:
     work: Path
     home: Path
     tmp: Path
+
+
+class BackgroundFiles:
+    """A background run's use of its workspace. Later calls save and report what it has finished writing."""
+
+    def __init__(self, opened: OpenWorkspace, applications_links: Mapping[str, str]) -> None:
+        self._paths, self._max_bytes, self._id = opened.paths, opened.max_bytes, opened.history.id
+        self._mark = RunMark(opened.paths, applications_links)
+        self._run: BackgroundRun | None = None
+
+    def use_for(self, run: BackgroundRun) -> None:
+        """Name the run, once it has started."""
+        self._run = run
+        background.add(run, self._paths)
+
+    def is_deleted(self) -> bool:
+        """Tell whether any worker has deleted the workspace. It blocks."""
+        with contextlib.suppress(OSError):
+            return self._paths.find() != self._id
+        return False
+
+    def close(self) -> None:
+        """Save what the run left, unless another that is at work will. A project's gate waits for a call. It blocks."""
+        try:
+            with (
+                contextlib.suppress(OSError, SkillError),
+                access.opened(self._paths, self._max_bytes, self._id) as local,
+            ):
+                before = local.index.statuses.copy()
+                self._end()
+                local.recover()
+                background.keep_unreported(self._paths, before, local.index.statuses)
+        finally:
+            self._end()
+
+    def _end(self) -> None:
+        self._mark.end(is_saved=False)
+        if self._run:
+            background.remove(self._run)
 
 
 class Checkout:
@@ -113,6 +152,15 @@ class Checkout:
         if project := self._opened.project:
             name = project.name_in_copy(name)
         return self.folders.work / Tree(self.folders.work).resolve(name)
+
+    @property
+    def is_own_copy(self) -> bool:
+        """Whether its folders are those of an agent that runs beside others, which go when that agent ends."""
+        return bool(self._rights.lanes)
+
+    def for_background(self) -> BackgroundFiles:
+        """Let a run go on using the folders after this call. The result must be closed. It blocks."""
+        return BackgroundFiles(self._opened, self._applications_links)
 
     async def run(self, request: RunRequest, start: Callable[[RunRequest], Awaitable[RunResult]]) -> RunResult:
         """Have `start` run a request. One with more rights than the model is kept from code that the model wrote."""
@@ -255,7 +303,9 @@ class Checkout:
 
     def _scan_before(self, paths: WorkspacePaths) -> dict[str, Status]:
         with access.opened(paths, self._opened.max_bytes, self._ids[paths]) as local:
-            found = local.before_run()
+            found = background.without_unreported(paths, local.before_run())
+            if background.runs_in(paths):  # this call saves what they have written since the last, so it reports that
+                found = local.index.statuses.copy()
             if len(self._ids) == 1 and self._opened.project is None:
                 self._used_bytes = local.used_bytes()
         self._opened.note_conflicts(local)
@@ -270,7 +320,7 @@ class Checkout:
             if agent:
                 agent.bring_back()
                 self.held |= agent.held
-            found = local.scan(self._applications_links)
+            found = dict(local.finished(local.scan(self._applications_links)))
             opened.removed_links += local.removed_links
             self._before[paths] |= local.save_older(found, self._mark)
             opened.save(local, opened.author, without_busy_home(local, found, self._mark.path) if agent else found)

@@ -21,6 +21,7 @@ from langchain_agent_skills import sandbox
 from langchain_agent_skills._util import cache_dir
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.skill import Layer, RunRequest, is_environment, is_script, skill_file_in
+from langchain_agent_skills.workspace import background
 from langchain_agent_skills.workspace.gate import parents_of, transfer
 from langchain_agent_skills.workspace.paths import AROUND, WorkspacePaths, key_of
 from langchain_agent_skills.workspace.storage import make_private_folder
@@ -64,6 +65,7 @@ class SkillLayer:
         above = [folder for folder in request.shared if folder in skill_dir.parents]
         self._top = min([skill_dir.parent, *above], key=lambda folder: len(folder.parts))
         self._own = skill_dir.relative_to(self._top).as_posix()
+        self._paths = paths
         self._folder = paths.machine / ("layers" if self._is_writable else "mended") / key_of(skill_name)[-12:]
         self._copy = Tree(self._folder / "files")
         self._home = Tree(paths.machine / AROUND / "home")
@@ -115,8 +117,9 @@ class SkillLayer:
                 if _INSTALLED.isdisjoint(name.split("/")) and self._given[name][0] != EMPTY_FOLDER:
                     with contextlib.suppress(*_ERRORS):
                         self._home.remove(self._name_in_home(name), with_emptied_folders=True)
+            busy = background.being_written(self._paths)
             for name, status in found.items():
-                is_content = stat.S_ISREG(status.mode) or stat.S_ISLNK(status.mode)
+                is_content = (stat.S_ISREG(status.mode) or stat.S_ISLNK(status.mode)) and status.inode not in busy
                 if is_content and not (name in self._given and _is_same(status, self._given[name][1])):
                     with contextlib.suppress(*_ERRORS):  # it stays in the copy, and the next run tries again
                         self._save_file(name, status)

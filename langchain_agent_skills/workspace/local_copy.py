@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath
 
 from langchain_agent_skills._util import WORKSPACE_SUFFIX
 from langchain_agent_skills.errors import SkillError
-from langchain_agent_skills.workspace import marks
+from langchain_agent_skills.workspace import background, marks
 from langchain_agent_skills.workspace.contents import Upload
 from langchain_agent_skills.workspace.events import TooLargeError
 from langchain_agent_skills.workspace.gate import parents_of
@@ -92,6 +92,7 @@ class LocalCopy:
 
     def save(self, author: Author, found: Mapping[str, Status], *, is_whole: bool = True) -> None:
         """Store what differs in `found`: a whole scan, or some files' states. Then fetch others' changes."""
+        found = self.finished(found)
         changed = differing(found, self.index.statuses)
         gone = self._gone_from(found, changed) if is_whole else self._filled_folders(changed)
         if author.kind == "found" and self.paths.is_remote and is_whole:  # no run deleted them: the cache was cleaned
@@ -107,6 +108,15 @@ class LocalCopy:
         seen = {name: (entry, changed[name]) for name, entry in entries.items()}
         self.index.update(self._index_path, {**seen, **dict.fromkeys(gone)})
         self.fetch()
+
+    def finished(self, found: Mapping[str, Status]) -> Mapping[str, Status]:
+        """Return a scan in which the files that a background run is writing are as they were last saved."""
+        busy = background.being_written(self.paths)
+        if not busy:
+            return found
+        unfinished = {name for name, status in found.items() if status.inode in busy}
+        saved = {name: self.index.statuses[name] for name in unfinished & self.index.statuses.keys()}
+        return {name: status for name, status in found.items() if name not in unfinished} | saved
 
     def before_run(self) -> dict[str, Status]:
         """Return the files as a run finds them. They are walked only if someone else may have changed them."""

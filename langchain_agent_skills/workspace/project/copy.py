@@ -12,6 +12,7 @@ from filelock import FileLock
 from langchain_agent_skills._util import WORKSPACE_SUFFIX, cache_dir
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.skill import RunRequest, RunResult
+from langchain_agent_skills.workspace import background
 from langchain_agent_skills.workspace.events import CommitsSetAside, Event, KeptApart
 from langchain_agent_skills.workspace.gate import (
     Entered,
@@ -71,6 +72,7 @@ class ProjectCopy:
     def __init__(self, paths: WorkspacePaths, root: Path, lanes: Entered = ()) -> None:
         self.root = root
         key = key_of(str(root))[-12:]
+        self._paths = paths
         self._home = paths.machine / _PROJECTS / key
         self._own = lanes[-1][1] / key if lanes else self._home
         self._lanes = lanes
@@ -132,6 +134,8 @@ class ProjectCopy:
         with self._changing_project():
             copy, gate = self._open(), self._lane_gate()
             changes = self._without_caches(copy, copy.changes())
+            busy = background.being_written(self._paths)
+            changes = [change for change in changes if not (change.after and change.after.inode in busy)]
             of_others = gate.written_by_others() if gate else set()
             if only is not None:  # a clash that is left out would count as settled
                 changes = [change for change in changes if change.name in only or change.name in of_others]
