@@ -69,7 +69,7 @@ def test_a_conversation_discloses_step_by_step_and_is_remembered(toolkit, make_a
     assert first.system.startswith("Be brief.\n\n")
     assert "- unit-converter: 用换算系数" in first.system
     assert "conversion-table" not in first.system
-    assert first.tool_names == ["load_skill", "read_skill_resource", "run_skill_script"]
+    assert first.tool_names == ["load_skill", "read_skill_resource", "run_skill_script", "manage_process"]
     memory = agent.state()["loaded_skills"]
     assert memory["version"] == 3
     assert [(load["name"], load["id"]) for load in memory["skills"]] == [

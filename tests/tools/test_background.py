@@ -156,7 +156,7 @@ def test_file_is_saved_and_reported_once_it_is_whole(make, tmp_path, in_project)
     process_id, workspace = start(toolkit, line), toolkit.workspace("t")
     assert sh(toolkit, "cat out.txt").text == "half"
     assert not (tmp_path / "project/out.txt").exists()
-    assert not any("out.txt" in str(version) for version in workspace.history())
+    assert not any("out.txt" in str(version) for version in workspace.history_at_hand(None).versions)
     reply = manage(toolkit, process_id, "input", text="go")
     assert reply.artifact["stdout"] == "closed\n" and "out.txt" in reply.artifact["created"]
     assert reply.artifact["held"] == ([".envrc"] if in_project else [])
@@ -171,7 +171,7 @@ def test_idle_process_is_ended_and_its_files_are_saved(make, monkeypatch):
     monkeypatch.setattr(processes, "IDLE_SECONDS", 0)
     assert processes._processes[process_id].closed.wait(60)
     workspace = toolkit.workspace("t")
-    assert workspace.read("last.txt", version=len(workspace.history())) == b"bye\n"
+    assert workspace.read("last.txt", version=len(workspace.history_at_hand(None).versions)) == b"bye\n"
     reply = manage(toolkit, process_id, "output")
     assert "nothing was run here" in reply.text and reply.artifact["created"] == ["last.txt"]
     assert "another worker" in manage(toolkit, process_id, "output").text
