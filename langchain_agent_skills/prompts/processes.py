@@ -61,3 +61,13 @@ def too_many_here(running_ids: Sequence[str]) -> str:
 def too_many_in_all(limit: int) -> str:
     """Return the error for a worker that is at its limit."""
     return f"This worker is at its limit of {limit} background processes, so this one was not started. {_WITHOUT}"
+
+
+def nothing_to_forward(thread_id: str) -> str:
+    """Return the application's error for forwarding a port of a conversation that runs nothing."""
+    return f"Thread {thread_id!r} has no background process on this worker."
+
+
+def not_listening(port: int, listening: Sequence[int]) -> str:
+    """Return the application's error for forwarding a port that is not open."""
+    return f"No process of that thread listens on port {port}. Open ports: {', '.join(map(str, listening)) or 'none'}."

@@ -82,7 +82,7 @@ class BackgroundProcess:
             return await self.handle.read(_SECONDS_FOR_OUTPUT)
         except SandboxError as error:
             _forget(self)
-            raise SkillError(prompts.sandbox.failure(error, "The runner", self.run.pending.script)) from error
+            raise SkillError(prompts.sandbox.failure(error, self.id, self.run.pending.script)) from error
 
     async def told(self, result: RunResult) -> RunResult:
         """Return `result` with the state of the process in words. One whose end is told is forgotten."""
@@ -176,9 +176,9 @@ def forward_port(workspace: Workspace, port: int) -> Iterator[str]:
     deadline = time.monotonic() + _SECONDS_FOR_A_PORT
     while not _listens(servers, port):
         if not _running_ids(own):
-            raise SkillError(f"Thread {workspace.thread_id!r} has no background process on this worker.")
+            raise SkillError(prompts.processes.nothing_to_forward(workspace.thread_id))
         if time.monotonic() > deadline:
-            raise SkillError(f"No process of that thread listens on port {port}. These do: {sorted(servers.ports())}.")
+            raise SkillError(prompts.processes.not_listening(port, sorted(servers.ports())))
         time.sleep(0.1)
     try:
         for process in own:
