@@ -16,7 +16,11 @@ from langchain_agent_skills.thread import Caller, audit
 
 _MOST_NAMED = 5
 _MOST_FILES_READ = 200
-_NOT_FOUND = re.compile(r"No such file or directory: '([\w.+-]+)'|spawn(?:Sync)? (\S+) ENOENT|([\w.+-]+): .*not found")
+_NOT_FOUND = re.compile(
+    r"raise child_exception_type.*\nFileNotFoundError: .*: '([\w.+-]+)'"  # Python's subprocess
+    r"|spawn(?:Sync)? ([\w.+-]+) ENOENT"  # Node
+    r"|: \d+: ([\w.+-]+): not found"  # sh
+)
 
 
 async def run_with_programs(
@@ -69,12 +73,10 @@ def _mentioned_and_lacking(request: RunRequest) -> list[Program]:
 
 
 async def _advice(answers: Answers, request: RunRequest, result: RunResult, allowed: list[Program]) -> str:
-    names = [name for name in result.missing_programs if not for_command(name)]  # those are packages
-    if result.exit_code:
-        # Only bash records what it does not find. For other languages, a well-known name in the error is enough.
-        printed = map("".join, _NOT_FOUND.findall(result.stderr[-2000:]))
-        names += [name for name in printed if system_package(name) or known_program(name) not in (None, *allowed)]
-    names = list(dict.fromkeys(names))[:_MOST_NAMED]
+    # Only bash records what it does not find. The others say so in fixed words.
+    printed = map("".join, _NOT_FOUND.findall(result.stderr[-2000:]))
+    names = list(dict.fromkeys([*result.missing_programs, *printed]))
+    names = [name for name in names if not for_command(name)][:_MOST_NAMED]  # the rest come with packages
 
     caller, skill_name = answers.caller, request.skill_name
     is_local = result.backend not in ("remote", "custom")

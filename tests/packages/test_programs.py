@@ -121,9 +121,15 @@ def test_apt_and_brew_install_or_fail(channel, sandbox):
 
 
 def test_a_failed_download_is_reported(channel):
-    reply = play("pwsh-absent; deno; gifsicle; true", programs=["no-such-package"])
+    reply = play("pwsh-absent; true", programs=["no-such-package"])
     assert "no-such-package could not be fetched" in reply.text
     assert "pwsh-absent is not installed" in reply.artifact["hint"]
+
+
+@pytest.mark.parametrize("call", ["run(['typst'])", "run('typst', shell=True)"])
+def test_a_refused_program_is_named_when_python_calls_it(channel, call):
+    reply = play(f"import subprocess\nsubprocess.{call}", "x.py", permissions="none")
+    assert 'programs=["typst"]' in reply.artifact["hint"]
 
 
 def test_the_program_unused_for_longest_makes_room(channel, monkeypatch):

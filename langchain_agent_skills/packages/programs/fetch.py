@@ -32,8 +32,9 @@ async def fetch(channel: str, spec: str, prefix: Path, downloads: Path, index: P
     records = await rattler.solve([channel], [spec], gateway, virtual_packages=rattler.VirtualPackage.detect())
     size = sum(record.size or 0 for record in records)
     received: dict[int, int] = {}
+    progress = Progress()  # type: ignore[abstract]  # the other methods do nothing
     await rattler.install(
-        records, prefix, downloads, execute_link_scripts=False, show_progress=False, client=client, reporter=Progress()
+        records, prefix, downloads, execute_link_scripts=False, show_progress=False, client=client, reporter=progress
     )
 
 
