@@ -300,7 +300,7 @@ def _default_index() -> str | None:
 
     with tempfile.TemporaryDirectory() as empty, suppress(OSError, subprocess.SubprocessError):
         argv = [uv.find_uv_bin(), "pip", "compile", "-", "--emit-index-url", "--no-header", "--no-config", "--offline"]
-        argv += ["--cache-dir", empty, "--python", sys.executable]
+        argv += ["--cache-dir", f"{empty}/cache", "--python", sys.executable]
         done = subprocess.run(argv, cwd=empty, env={}, input="", capture_output=True, text=True, timeout=60)
         if found := re.search(r"--index-url (\S+)", done.stdout):
             return found[1]

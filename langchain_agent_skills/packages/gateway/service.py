@@ -34,7 +34,7 @@ class Gateway:
 
     Args:
         allows: Tells whether a name may be had on its own. It may block or be async. It is asked at most once for a
-            name, in its canonical spelling, and not for a name that is known to be a dependency of an allowed one.
+            name, in its canonical spelling, and about a dependency only when one of that one's extras is wanted.
         projects: Folders of the host in which the run may have lock files. An installer that follows one asks for
             dependencies first, so the gateway looks there for the names to start from. It takes no right from them.
     """

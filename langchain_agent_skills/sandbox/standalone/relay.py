@@ -13,13 +13,9 @@ Proxy = tuple[int, str]
 """The port at which the run finds its proxy, and the path of the proxy's socket."""
 
 
-def listen(proxy: Proxy) -> socket.socket:
-    """Open the proxy's port on a loopback that only the run has."""
-    return socket.create_server(("127.0.0.1", proxy[0]), backlog=socket.SOMAXCONN)
-
-
-def serve(listener: socket.socket, proxy: Proxy) -> None:
-    """Pass on each connection to `listener`, from now on."""
+def serve(descriptor: int, proxy: Proxy) -> None:
+    """Pass on each connection to this listening socket, from now on."""
+    listener = socket.socket(fileno=descriptor)
 
     def accept() -> None:
         while True:

@@ -1,8 +1,10 @@
 """Runs one program, and ends all that it started when it exits or the host dies."""
 
+import _socket
 import _thread
 import marshal
 import os
+import select
 import sys
 import time
 
@@ -54,8 +56,8 @@ def _run(host: int, argv: list[str], settings: "dict[str, Any]") -> int:
         from .jail import scope_sockets
 
         scope_sockets()
-    if "proxy" in settings:
-        from . import relay  # now, because the namespaces will hide this package
+    if "proxy" in settings and "mounts" in settings:
+        from . import relay  # noqa: F401  # now, because the namespaces will hide this package
     if lines:
         from . import ports
     if "mounts" in settings:
@@ -65,7 +67,7 @@ def _run(host: int, argv: list[str], settings: "dict[str, Any]") -> int:
             if os.getppid() != host:  # it died too early for the kernel to tell this process
                 kill(first_process)
             return os.waitpid(first_process, 0)[1]  # that process goes on as the supervisor
-    listener = relay.listen(settings["proxy"]) if "proxy" in settings else None
+    listener = _listen(settings["proxy"][0]) if "proxy" in settings else None
     mirror = ports.Mirror(settings["reach"]) if "reach" in settings else None
     child = os.fork() or _become(argv, rlimits)
     if mirror:
@@ -73,8 +75,24 @@ def _run(host: int, argv: list[str], settings: "dict[str, Any]") -> int:
     if "offer" in settings:
         ports.offer_own(settings["offer"])
     if listener:
-        relay.serve(listener, settings["proxy"])
+        _thread.start_new_thread(_relay_once_needed, (listener, settings["proxy"]))
     return _wait(host, child)
+
+
+def _listen(port: int) -> _socket.socket:
+    """Open the proxy's port on a loopback that only the run has."""
+    listener = _socket.socket()
+    listener.bind(("127.0.0.1", port))
+    listener.listen(_socket.SOMAXCONN)
+    return listener
+
+
+def _relay_once_needed(listener: _socket.socket, proxy: tuple[int, str]) -> None:
+    """Most runs never connect, and importing `socket` would slow their start."""
+    select.select([listener], [], [])
+    from . import relay
+
+    relay.serve(listener.detach(), proxy)
 
 
 def _become(argv: list[str], rlimits: dict[int, int]) -> "NoReturn":
