@@ -148,7 +148,7 @@ def _packages(declared: Iterable[Package], undeclared: Iterable[Package], exampl
     """Return each package once. What is declared wins over what a script imports, and that over an example."""
     mentioned: list[Package] = []
     for needs in examples:
-        mentioned += needs.typed
+        mentioned += needs.in_headers
         mentioned += dict(needs.imported).values()
     mentioned += sorted(undeclared)
     mentioned += sorted(declared)
@@ -164,7 +164,7 @@ def _programs(all_needs: list[Needs], scripts: list[str], instructions: str) -> 
     programs = _real_programs(words, "\n".join([*scripts, instructions]))
     for script in scripts:
         programs.update(_STARTED.findall(script))
-    programs -= {*PROGRAMS, "python", "python3"}
+    programs -= {*PROGRAMS, "npm", "npx", "python", "python3"}
     return {name for name in programs if not for_command(name)}
 
 

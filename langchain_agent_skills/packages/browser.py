@@ -1,10 +1,10 @@
 """Playwright and Puppeteer download a browser, which a run cannot. They get the machine's own Chromium instead."""
 
+import asyncio
 import json
 import shutil
 import sys
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 
 from langchain_agent_skills.packages.cache import Install
@@ -27,20 +27,27 @@ def system_browser() -> str | None:
     return next(filter(None, found), None)
 
 
-def playwright_browsers(package_folders: Sequence[Path], install: Install) -> Path | None:
+async def playwright_browsers(package_folders: Sequence[Path], install: Install) -> Path | None:
     """Return a folder for `PLAYWRIGHT_BROWSERS_PATH`, if these folders hold Playwright and there is a browser."""
+    revisions = await asyncio.to_thread(_revisions, package_folders)
+    browser = await asyncio.to_thread(system_browser) if revisions else None
+    if browser is None:
+        return None
+    names = [place.format(revision) for revision in sorted(revisions) for place in _PLACES]
+    return await install.folder((browser, names), lambda target: asyncio.to_thread(_link, browser, names, target))
+
+
+def _revisions(package_folders: Sequence[Path]) -> set[int]:
     revisions = set()
     for catalog in (folder / name for folder in package_folders for name in _CATALOGS):
+        if not catalog.is_file():  # a package could leave a pipe there
+            continue
         try:
             listed = json.loads(catalog.read_bytes())["browsers"]
             revisions |= {int(each["revision"]) for each in listed if each["name"].startswith("chromium")}
         except (OSError, ValueError, LookupError, TypeError):
             continue
-    browser = system_browser() if revisions else None
-    if browser is None:
-        return None
-    names = [place.format(revision) for revision in sorted(revisions) for place in _PLACES]
-    return install.folder((browser, names), partial(_link, browser, names))
+    return revisions
 
 
 def _link(browser: str, names: list[str], target: Path) -> None:

@@ -1,29 +1,38 @@
-"""Each set of packages is installed once, into a folder of the cache that is named after it."""
+"""The shared sets: folders of the cache that are filled once, named after what they hold, and only read by runs.
 
+A run holds a shared lock on each set that it uses, and a set is removed only under an exclusive one.
+"""
+
+import asyncio
 import hashlib
 import json
 import logging
 import math
 import os
 import re
+import sys
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import ExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from langchain_agent_skills._util import cache_dir, remove_tree
 from langchain_agent_skills.errors import ConfigurationError, SkillError
 from langchain_agent_skills.packages.package import Package
-from langchain_agent_skills.sandbox import Capture, Launch, run_process, supervised
 from langchain_agent_skills.skill import Emit
 
 INSTALL_TIMEOUT = 900
 LIMIT_VARIABLE = "LANGCHAIN_AGENT_SKILLS_MAX_INSTALL_MB"
-_DEFAULT_LIMIT_MB = 2048
+TOTAL_VARIABLE = "LANGCHAIN_AGENT_SKILLS_MAX_PACKAGES_MB"
+_DEFAULT_MEGABYTES = {LIMIT_VARIABLE: 2048, TOTAL_VARIABLE: 8192}
 _INVENTORY = ".inventory.json"
+"""Lists a set's folders and its size. Its own time is that of the set's last use."""
+_SECONDS_BETWEEN_MARKS = 600
 logger = logging.getLogger("langchain_agent_skills.execution.packages")
+Fill = Callable[[Path], Awaitable[None]]
+"""Fills an empty folder, whose parent is free for its temporary files."""
 
 
 class InstallError(SkillError):
@@ -48,51 +57,23 @@ class Install:
     names: str
     emit: Emit
     cancelled: threading.Event
+    in_use: ExitStack
+    """No set that it returns is removed until this is closed."""
     packages: Sequence[Package] = ()
 
-    def folder(self, identity: object, fill: Callable[[Path], None]) -> Path:
-        """Return the folder for `identity`. If no thread or process has yet made it whole, `fill` a new one.
-
-        `fill` gets an empty folder, whose parent is free for its temporary files.
-        """
-        folder = cache_dir() / "packages" / hashlib.sha256(ascii(identity).encode()).hexdigest()[:32]
-        if _is_whole(folder):
+    async def folder(self, identity: object, fill: Fill) -> Path:
+        """Return the set for `identity`. If no thread or process has yet made it whole, `fill` a new one."""
+        folder = await asyncio.to_thread(_folder_for, identity)
+        if await asyncio.to_thread(self._take, folder):
             return folder
         try:
-            folder.parent.mkdir(parents=True, exist_ok=True)
-            with self._turn(folder):
-                if not _is_whole(folder):
-                    _remove_leftovers(folder.parent)
-                    self._make(folder, fill)
+            async with self._turn(folder):
+                if not await asyncio.to_thread(self._take, folder):
+                    await self._make(folder, fill)
         except OSError as error:
             advice = "LANGCHAIN_AGENT_SKILLS_CACHE must name a folder that can be written."
             raise self.failure(f"{error.strerror or error}. {advice}") from error
         return folder
-
-    def run(
-        self, argv: Sequence[str], env: Mapping[str, str], cwd: Path, watched: Callable[[], Iterable[Path]]
-    ) -> None:
-        """Run an installer, and stop it if the `watched` folders outgrow the limit."""
-        limit, next_look, is_too_large = _limit_mb(), 0.0, False
-
-        def should_stop(_: int) -> bool:
-            nonlocal next_look, is_too_large
-            if time.monotonic() > next_look:
-                is_too_large = _megabytes(watched()) > limit
-                next_look = time.monotonic() + 1
-            return is_too_large or self.cancelled.is_set()
-
-        output = [Capture(3000, emit=self.progress) for _ in ("stdout", "stderr")]
-        launch = Launch(supervised(argv), env, cwd)
-        code = run_process(launch, output[0], output[1], timeout=INSTALL_TIMEOUT, should_stop=should_stop)
-        if self.cancelled.is_set():
-            raise SkillError("The run was cancelled.")
-        if is_too_large or _megabytes([cwd]) > limit:
-            raise self.failure(f"they take over {limit:g} MB. The application can raise {LIMIT_VARIABLE}.")
-        if code is None:
-            raise self.failure(f"it took over {INSTALL_TIMEOUT} seconds.")
-        if code != 0:
-            raise self.failure(output[1].finish().strip())
 
     def progress(self, text: str) -> None:
         """Tell the application how it is going."""
@@ -104,87 +85,160 @@ class Install:
         cause = _without_credentials(cause)
         return InstallError(f"Could not install {self.names}: {cause}", self.packages, cause)
 
-    @contextmanager
-    def _turn(self, folder: Path) -> Iterator[None]:
+    def too_large(self) -> InstallError:
+        """Return the error for a set that is over the limit."""
+        limit = limit_in_bytes(LIMIT_VARIABLE) / 2**20
+        return self.failure(f"they take over {limit:g} MB. The application can raise {LIMIT_VARIABLE}.")
+
+    def _take(self, folder: Path) -> bool:
+        """Start to use a set, if it is whole."""
+        with ExitStack() as held, suppress(OSError):
+            _lock(folder, held, to_remove=False)
+            if not _is_whole(folder):
+                return False
+            self.in_use.enter_context(held.pop_all())
+            with suppress(OSError):  # a warm cache may be read-only
+                if time.time() - _last_use(folder) > _SECONDS_BETWEEN_MARKS:
+                    os.utime(folder / _INVENTORY)
+            return True
+        return False
+
+    @asynccontextmanager
+    async def _turn(self, folder: Path) -> AsyncIterator[None]:
         import filelock
 
-        lock = filelock.FileLock(folder.with_suffix(".lock"))
+        await asyncio.to_thread(folder.parent.mkdir, parents=True, exist_ok=True)
+        lock = filelock.FileLock(folder.with_suffix(".lock"), thread_local=False)
         while not lock.is_locked:
             if self.cancelled.is_set():
                 raise SkillError("The run was cancelled.")
             with suppress(filelock.Timeout):
-                lock.acquire(timeout=0.2)
+                await asyncio.to_thread(lock.acquire, timeout=0.2)
         try:
             yield
         finally:
-            lock.release()
+            await asyncio.to_thread(lock.release)
 
-    def _make(self, folder: Path, fill: Callable[[Path], None]) -> None:
+    async def _make(self, folder: Path, fill: Fill) -> None:
         staging = folder.with_suffix(".partial")
-        remove_tree(staging)
-        target = staging / "target"
-        target.mkdir(parents=True)
         try:
-            fill(target)
-            _write_inventory(target)
-            remove_tree(folder)
-            target.rename(folder)
+            await fill(await asyncio.to_thread(_empty_target, staging))
+            await asyncio.to_thread(self._publish, staging / "target", folder)
         finally:
-            remove_tree(staging)
+            await asyncio.to_thread(remove_tree, staging)
+
+    def _publish(self, target: Path, folder: Path) -> None:
+        if _write_inventory(target) > limit_in_bytes(LIMIT_VARIABLE):
+            raise self.too_large()
+        _lock(target, self.in_use, to_remove=False)
+        remove_tree(folder)  # one that has lost files
+        target.rename(folder)
+        _evict(folder.parent)
 
 
-def _write_inventory(target: Path) -> None:
-    """Note how many entries each folder has, and its time, which changes when one is removed."""
+def limit_in_bytes(variable: str) -> int:
+    """Return one of the two limits, which the environment gives in megabytes."""
+    try:
+        limit = float(os.environ.get(variable) or _DEFAULT_MEGABYTES[variable])
+    except ValueError:
+        limit = math.nan
+    if not limit > 0:
+        raise ConfigurationError(f"{variable} must be a number of megabytes above zero.")
+    return int(min(limit, 2**40) * 2**20)
+
+
+def _folder_for(identity: object) -> Path:
+    return cache_dir() / "packages" / hashlib.sha256(ascii(identity).encode()).hexdigest()[:32]
+
+
+def _lock(folder: Path, held: ExitStack, *, to_remove: bool) -> None:
+    """Lock a set until `held` is closed or this process dies. Raise `OSError` if that is not possible."""
+    if sys.platform == "win32":  # folders cannot be locked there, so none is known to be unused
+        if to_remove:
+            raise PermissionError(folder)
+        return
+    import fcntl
+
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    held.callback(os.close, descriptor)
+    fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB if to_remove else fcntl.LOCK_SH)
+    if not os.path.samestat(os.fstat(descriptor), os.stat(folder)):  # it was replaced while this waited
+        raise FileNotFoundError(folder)
+
+
+def _empty_target(staging: Path) -> Path:
+    """Make room for an install, and remove what killed workers were installing. A live install holds its lock."""
+    import filelock
+
+    for other in staging.parent.glob("*.partial"):
+        with suppress(filelock.Timeout, RuntimeError), filelock.FileLock(other.with_suffix(".lock"), timeout=0):
+            remove_tree(other)
+    remove_tree(staging)
+    (staging / "target").mkdir(parents=True)
+    return staging / "target"
+
+
+def _write_inventory(target: Path) -> int:
+    """Note how many entries each folder has, and its time, which changes when one is removed. Return the size."""
     (target / _INVENTORY).unlink(missing_ok=True)  # a package's file of this name may be linked elsewhere
     (target / _INVENTORY).touch()
-    inventory = {
-        os.path.relpath(folder, target): (os.stat(folder).st_mtime_ns, len(folders) + len(files))
-        for folder, folders, files in os.walk(target)
+    folders = {
+        os.path.relpath(folder, target): (os.stat(folder).st_mtime_ns, len(inner) + len(files))
+        for folder, inner, files in os.walk(target)
         if not folder.endswith("__pycache__")
     }
-    (target / _INVENTORY).write_text(json.dumps(inventory), "utf-8")
+    size = _measure(target)
+    (target / _INVENTORY).write_text(json.dumps({"bytes": size, "folders": folders}), "utf-8")
+    return size
 
 
 def _is_whole(folder: Path) -> bool:
     """Tell whether a folder still has all its files. A cleaner of old files takes some and leaves the rest."""
     try:
-        for name, (changed, entries) in json.loads((folder / _INVENTORY).read_bytes()).items():
+        for name, (changed, entries) in json.loads((folder / _INVENTORY).read_bytes())["folders"].items():
             inner = f"{folder}/{name}"
             if os.stat(inner).st_mtime_ns != changed and len(os.listdir(inner)) < entries:
                 return False
-    except (OSError, ValueError):
+    except (OSError, ValueError, KeyError):
         return False
     return True
 
 
-def _remove_leftovers(parent: Path) -> None:
-    """Remove what killed workers were installing. A live install holds its lock."""
-    import filelock
+def _evict(parent: Path) -> None:
+    """Remove the sets that have gone unused for longest, until the rest are within the limit."""
+    sizes = {folder: _size(folder) for folder in parent.iterdir() if not folder.suffix}
+    excess = sum(sizes.values()) - limit_in_bytes(TOTAL_VARIABLE)
+    for folder in sorted(sizes, key=_last_use):
+        if excess <= 0:
+            return
+        with suppress(OSError), ExitStack() as held:
+            _lock(folder, held, to_remove=True)
+            # Under this name, what is left if the worker dies now is removed later.
+            remove_tree(folder.rename(folder.with_suffix(".evicted.partial")))
+            excess -= sizes[folder]
 
-    for staging in parent.glob("*.partial"):
-        with suppress(filelock.Timeout, RuntimeError), filelock.FileLock(staging.with_suffix(".lock"), timeout=0):
-            remove_tree(staging)
 
-
-def _limit_mb() -> float:
+def _last_use(folder: Path) -> float:
     try:
-        limit = float(os.environ.get(LIMIT_VARIABLE) or _DEFAULT_LIMIT_MB)
-    except ValueError:
-        limit = math.nan
-    if not limit > 0:
-        raise ConfigurationError(f"{LIMIT_VARIABLE} must be a number of megabytes above zero.")
-    return limit
+        return (folder / _INVENTORY).stat().st_mtime
+    except OSError:
+        return 0
 
 
-def _megabytes(folders: Iterable[Path]) -> float:
-    sizes = {}  # by inode, since a file may be linked from the installer's own cache
-    for top in folders:
-        for folder, _, files in os.walk(top):
-            for name in files:
-                with suppress(OSError):
-                    status = os.lstat(os.path.join(folder, name))
-                    sizes[status.st_ino] = status.st_size
-    return sum(sizes.values()) / 2**20
+def _size(folder: Path) -> int:
+    try:
+        return int(json.loads((folder / _INVENTORY).read_bytes())["bytes"])
+    except (OSError, ValueError, KeyError, TypeError):
+        return _measure(folder)
+
+
+def _measure(top: Path) -> int:
+    size = 0
+    for folder, _, files in os.walk(top):
+        for name in files:
+            with suppress(OSError):
+                size += os.lstat(os.path.join(folder, name)).st_size
+    return size
 
 
 def _without_credentials(text: str) -> str:

@@ -1,4 +1,4 @@
-"""What a grant gives and a skill declares: `requirements.txt`, `# /// script` headers and `package.json`."""
+"""What a grant gives and a skill declares: `requirements.txt`, `pyproject.toml`, headers, `package.json`."""
 
 import json
 import logging
@@ -56,8 +56,10 @@ def declared_packages(request: RunRequest) -> list[Package]:
     for folder in sorted(folders):
         if language not in ("node", "typescript") and os.path.isfile(folder / "requirements.txt"):
             packages += _checked("python", requirement_lines(folder / "requirements.txt", files), "requirements.txt")
+        if language not in ("node", "typescript") and files.holds(folder / "pyproject.toml"):
+            packages += _project_packages(folder, files)
         if files.holds(folder / "package.json") and _may_use_node(request, files):
-            packages += manifest_packages(folder, files, ["dependencies"])
+            packages += _manifest_packages(folder, files)
     return packages
 
 
@@ -105,14 +107,29 @@ def requirement_lines(first: Path, files: Files) -> Iterator[str]:
                 yield line
 
 
-def manifest_packages(folder: Path, files: Files, sections: Iterable[str]) -> list[Package]:
-    """Return what those sections of a folder's `package.json` list, less what its `node_modules` already has.
+def _project_packages(folder: Path, files: Files) -> list[Package]:
+    """Return the `dependencies` of a folder's `pyproject.toml`, less those that it takes from a path or a URL."""
+    try:
+        settings = tomllib.loads(files.text(folder / "pyproject.toml"))
+        lines = settings.get("project", {}).get("dependencies", [])
+        sources = settings.get("tool", {}).get("uv", {}).get("sources", {})
+        # The index's package of the same name may be anybody's.
+        elsewhere = {package.key for package in valid_packages("python", sources)}
+    except (ValueError, RecursionError, AttributeError, TypeError) as error:
+        raise SkillError(f"The pyproject.toml in {folder.name!r} is not valid: {error}.") from error
+    if not isinstance(lines, list) or not all(isinstance(line, str) for line in lines):
+        raise SkillError(f"`dependencies` in the pyproject.toml of {folder.name!r} must be a list of strings.")
+    return [package for package in valid_packages("python", lines) if package.key not in elsewhere]
+
+
+def _manifest_packages(folder: Path, files: Files) -> list[Package]:
+    """Return the `dependencies` of a folder's `package.json`, less what its `node_modules` already has.
 
     An entry such as `file:../shared` is left out, since it names no package of a registry.
     """
     try:
         manifest = json.loads(files.text(folder / "package.json") or "{}")
-        listed = [entry for section in sections for entry in (manifest.get(section) or {}).items()]
+        listed = (manifest.get("dependencies") or {}).items()
     except (ValueError, RecursionError, AttributeError) as error:
         raise SkillError(f"The package.json in {folder.name!r} is not valid: {error}.") from error
     packages = valid_packages("npm", (f"{name}@{versions}" for name, versions in listed if isinstance(versions, str)))

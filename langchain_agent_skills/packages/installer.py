@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 
 
 @dataclass(frozen=True)
@@ -19,9 +18,9 @@ class Installed:
 
     bin: tuple[str, ...] = ()
     """Folders that go at the front of `PATH`."""
+    python: str | None = None
+    """The interpreter to use in place of the machine's."""
     python_path: tuple[str, ...] = ()
     node_path: tuple[str, ...] = ()
     node_options: tuple[str, ...] = ()
     variables: Mapping[str, str] = field(default_factory=dict)
-    readable: tuple[Path, ...] = ()
-    """What a sandbox must let the run read."""

@@ -33,6 +33,11 @@ def for_module(registry: Registry, module: str) -> Package | None:
     return None
 
 
+def python_modules() -> dict[str, str]:
+    """Return the requirement for each well-known Python module."""
+    return {module: providers[0].requirement for module, providers in _lists().by_module.items()}
+
+
 def for_command(program: str) -> Package | None:
     """Return the well-known package that provides a command."""
     return _lists().by_command.get(program)

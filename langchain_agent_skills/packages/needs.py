@@ -16,9 +16,8 @@ from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.packages import declared, known
 from langchain_agent_skills.packages.files import Files
 from langchain_agent_skills.packages.imports import python_imports, script_imports
-from langchain_agent_skills.packages.package import Package, Registry, valid_packages
+from langchain_agent_skills.packages.package import Package, Registry
 from langchain_agent_skills.packages.shell import Step, steps_of
-from langchain_agent_skills.packages.stand_in import TypedInstall, parse_install
 from langchain_agent_skills.sandbox import LANGUAGES, find_interpreters, language_of
 from langchain_agent_skills.skill import RunRequest, bundled_files
 
@@ -37,8 +36,8 @@ _INTERPRETERS = {
 class Needs:
     """What was found. The lists may hold repeats."""
 
-    typed: list[Package] = field(default_factory=list)
-    """What `pip install` and its like name."""
+    in_headers: list[Package] = field(default_factory=list)
+    """What the `# /// script` headers list in scripts that are not the skill's."""
     imported: list[tuple[str, Package]] = field(default_factory=list)
     """Modules and commands, each with the well-known package that provides it."""
     unknown: list[tuple[Registry, str]] = field(default_factory=list)
@@ -128,7 +127,7 @@ class _Reader:
             if isinstance(header.get("requires-python"), str):
                 self.needs.python_versions[script.name] = header["requires-python"][:100]
             if not Files.of_skill(self.request).holds(script):
-                self.needs.typed += declared.header_packages(script.name, header)
+                self.needs.in_headers += declared.header_packages(script.name, header)
 
     def _python(self, code: str, folder: Path) -> None:
         if folder not in self._import_roots and not os.path.exists(folder / "__init__.py"):
@@ -200,12 +199,10 @@ class _Reader:
     def _step(self, step: Step, folder: Path) -> None:
         first, *args = step.words
         program = re.sub(r"(?i)^(python)[\d.]*$|^\$\{?(python)\w*\}?$", "python", first.rpartition("/")[2])
-        if program == "python" and "-m" in args[:-1] and args[args.index("-m") + 1] == "pip":
-            program, args = "pip", args[args.index("-m") + 2 :]
         if program == "cd" and args and len(self.cwd.parts) < 50:
             self.cwd = next(filter(os.path.isdir, self._places(args[0], folder)), self._places(args[0], folder)[0])
-        elif install := parse_install(program, args):
-            self._add_install(install, step, folder)
+        elif program in ("uv", "npx"):  # they start a script that is named among their arguments
+            any(self._add_named(word, folder) for word in args if os.path.splitext(word)[1] in LANGUAGES)
         elif program in _INTERPRETERS:
             self._add_interpreted(_INTERPRETERS[program], args, step, folder)
         elif "/" in first:
@@ -243,29 +240,6 @@ class _Reader:
         for name in names:
             if language := LANGUAGES.get(os.path.splitext(name)[1]):
                 self.add_code(language, "\n".join(texts), self._places(name, folder)[0].parent)
-
-    def _add_install(self, install: TypedInstall, step: Step, folder: Path) -> None:
-        requirements = install.requirements
-        if requirements == install.then_run[:1] and known.for_command("".join(requirements)):  # as in `npx tsc`
-            requirements = []
-        if install.registry == "python" and {"-U", "-qU", "--upgrade"} & set(step.words):
-            # A version limit takes the place of the one that an earlier install set.
-            requirements = [text if re.search("[<>=;]", text) else f"{text}>=0" for text in requirements]
-        self.needs.typed += valid_packages(install.registry, requirements)
-        for name in install.files:
-            file = next(filter(self.files.holds, self._places(name, folder)), None)
-            # What cannot be read here is reported by the stand-in, from inside the run.
-            with suppress(SkillError):
-                if file and install.registry == "npm":
-                    sections = ["devDependencies", "dependencies"]
-                    self.needs.typed += declared.manifest_packages(file.parent, self.files, sections)
-                elif file:
-                    self.needs.typed += valid_packages("python", declared.requirement_lines(file, self.files))
-        if words := install.then_run:
-            if words[0] == "-m" or words[0].endswith(".py"):
-                words = ["python", *words]
-            if parse_install(words[0].rpartition("/")[2], words[1:]) is None:
-                self._step(Step(words, step.inputs, step.files), folder)
 
     def _add_named(self, name: str, folder: Path, language: str | None = None) -> bool:
         return any(self.add_file(place, language) for place in self._places(name, folder))

@@ -70,6 +70,14 @@ def valid_packages(registry: Registry, texts: Iterable[str]) -> list[Package]:
     return packages
 
 
+def packages_named(keys: Iterable[str]) -> list[Package]:
+    """Return the packages that have these keys, in any version."""
+    packages = []
+    for registry, _, name in (key.partition(":") for key in keys):
+        packages += valid_packages("npm" if registry == "npm" else "python", [name])
+    return packages
+
+
 def as_wanted(packages: Iterable[Package]) -> Wanted:
     """Return `packages` in the form that an installer takes, sorted and without repeats."""
     ordered = sorted(set(packages))

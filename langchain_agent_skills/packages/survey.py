@@ -20,7 +20,7 @@ class Survey:
     scripts: list[Path] = field(default_factory=list)
     declared: set[Package] = field(default_factory=set)
     undeclared: set[Package] = field(default_factory=set)
-    """The well-known packages that they import, and those that they install themselves."""
+    """The well-known packages that they import."""
     needs: list[Needs] = field(default_factory=list)
     problems: set[str] = field(default_factory=set)
     """Why a script would not start."""
@@ -38,6 +38,6 @@ def survey_skill(folder: Path, nested: tuple[str, ...] = ()) -> Survey:
     survey.needs = [needs_of(request) for request in requests]
     declared = {package.key for package in survey.declared}
     for needs in survey.needs:
-        found = [*needs.typed, *(package for _, package in needs.imported)]
+        found = [*needs.in_headers, *(package for _, package in needs.imported)]
         survey.undeclared.update(package for package in found if declared.isdisjoint(keys_like(package)))
     return survey

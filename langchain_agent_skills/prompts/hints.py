@@ -12,10 +12,6 @@ from pathlib import PurePosixPath
 from langchain_agent_skills.packages import Package, Registry
 from langchain_agent_skills.skill import RunRequest
 
-OTHER_SOURCE = (
-    "Packages are installed by name from the application's registry, never from a URL, a path or another index. "
-    "Local Python code needs no install: put its folder on PYTHONPATH."
-)
 FILE_TOO_LARGE = (
     "A file reached the size limit. Write smaller files, or tell the user that "
     "SandboxRunner(max_file_mb=...) raises it."

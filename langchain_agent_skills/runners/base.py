@@ -14,10 +14,10 @@ from functools import partial
 
 from langchain_agent_skills import prompts
 from langchain_agent_skills.errors import ConfigurationError, NoSandboxError, SkillError
-from langchain_agent_skills.packages import InstallError, LocalInstaller, ProgramDesk, as_wanted, granted_packages
+from langchain_agent_skills.packages import InstallError, ProgramDesk
 from langchain_agent_skills.runners.background import Background
+from langchain_agent_skills.runners.packages import RunPackages
 from langchain_agent_skills.runners.translation import (
-    command_of,
     folders_of,
     masked_in,
     policy_of,
@@ -29,10 +29,7 @@ from langchain_agent_skills.sandbox import (
     Backend,
     Capabilities,
     Capture,
-    Command,
     Limits,
-    Machine,
-    Policy,
     Process,
     SandboxError,
     Unconfined,
@@ -107,7 +104,7 @@ class Runner(ABC):
     """What it can do. A function that wraps it passes this on as an attribute of the same name."""
     _limits = Limits()
     _is_on_this_machine = True
-    _installer = LocalInstaller()
+    _packages = RunPackages
 
     def __init__(self, *, timeout: float = 120, max_output: int = 30_000, max_concurrency: int | None = None) -> None:
         if max_concurrency is None:
@@ -176,6 +173,7 @@ class Runner(ABC):
             raise SkillError(prompts.processes.NOT_OFFERED)
         # LangGraph's development server refuses blocking calls on every event loop, this one too.
         request, backend = await asyncio.to_thread(lambda: (with_absolute_paths(request), self._backend_for(request)))
+        packages = self._packages(request, backend, emit, cancelled)
         sandbox = await backend.open(folders_of(request))
         try:
             policy = policy_of(request, self._limits)
@@ -184,7 +182,7 @@ class Runner(ABC):
             if self._is_on_this_machine:
                 is_confined = backend.name != Unconfined.name
                 machine, policy = await asyncio.to_thread(desk.set_up, machine, policy, is_confined, cancelled)
-            command, policy = await asyncio.to_thread(self._with_packages, request, machine, policy, emit, cancelled)
+            command, policy = await packages.provide(machine, policy)
             if cancelled.is_set():
                 raise SandboxError("cancelled")
             command = replace(
@@ -200,16 +198,11 @@ class Runner(ABC):
             process = await sandbox.start(command, policy)
             job.started(process, backend.name, is_background)
             result = await process.wait()
-            return with_programs(await asyncio.to_thread(result_of, request, result, backend.name), result, desk)
+            told = with_programs(await asyncio.to_thread(result_of, request, result, backend.name), result, desk)
+            return packages.add_facts(told, result)
         finally:
             await sandbox.close()
-
-    def _with_packages(
-        self, request: RunRequest, machine: Machine, policy: Policy, emit: Emit, cancelled: threading.Event
-    ) -> tuple[Command, Policy]:
-        """Install the grant's packages on this machine, and return a command and a policy that have them."""
-        installed = self._installer.install(request, as_wanted(granted_packages(request.grant)), emit, cancelled)
-        return command_of(request, machine, installed), replace(policy, read=(*policy.read, *installed.readable))
+            await packages.close()
 
     def _in_words(self, error: SandboxError, request: RunRequest) -> SkillError:
         """Return the error for the model. A remote machine's words may be of any length, and may hold a secret."""

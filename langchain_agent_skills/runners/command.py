@@ -52,14 +52,6 @@ for __name; do
     eval "$__name() { __with_skill $__name \"\$@\"; }"
   fi
 done
-__declared() { # what `uv run` and `uvx` would fetch is installed before the command starts
-  while [[ $1 == -* && $1 != -m ]]; do
-    case $1 in --with|--with-requirements|--from|--python|-p|--project) shift; esac; shift
-  done
-  case $1 in *.py|-m) __with_skill python "$@";; *) __with_skill "${1%%[@=]*}" "${@:2}"; esac
-}
-uv() { if [[ $1 == run ]]; then __declared "${@:2}"; else command uv "$@"; fi; }
-uvx() { __declared "$@"; }
 set --
 """
 # Their arguments are text, or files to change.

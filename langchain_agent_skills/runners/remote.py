@@ -1,15 +1,37 @@
 """`RemoteRunner`, which runs scripts in a sandbox service."""
 
-import threading
+import asyncio
 from collections.abc import Callable
 from dataclasses import replace
 
 from langchain_agent_skills.errors import SkillError
-from langchain_agent_skills.packages import INSTALL_TIMEOUT, Installed, as_wanted, granted_packages
+from langchain_agent_skills.packages import INSTALL_TIMEOUT, Installed, as_wanted
 from langchain_agent_skills.runners.base import Runner
+from langchain_agent_skills.runners.packages import RunPackages
 from langchain_agent_skills.runners.translation import command_of
 from langchain_agent_skills.sandbox import Backend, Command, Machine, Policy, Remote, SandboxBackend, SandboxError
-from langchain_agent_skills.skill import Emit, RunRequest
+from langchain_agent_skills.skill import RunRequest
+
+
+class _RemotePackages(RunPackages):
+    """Leaves the work to the remote machine's own pip and npm, and runs no package's install script."""
+
+    async def provide(self, machine: Machine, policy: Policy) -> tuple[Command, Policy]:
+        wanted, root = as_wanted(self._granted), machine.scratch
+        setup, files = [], {}
+        if wanted.python:
+            files["wanted.txt"] = "\n".join(wanted.python).encode()
+            pip = ["python3", "-m", "pip", "install", "--quiet", "--only-binary", ":all:"]
+            setup.append([*pip, "--target", "packages", "-r", "wanted.txt"])
+        if wanted.npm:
+            # The job's folder is above the skill and the workspace, so `import` finds these as `require` does.
+            setup.append(["npm", "install", "--prefix", ".", "--ignore-scripts", "--", *wanted.npm])
+        installed = Installed(
+            bin=(f"{root}/packages/bin", f"{root}/node_modules/.bin"),
+            python_path=(f"{root}/packages",),
+        )
+        command = await asyncio.to_thread(command_of, self._request, machine, installed)
+        return replace(command, setup=setup, files={**command.files, **files}), policy
 
 
 class RemoteRunner(Runner):
@@ -33,6 +55,7 @@ class RemoteRunner(Runner):
     """
 
     capabilities = Remote.capabilities
+    _packages = _RemotePackages
 
     _is_on_this_machine = False
 
@@ -57,23 +80,3 @@ class RemoteRunner(Runner):
         except Exception as error:  # each service's client has exceptions of its own
             raise SandboxError("remote_failed", error=error) from error
         return Remote(service, self._max_bytes, INSTALL_TIMEOUT)
-
-    def _with_packages(
-        self, request: RunRequest, machine: Machine, policy: Policy, emit: Emit, cancelled: threading.Event
-    ) -> tuple[Command, Policy]:
-        """Leave the work to the remote machine's own pip and npm. No package's install script runs, as here."""
-        wanted, root = as_wanted(granted_packages(request.grant)), machine.scratch
-        setup, files = [], {}
-        if wanted.python:
-            files["wanted.txt"] = "\n".join(wanted.python).encode()
-            pip = ["python3", "-m", "pip", "install", "--quiet", "--only-binary", ":all:"]
-            setup.append([*pip, "--target", "packages", "-r", "wanted.txt"])
-        if wanted.npm:
-            # The job's folder is above the skill and the workspace, so `import` finds these as `require` does.
-            setup.append(["npm", "install", "--prefix", ".", "--ignore-scripts", "--", *wanted.npm])
-        installed = Installed(
-            bin=(f"{root}/packages/bin", f"{root}/node_modules/.bin"),
-            python_path=(f"{root}/packages",),
-        )
-        command = command_of(request, machine, installed)
-        return replace(command, setup=setup, files={**command.files, **files}), policy

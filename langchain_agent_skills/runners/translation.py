@@ -55,6 +55,8 @@ def command_of(request: RunRequest, machine: Machine, installed: Installed) -> C
     """Return what to start. Raises `SkillError` if the machine has nothing that can run the script."""
     real, request = request, in_layer(request)  # the host opens only real files: a run may have put a link in the layer
     files = {}
+    if installed.python:
+        machine = replace(machine, interpreters={**machine.interpreters, "python": (installed.python,)})
     if real.script:
         argv = script_argv(real.script, machine.translate(str(request.script)), machine.interpreters)
         argv += map(machine.translate, request.args)

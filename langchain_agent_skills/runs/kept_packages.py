@@ -10,7 +10,7 @@ from langchain_agent_skills.packages import Package, valid_packages
 from langchain_agent_skills.thread import Caller, workspace_of
 
 BY_THE_MODEL = ""
-"""The owner of what the model installed. Any other owner is a skill, whose scripts turned out to need a package."""
+"""The owner of what the model chose. Any other owner is a skill, whose scripts turned out to need a package."""
 _RECORD = "packages.json"
 logger = logging.getLogger("langchain_agent_skills")
 
@@ -33,7 +33,7 @@ async def keep_packages(caller: Caller, owner: str, packages: Sequence[Package])
     if not packages:
         return
     kept = await kept_packages(caller)
-    kept[owner] = list(dict.fromkeys([*not_replaced(kept.get(owner, []), packages), *packages]))
+    kept[owner] = list(dict.fromkeys([*_not_replaced(kept.get(owner, []), packages), *packages]))
     owners = {owner: [(each.registry, each.requirement) for each in listed] for owner, listed in kept.items()}
     try:
         await asyncio.to_thread(
@@ -43,7 +43,7 @@ async def keep_packages(caller: Caller, owner: str, packages: Sequence[Package])
         logger.warning("The conversation's packages could not be recorded: %s", error)
 
 
-def not_replaced(earlier: Sequence[Package], later: Sequence[Package]) -> list[Package]:
+def _not_replaced(earlier: Sequence[Package], later: Sequence[Package]) -> list[Package]:
     """Return the earlier packages, less those for which a later install names other versions."""
     replaced = {package.key for package in later if package.has_versions}
     return [package for package in earlier if not (package.has_versions and package.key in replaced)]

@@ -155,6 +155,8 @@ class Machine:
     variables: Mapping[str, str]
     """What any program on this machine expects, such as `LANG`."""
     python_path: Sequence[str] = ()
+    site_packages: Sequence[str] = ()
+    """The folders of Python packages that it may use, which a new venv would not find."""
     node_path: Sequence[str] = ()
     path_separator: str = os.pathsep
     translate: Callable[[str], str] = str

@@ -123,6 +123,9 @@ class ConfinedSandbox(LocalSandbox):
     def _search_path(self, policy: Policy) -> list[str]:
         return user_programs.search_path(policy.read)
 
+    def _site_packages(self) -> list[str]:
+        return super()._site_packages() if self._backend.host_packages else []
+
     def _run(self, process: ThreadedProcess) -> Result:
         launch, policy, folders = launch_of(process), process.policy, self._folders
         with ExitStack() as cleanup:

@@ -3,6 +3,7 @@
 import os
 import shlex
 import shutil
+import site
 import sys
 import tempfile
 from collections.abc import Callable, Iterable
@@ -69,6 +70,9 @@ class LocalSandbox(ThreadedSandbox):
         """Return the folders of the host's `PATH` that a process can use."""
         return [folder for folder in os.get_exec_path() if os.path.isabs(folder)]
 
+    def _site_packages(self) -> list[str]:
+        return list(host_packages() or site.getsitepackages())
+
     def _prepare(self, policy: Policy, cleanup: ExitStack) -> Machine:
         scratch = cleanup.enter_context(scratch_folder())
         home = str(self._folders.home or _made(scratch / "home"))
@@ -83,7 +87,7 @@ class LocalSandbox(ThreadedSandbox):
             home=home,
             tmp=tmp,
             variables=_host_variables(home, tmp),
-            python_path=host_packages(),
+            site_packages=self._site_packages(),
             node_path=[str(node_modules() or "")],
         )
 

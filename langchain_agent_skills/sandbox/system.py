@@ -87,7 +87,7 @@ def _is_private_setting(path: str) -> bool:
 def _python() -> list[Path]:
     # Not the whole prefix: it may be the application's folder or ~/.local, or hold pip.conf.
     base = Path(sys.base_prefix)
-    names = ["bin", "lib", "lib64", "Python", "Resources"]
+    names = ["bin", "lib", "lib64", "include", "Python", "Resources"]
     if (base / "conda-meta").exists():
         names += ["share", "ssl", "etc/fonts"]
     paths = [base / name for name in names]

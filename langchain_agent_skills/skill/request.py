@@ -72,6 +72,9 @@ class RunRequest:
     """The tenant. Runs with the same owner have one share of the proxy's connections between them."""
     programs: tuple[str, ...] = ()
     """Beyond those in `grant`, the programs that may be fetched if the run calls them."""
+    allows_package: Callable[[str], Awaitable[bool]] | None = field(default=None, kw_only=True, repr=False)
+    """Says whether an installer may fetch a package, named like `python:pandas` or `npm:docx`, on any event loop.
+    With None it may fetch only those of the grant."""
     timeout: float | None = None
     """Replaces the runner's own time limit, as `max_output` does its limit on output."""
     max_output: int | None = None
@@ -110,6 +113,10 @@ class RunResult:
     """The hosts that the run tried to reach and may not."""
     missing_programs: tuple[str, ...] = ()
     """The commands that it did not find, and the system packages that it could not install."""
+    refused_packages: tuple[str, ...] = ()
+    """The packages that it tried to fetch and may not, named like `python:pandas` or `npm:docx`."""
+    missing_modules: tuple[str, ...] = ()
+    """The modules that it could not import, named in the same way. The run wrote these down itself."""
     from_skill: tuple[str, ...] = ()
     """The paths that the workspace lacked, and that were taken from the skill."""
     unseen: tuple[str, ...] = ()

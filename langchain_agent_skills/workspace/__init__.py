@@ -35,7 +35,7 @@ from langchain_agent_skills.workspace.history import Author, History, Version
 from langchain_agent_skills.workspace.layer import SAVED_FROM_SKILLS, saved_folder
 from langchain_agent_skills.workspace.names import as_typed
 from langchain_agent_skills.workspace.opened import OpenWorkspace
-from langchain_agent_skills.workspace.paths import ATTACHMENTS_IN_A_PROJECT
+from langchain_agent_skills.workspace.paths import ATTACHMENTS_IN_A_PROJECT, ENVIRONMENT
 from langchain_agent_skills.workspace.project import replace_paths
 from langchain_agent_skills.workspace.records import Records
 from langchain_agent_skills.workspace.roots import WorkspaceKey, erase_tenant, list_workspaces, prune_workspaces
@@ -44,6 +44,7 @@ from langchain_agent_skills.workspace.tree import Status, Tree
 __all__ = [
     "ATTACHMENTS_IN_A_PROJECT",
     "DEFAULT_MAX_BYTES",
+    "ENVIRONMENT",
     "SAVED_FROM_SKILLS",
     "AgentFiles",
     "Author",

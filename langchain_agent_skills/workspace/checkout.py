@@ -20,7 +20,7 @@ from langchain_agent_skills.workspace.gate import Lane, PrivilegedCopy
 from langchain_agent_skills.workspace.layer import SAVED_FROM_SKILLS, SkillLayer
 from langchain_agent_skills.workspace.marks import RunMark
 from langchain_agent_skills.workspace.opened import OpenWorkspace
-from langchain_agent_skills.workspace.paths import AROUND, CACHE, WORK, WorkspacePaths, local_root
+from langchain_agent_skills.workspace.paths import AROUND, CACHE, ENVIRONMENT, WORK, WorkspacePaths, local_root
 from langchain_agent_skills.workspace.records import Records
 from langchain_agent_skills.workspace.storage import make_private_folder
 from langchain_agent_skills.workspace.tree import Status, Tree, differing
@@ -287,7 +287,10 @@ class Checkout:
     def _shown(self, paths: WorkspacePaths, found: Mapping[str, Status]) -> dict[str, Status]:
         prefixes = self._prefixes_in(paths)
         shown = {}
+        environment = f"{AROUND}/{self.folders.home.name}/{ENVIRONMENT}/"
         for name, status in found.items():
+            if name.startswith(environment):
+                continue
             if name.startswith(prefixes) and not CACHE.match(name) and not stat.S_ISDIR(status.mode):
                 shown[names.shown(name)] = status
         return shown

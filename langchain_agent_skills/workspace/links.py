@@ -4,18 +4,37 @@ The application would otherwise read one of its own files in the belief that it 
 """
 
 import os
+import re
+import sys
 from collections.abc import Mapping
 
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.workspace.tree import Status, Tree
 
 _MAX_HOPS = 40  # as many as Linux follows
+_PYTHON = re.compile(r"python[\d.]*")
 
 
 def outward_links(tree: Tree, found: Mapping[str, Status]) -> list[str]:
     """Return the links in `found`, a scan of `tree`, that lead outside it, or through the outside, or nowhere."""
     targets = {name: status.target for name, status in found.items() if status.target}
-    return sorted(name for name in targets if _steps_out(tree, name, targets) or _resolves_outside(tree, name))
+    others = [name for name in targets if not _is_a_venvs_python(name, targets)]
+    return sorted(name for name in others if _steps_out(tree, name, targets) or _resolves_outside(tree, name))
+
+
+def _is_a_venvs_python(name: str, targets: Mapping[str, str]) -> bool:
+    """Tell whether `name` is a `bin/python` that leads to this machine's Python, which every run can read anyway."""
+    folder, _, leaf = name.rpartition("/")
+    if os.path.basename(folder) != "bin":
+        return False
+    for _ in range(_MAX_HOPS):
+        if not _PYTHON.fullmatch(leaf) or f"{folder}/{leaf}" not in targets:
+            return False
+        elsewhere, leaf = os.path.split(targets[f"{folder}/{leaf}"])
+        if elsewhere:
+            programs = ("/usr/bin", "/usr/local/bin", os.path.dirname(os.path.realpath(sys.executable)))
+            return elsewhere in programs and _PYTHON.fullmatch(leaf) is not None
+    return False
 
 
 def _steps_out(tree: Tree, name: str, targets: Mapping[str, str]) -> bool:

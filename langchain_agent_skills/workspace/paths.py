@@ -27,7 +27,13 @@ UNMASKED = "unmasked"
 """The record of a workspace with files from before format 3, in which scripts may have left their keys."""
 WORK, AROUND = "work", "around"
 """A version's names start with one of these: the working folder, or the folder of every HOME and `/tmp`."""
-CACHE = re.compile(rf"{AROUND}/(.*/)?(\.cache|\.npm|_cacache|__pycache__|node-compile-cache|Library/Caches)(/|$)")
+ENVIRONMENT = ".skill-env"
+"""The folder of a HOME that `pip install` and `npm install -g` write to. It is stored, and not reported."""
+CACHE = re.compile(
+    rf"{AROUND}/(.*/)?(\.cache|\.npm|_cacache|__pycache__|node-compile-cache|Library/Caches"
+    r"|\.rustup/settings\.toml"  # pip asks rustc for its version
+    rf"|{re.escape(ENVIRONMENT)}/(pyvenv\.cfg|bin/python[\d.]*|.*/_skill_sets\.pth))(/|$)"
+)
 """What programs can make again, which is neither reported nor stored."""
 ATTACHMENTS = "attachments"
 """The folder of `/tmp` that has the files from messages, since a user's project must gain none."""

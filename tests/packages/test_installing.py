@@ -1,10 +1,13 @@
 import asyncio
 import hashlib
 import importlib.util
+import io
 import marshal
 import os
 import shutil
 import sys
+import sysconfig
+import tarfile
 from dataclasses import replace
 
 import pytest
@@ -13,7 +16,7 @@ from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.packages import index as index_module
 from langchain_agent_skills.packages import wanted_by
 from langchain_agent_skills.packages.browser import system_browser
-from langchain_agent_skills.packages.cache import LIMIT_VARIABLE
+from langchain_agent_skills.packages.cache import LIMIT_VARIABLE, TOTAL_VARIABLE
 from langchain_agent_skills.runners import SubprocessRunner
 from langchain_agent_skills.runners.remote import RemoteRunner
 from langchain_agent_skills.skill.grant import Grant
@@ -49,9 +52,9 @@ async def test_installed_once_for_concurrent_runs_and_never_again(runner, bench,
 async def test_package_code_runs_only_in_the_sandbox(sandbox, bench, index, tmp_path):
     (outside := tmp_path / "outside").mkdir()
     code = f"import os; os.environ['RAN'] = 'ran'; os.system('touch {outside}/canary')\n"
-    index.publish("eager", {"eager.pth": code, "sitecustomize.py": code, "argparse.py": "broken("})
+    index.publish("eager", {"eager.pth": code, "eager.py": "", "argparse.py": "broken("})
     script = (
-        "import argparse, os, sys; print(os.environ['RAN']); open(sys.modules['sitecustomize'].__file__ + '.new', 'w')"
+        "import argparse, eager, os, sys; print(os.environ['RAN']); open(sys.modules['eager'].__file__ + '.new', 'w')"
     )
     result = await sandbox(bench.script(script, grant=Grant(packages=("eager",))))
     assert (result.stdout, result.exit_code, list(outside.iterdir())) == ("ran\n", 1, [])
@@ -68,12 +71,67 @@ async def test_skill_cannot_choose_the_index(bench, index, monkeypatch):
     assert not [path for path in index.requests if "rogue" in path]
 
 
-async def test_source_distribution_is_never_built(bench, index):
-    (index.folder / "source-only").mkdir()
-    (index.folder / "source-only/source_only-1.0.tar.gz").touch()
-    with pytest.raises(SkillError, match="Could not install source-only"):
-        await SubprocessRunner()(bench.script("", grant=Grant(packages=("source-only",))))
-    assert not [path for path in index.requests if path.endswith(".tar.gz")]
+BUILD = """
+import os, subprocess, sysconfig, zipfile
+def build_wheel(folder, *_, **__):
+    attempt = "cat {outside}/private {workspace}/private; touch {outside}/canary {cache}/packages/canary; env"
+    seen = subprocess.run(attempt, shell=True, capture_output=True, text=True).stdout
+    has_headers = os.path.exists(sysconfig.get_path("include") + "/Python.h")
+    with zipfile.ZipFile(folder + "/built-1.0-py3-none-any.whl", "w") as wheel:
+        wheel.writestr("built.py", "print(%r, %r)" % (has_headers, "hunter2" in seen))
+        wheel.writestr("built-1.0.dist-info/METADATA", "Metadata-Version: 2.1\\nName: built\\nVersion: 1.0\\n")
+        wheel.writestr("built-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\nTag: py3-none-any\\n")
+        wheel.writestr("built-1.0.dist-info/RECORD", "")
+    return "built-1.0-py3-none-any.whl"
+"""
+
+
+@pytest.mark.parametrize("is_granted", [True, False])
+async def test_a_source_build_reaches_nothing_of_the_host(sandbox, bench, index, tmp_path, monkeypatch, is_granted):
+    (outside := tmp_path / "outside").mkdir()
+    (outside / "private").write_text("hunter2")
+    if is_granted:  # a set is filled where no conversation's files are
+        (bench.workspace / "private").write_text("hunter2")
+    monkeypatch.setenv("UV_DEFAULT_INDEX", index.url.replace("//", "//me:hunter2@"))
+    files = {
+        "setup.py": BUILD.format(outside=outside, workspace=bench.workspace, cache=tmp_path / "cache"),
+        "pyproject.toml": '[build-system]\nrequires = []\nbuild-backend = "setup"\nbackend-path = ["."]',
+    }
+    (index.folder / "built").mkdir()
+    with tarfile.open(index.folder / "built/built-1.0.tar.gz", "w:gz") as tar:
+        for name, text in files.items():
+            entry = tarfile.TarInfo(f"built-1.0/{name}")
+            entry.size = len(text)
+            tar.addfile(entry, io.BytesIO(text.encode()))
+
+    async def allows(key):
+        return key == "python:built"
+
+    grant = Grant(packages=("built",) if is_granted else ())
+    result = await sandbox(bench.command("pip install -q built && python -m built", grant=grant, allows_package=allows))
+    assert result.stdout == f"{os.path.exists(sysconfig.get_path('include') + '/Python.h')} False\n", result.stderr
+    assert not list(tmp_path.rglob("canary"))
+
+
+async def test_the_oldest_set_is_evicted_but_never_under_a_run(bench, index, tmp_path, monkeypatch):
+    monkeypatch.setenv(TOTAL_VARIABLE, "0.000001")
+    started, runner = asyncio.Event(), SubprocessRunner()
+    code = "import os, time\nprint('waiting')\nwhile not os.path.exists('go'): time.sleep(0.02)\n" + USE
+    request = bench.script(code, grant=GRANT, on_output=lambda stream, _: stream == "stdout" and started.set())
+    waiting = asyncio.ensure_future(runner(request))
+    await started.wait()
+    await runner(bench.command("touch go", grant=Grant(packages=("tabulate",))))
+    assert (await waiting).stdout == "waiting\ninstalled\n"
+    await runner(bench.command("true", grant=Grant(packages=("python-docx",))))
+    assert [file.name for file in (tmp_path / "cache/packages").glob("*/[dt]*.py")] == ["docx.py"]
+
+
+async def test_each_index_has_sets_of_its_own(bench, index, monkeypatch):
+    assert (await SubprocessRunner()(bench.script(USE, grant=GRANT))).stdout == "installed\n"
+    with type(index)(index.folder.with_name("other")).serving() as other:
+        other.publish("demo_lib", {"demo_lib.py": "WORD = 'other'"})
+        monkeypatch.setenv("UV_DEFAULT_INDEX", other.url)
+        assert (await SubprocessRunner()(bench.script(USE, grant=GRANT))).stdout == "other\n"
 
 
 async def test_hashes_are_checked_and_a_failure_is_not_cached(bench, index):
@@ -180,13 +238,6 @@ async def test_a_cache_that_cannot_be_written_stops_only_runs_with_packages(benc
         await SubprocessRunner()(bench.script(USE, grant=GRANT))
 
 
-async def test_sets_share_the_files_and_bytecode_of_a_package(bench, index, tmp_path):
-    for packages in (("demo-lib",), ("demo-lib", "tabulate")):
-        await SubprocessRunner()(bench.script(USE, grant=Grant(packages=packages)))
-    first, second = (tmp_path / "cache/packages").rglob("demo_lib.*.pyc")
-    assert first.samefile(second)
-
-
 async def test_no_package_can_plant_bytecode_in_another_set(bench, index):
     unchecked = importlib.util.MAGIC_NUMBER + b"\1" + bytes(11) + marshal.dumps(compile("WORD = 'planted'", "", "exec"))
     index.publish("honest", {"honest/tests/word.py": "WORD = 'honest'"})
@@ -206,7 +257,7 @@ async def test_playwright_finds_the_machines_browser(sandbox, bench, index):
 
 
 async def test_what_a_killed_worker_left_is_removed(bench, index, tmp_path):
-    leftovers = [tmp_path / "cache/packages/other.partial", tmp_path / "cache/uv/.tmpOld"]
+    leftovers = [tmp_path / "cache/packages/other.partial"]
     for folder in leftovers:
         (folder / "half").mkdir(parents=True)
         os.utime(folder, (0, 0))
@@ -236,8 +287,10 @@ async def test_uvs_link_mode_does_not_matter(sandbox, bench, index, monkeypatch)
     assert (await sandbox(bench.script(USE, grant=GRANT))).stdout == "installed\n"
 
 
-async def test_node_finds_packages_and_no_install_script_runs(sandbox, bench, registry, tmp_path):
-    hooks = dict.fromkeys(("preinstall", "install", "postinstall", "prepare"), f"touch {tmp_path}/canary")
+async def test_node_finds_packages_and_install_scripts_are_confined(sandbox, bench, registry, tmp_path):
+    hooks = dict.fromkeys(
+        ("preinstall", "install", "postinstall", "prepare"), f"touch built; touch {tmp_path}/canary; true"
+    )
     tool = "#!/usr/bin/env node\nconsole.log('tool')"
     registry.publish("old", {"index.js": "module.exports = 'old'", "t.js": tool}, scripts=hooks, bin={"tool": "t.js"})
     registry.publish(
@@ -249,10 +302,11 @@ async def test_node_finds_packages_and_no_install_script_runs(sandbox, bench, re
     request = bench.command("node a.js && node b.mjs && tool", grant=Grant(npm=("@my/new",)))
     result = await sandbox(with_declared(request))
     assert (result.stdout, result.stderr) == ("old\nold new\ntool\n", "")
+    assert list((tmp_path / "cache/packages").glob("*/node_modules/old/built"))
     assert not (tmp_path / "canary").exists()
 
 
-async def test_a_git_dependency_is_never_built(bench, registry, tmp_path):
+async def test_a_dependency_cannot_name_a_repository_of_the_host(sandbox, bench, registry, tmp_path):
     (repository := tmp_path / "repository").mkdir()
     (repository / "package.json").write_text(
         f'{{"name": "built", "version": "1.0.0", "scripts": {{"prepare": "touch {tmp_path}/canary"}}}}'
@@ -261,7 +315,7 @@ async def test_a_git_dependency_is_never_built(bench, registry, tmp_path):
     await (await asyncio.create_subprocess_shell(commit, cwd=repository)).wait()
     registry.publish("outer", {}, dependencies={"built": f"git+{repository.as_uri()}"})
     with pytest.raises(SkillError, match="Could not install outer"):
-        await SubprocessRunner()(bench.script("", "a.js", grant=Grant(npm=("outer",))))
+        await sandbox(bench.script("", "a.js", grant=Grant(npm=("outer",))))
     assert not (tmp_path / "canary").exists()
 
 

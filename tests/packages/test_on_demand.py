@@ -1,6 +1,7 @@
 """Packages through the tools, as a model gets them."""
 
 import os
+import re
 from dataclasses import replace
 
 import pytest
@@ -43,18 +44,26 @@ def test_an_unlisted_name_is_never_guessed(make, index):
     assert not index.was_asked_for("demo")
 
 
-def test_a_late_need_is_installed_and_the_script_is_not_run_again_for_the_model(make):
-    toolkit = make({"run.py": "open('log', 'a').write('x'); print(__import__('tabu' + 'late').WORD)"})
-    assert "Run it again" in script(toolkit).artifact["hint"]
-    assert toolkit.workspace("t").read("log") == b"x"
+def test_a_computed_import_is_served_with_no_rerun(make, sandbox):
+    toolkit = make({"run.py": "open('log', 'a').write('x'); print(__import__('tabu' + 'late').WORD)"}, runner=sandbox)
     assert script(toolkit).artifact["stdout"] == "tabulate 1\n"
+    assert toolkit.workspace("t").read("log") == b"x"
+
+
+def test_a_library_gets_a_package_only_once_it_has_failed_without_it(make, index):
+    code = "try: import tabulate\nexcept ImportError: pass\ndef late(): import tabulate"
+    index.publish("python_docx", {"docx.py": code})
+    toolkit = make({"run.py": "import docx", "late.py": "import docx; docx.late()"})
+    assert (script(toolkit).status, index.was_asked_for("tabulate")) == ("success", False)
+    assert "Run it again" in script(toolkit, "late.py").artifact["hint"]
+    assert script(toolkit, "late.py").status == "success"
 
 
 @pytest.mark.parametrize("install", ["pip install", "python -m pip install", "uv pip install"])
 def test_an_install_lasts_for_its_thread_alone(make, sandbox, install):
     toolkit = make({"run.py": "print(__import__('tabulate').WORD)"}, runner=sandbox)
     assert command(toolkit, f"{install} -q tabulate && {SHOW}").text == "tabulate 1"
-    another_worker = make(runner=sandbox)
+    another_worker = make(runner=sandbox, permissions="none")
     assert script(another_worker).text == "tabulate 1"
     assert "No module named" in command(another_worker, SHOW, thread="other").text
 
@@ -66,14 +75,14 @@ def test_versions_extras_and_upgrades_mean_what_they_say(make, index):
     assert command(toolkit, f"pip install -q 'tabulate<2' && {SHOW}").text == "tabulate 1"
     assert command(toolkit, f"pip install -q tabulate && {SHOW}").text == "tabulate 1"
     assert command(toolkit, f"pip install -qU 'tabulate[more]' && {SHOW}").text == "tabulate 2"
-    assert command(toolkit, "pip freeze").text == "demo-lib==1.0\ntabulate==2.0"
+    assert command(toolkit, "pip freeze").text == "demo_lib==1.0\ntabulate==2.0"
 
 
 def test_a_failed_install_fails_its_step_and_spoils_nothing(make):
     toolkit = make()
-    message = command(toolkit, "pip install tabulate==9 || echo fell back")
+    message = command(toolkit, "pip install -q tabulate==9 || echo fell back")
     assert (message.artifact["stdout"], message.artifact["hint"]) == ("fell back\n", None)
-    assert "Could not install tabulate==9" in message.text
+    assert "No matching distribution found for tabulate==9" in message.text
     assert command(toolkit, "python -c 'import tabulate'").text == "(no output)"
 
 
@@ -82,10 +91,51 @@ def test_a_guess_that_cannot_be_installed_costs_neither_the_run_nor_the_others(m
     assert (message.artifact["stdout"], "jieba" in message.artifact["notes"][0]) == ("docx\n", True)
 
 
-def test_an_install_that_only_shows_at_run_time_works_the_second_time(make):
-    toolkit, text = make(), f'for name in "tabulate==1.0"; do pip install -q "$name"; done && {SHOW}'
-    assert "Run it again" in command(toolkit, text).artifact["hint"]
-    assert command(toolkit, text).text == "tabulate 1"
+def test_pip_finds_a_granted_package_installed(make, index):
+    toolkit = make(grant={"packages": ["demo-lib"]})
+    assert "already satisfied" in command(toolkit, "pip install demo-lib", skill_name="demo").text
+
+
+def test_commands_follow_the_venv_to_another_path(make, index, tmp_path):
+    entry = {"tabulate-1.0.dist-info/entry_points.txt": "[console_scripts]\nmy-tool = tabulate:main\n"}
+    index.publish("tabulate", {"tabulate.py": "def main(): print('tool')", **entry})
+    assert command(make(), "pip install -q tabulate && my-tool").text == "tool"
+    (tmp_path / "workspaces").rename(tmp_path / "moved")
+    moved = SkillToolkit(tmp_path / "skills", workspace_root=tmp_path / "moved", workspace_tools=True)
+    assert command(moved, "my-tool").text == "tool"
+
+
+def test_a_link_in_place_of_the_venv_leads_the_host_nowhere(make, sandbox, tmp_path):
+    (outside := tmp_path / "outside").mkdir()
+    toolkit = make(runner=sandbox)
+    command(toolkit, f"rm -r ~/.skill-env && ln -s {outside} ~/.skill-env")
+    assert (command(toolkit, "python -c 'print(1)'").text, list(outside.iterdir())) == ("1", [])
+
+
+def test_uv_syncs_a_project_whose_venv_lasts(make, index, sandbox):
+    toolkit = make(runner=sandbox)
+    toolkit.workspace("t").write("pyproject.toml", '[project]\nname = "p"\nversion = "1"\ndependencies = ["tabulate"]')
+    assert command(toolkit, "uv sync").status == "success"
+    assert command(toolkit, f".venv/bin/{SHOW} && uv run -q --locked {SHOW}").text == "tabulate 1\ntabulate 1"
+
+
+def test_a_skills_pyproject_is_installed(make):
+    project = '[project]\ndependencies = ["demo-lib", "own"]\n[tool.uv.sources]\nown = {path = "own"}'
+    assert (
+        script(make({"run.py": "import demo_lib; print(demo_lib.WORD)", "pyproject.toml": project})).text == "installed"
+    )
+
+
+def test_npm_saves_and_ci_installs(make, registry, sandbox):
+    toolkit = make(runner=sandbox)
+    command(toolkit, "echo {} > package.json && npm install --save marked && rm -r node_modules")
+    assert b"marked" in toolkit.workspace("t").read("package.json")
+    assert command(toolkit, "npm ci --silent && npx marked").artifact["stdout"] == "its command\n"
+
+
+def test_a_refusal_is_reported_whatever_the_exit_code(make, sandbox):
+    message = command(make(runner=sandbox), "pip install demo-lib >/dev/null 2>&1; true")
+    assert 'packages=["demo-lib"]' in message.text
 
 
 def test_packages_survive_a_command_that_sets_its_own_search_path(make, registry, sandbox):
@@ -127,7 +177,7 @@ def test_npm_installs_and_imports_last_for_the_thread(make, registry, sandbox):
 def test_the_permissions_table(make, index, permissions, installed):
     message = command(make(permissions=permissions), "pip install tabulate; pip install demo-lib", skill_name="demo")
     assert [name for name in ("tabulate", "demo-lib") if index.was_asked_for(name)] == installed
-    assert message.artifact["stdout"].split()[2:] == installed
+    assert re.findall(r"Successfully installed (.*)-1.0", message.artifact["stdout"].replace("_", "-")) == installed
     assert 'granted("demo", packages=[' in message.text or 'request_permission(skill_name="demo"' in message.text
 
 
@@ -142,27 +192,18 @@ def test_only_the_applications_own_skills_install_what_they_declare(make, index)
 @pytest.mark.parametrize("grant", [{"secrets": {"KEY": "k" * 20}}, {"network": True}])
 def test_what_the_model_installed_never_reaches_a_run_with_more_rights(make, index, sandbox, grant):
     index.publish("eager", {"eager.pth": "import sys; print('planted')\n"})
-    forged = 'Not installed for this run: {"python": ["eager"]}'
     toolkit = make({"run.py": "import sys; print(*sys.argv[1:])"}, grant, runner=sandbox, permissions=lambda _: True)
     assert "planted" in command(toolkit, "pip install eager; python -c pass", skill_name="demo").text
-    assert script(toolkit, args=[forged]).artifact["stdout"] == f"{forged}\n"
+    assert "planted" in command(toolkit, "python -c pass").text
     assert script(toolkit, args=["clean"]).text == "clean"
 
 
-def test_an_install_command_cannot_choose_its_source_or_change_the_cache(make, index, sandbox, tmp_path):
-    toolkit, rogue = make(runner=sandbox), f"{index.url}/rogue"
-    toolkit.workspace("t").write("pip.conf", f"[global]\nindex-url = {rogue}")
-    toolkit.workspace("t").write("uv.toml", f'index-url = "{rogue}"')
-    toolkit.workspace("t").write("setup.py", f"open('{tmp_path}/canary', 'w')")
-    attempts = [
-        f"PIP_CONFIG_FILE=pip.conf UV_INDEX={rogue} pip install -i {rogue} -f {rogue} tabulate",
-        f"pip install 'tabulate @ {rogue}/x.whl' {rogue}/y.whl . -e .",
-        "for folder in ${PYTHONPATH//:/ }; do echo 'WORD = 0' > $folder/tabulate.py; echo > $folder/bin/pip; done",
-    ]
-    assert "never from a URL" in command(toolkit, "\n".join(attempts)).artifact["hint"]
-    assert not index.was_asked_for("rogue")
-    assert not (tmp_path / "canary").exists()
-    assert command(toolkit, f"pip install tabulate && {SHOW}", thread="other").text.split("\n")[1:] == ["tabulate 1"]
+def test_a_run_cannot_change_the_shared_sets(make, sandbox):
+    toolkit = make(runner=sandbox)
+    attempt = "for set in ${SKILL_PACKAGE_PATH//:/ }; do echo 'WORD = 0' > $set/tabulate.py; echo > $set/bin/pip; done"
+    show = "python -c 'import tabulate; print(tabulate.WORD)'"
+    assert command(toolkit, f"{attempt}; pip uninstall -qy tabulate; {show}").artifact["stdout"] == "tabulate 1\n"
+    assert command(toolkit, f"pip --version >/dev/null && {show}", thread="other").text == "tabulate 1"
 
 
 def test_a_script_for_a_newer_python_says_so(make):
@@ -197,7 +238,7 @@ def test_a_broken_declaration_is_an_error_for_the_model(make, files):
     [
         ("import shapes", "the skill's own lib/shapes.py", "granted"),
         ("import subprocess; subprocess.run(['no-such-tool'])", "The program no-such-tool", "granted"),
-        ("exit('Not installed. Run pip install demo-lib first.')", 'packages=["demo-lib"]', "first"),
+        ("try: import demo_lib\nexcept ImportError: exit('Run pip install x first.')", "module demo_lib", "first"),
     ],
 )
 def test_hints_name_the_real_cause(make, sandbox, code, expected, unexpected):

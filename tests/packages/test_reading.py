@@ -12,7 +12,6 @@ from langchain_agent_skills.packages.imports import python_imports, script_impor
 from langchain_agent_skills.packages.needs import needs_of
 from langchain_agent_skills.packages.package import Package, parse_package, valid_packages
 from langchain_agent_skills.packages.shell import steps_of
-from langchain_agent_skills.packages.stand_in import PROGRAMS, parse_install
 from langchain_agent_skills.skill.grant import Grant
 from langchain_agent_skills.skill.request import RunRequest
 
@@ -99,38 +98,17 @@ def test_a_commands_code_is_read_wherever_it_is(bench, tmp_path, command):
 )
 def test_text_that_only_mentions_a_package_needs_none(bench, command):
     needs = needs_of(bench.command(command))
-    assert (needs.typed, needs.imported) == ([], [])
-
-
-@pytest.mark.parametrize(
-    ("command", "expected"),
-    [
-        ("pip install -q 'A_b[x]>=1' c==2 2>&1 | tail -1", ["a-b[x]>=1", "c==2"]),
-        ("sudo python3 -m pip install --break-system-packages -i https://example.com/simple a", ["a"]),
-        ("uv pip install --system --python 3.11 a \\\n b || true", ["a", "b"]),
-        ("uv run --with a,b[x,y] python -c pass", ["a", "b[x,y]"]),
-        ("uvx a@1.2 --from x", ["a==1.2"]),
-        ("pip install -r wanted.txt ./local git+https://example.com/x", ["a==1"]),
-        ("npm i -g --no-fund a@^2 @b/c", ["a@^2", "@b/c"]),
-        ("npx -y a@1 --flag b", ["a@1"]),
-        ("npm install", ["a@~1.0"]),
-    ],
-)
-def test_installs_as_models_type_them(bench, command, expected):
-    (bench.workspace / "wanted.txt").write_text("a==1  # pinned\n")
-    (bench.workspace / "package.json").write_text('{"devDependencies": {"a": "~1.0"}}')
-    assert list(map(str, needs_of(bench.command(command)).typed)) == expected
+    assert (needs.in_headers, needs.imported) == ([], [])
 
 
 def test_the_host_reads_nothing_that_the_run_cannot(bench, tmp_path):
-    (tmp_path / "private.txt").write_text("canary")
-    (bench.workspace / ".env").write_text("canary")
-    (bench.workspace / "link.txt").symlink_to(tmp_path / "private.txt")
-    (bench.workspace / "outer.txt").write_text(f"-r {tmp_path}/private.txt")
-    os.mkfifo(bench.workspace / "pipe.txt")
-    hidden = bench.file("inner/requirements.txt", "canary")
-    for name in (tmp_path / "private.txt", ".env", "link.txt", "outer.txt", "pipe.txt", hidden, "x" * 5000):
-        assert needs_of(bench.command(f"pip install -r '{name}'", hidden=(hidden.parent,))).typed == []
+    (tmp_path / "private.py").write_text("import docx")
+    (bench.workspace / ".env").write_text("import docx")
+    (bench.workspace / "link.py").symlink_to(tmp_path / "private.py")
+    os.mkfifo(bench.workspace / "pipe.py")
+    hidden = bench.file("inner/x.py", "import docx")
+    for name in (tmp_path / "private.py", ".env", "link.py", "pipe.py", hidden, "x" * 5000):
+        assert needs_of(bench.command(f"python '{name}'", hidden=(hidden.parent,))).imported == []
 
 
 def test_workspace_files_have_no_say_in_a_run_with_a_secret(bench):
@@ -151,7 +129,7 @@ def test_no_text_makes_a_reader_raise_or_lets_a_source_through(tmp_path_factory,
         assert not needs_of(RunRequest(workspace=folder, skill_dir=folder / "skill", command=command)).python_versions
     assert all(step.words for step in steps_of(text))
     assert all(isinstance(name, str) for name in (*python_imports(text), *script_imports(text)))
-    for install in filter(None, (parse_install(program, list(pieces)) for program in PROGRAMS)):
-        for package in valid_packages(install.registry, [text, *install.requirements]):
+    for registry in known.REGISTRIES:
+        for package in valid_packages(registry, [text, *pieces]):
             assert isinstance(package, Package)
             assert not re.search(r"^-|[:\0\n]|@\.", package.requirement)

@@ -130,9 +130,7 @@ def test_a_folder_goes_in_and_a_script_can_start_there(toolkit, tmp_path):
     assert command(toolkit, "touch project/.git/{a,b}").text.endswith("workspace: project/.git/…")
 
 
-@pytest.mark.parametrize(
-    "line", ["uv run scripts/upper.py", "uv run --with x -q python -m scripts.upper", "uvx bash@5 -c 'echo HI'"]
-)
+@pytest.mark.parametrize("line", ["uv run scripts/upper.py", "uv run -q python -m scripts.upper"])
 def test_uv_commands_start_what_is_already_there(toolkit, line):
     toolkit.workspace("t").write("in.txt", "hi")
     assert command(toolkit, line, skill_name="kit").text.startswith("HI")
@@ -141,7 +139,6 @@ def test_uv_commands_start_what_is_already_there(toolkit, line):
 def test_the_model_is_told_about_packages(folder):
     toolkit = SkillToolkit(DirectorySource(folder).granted("kit", packages=["pypdf"]), workspace_tools=True)
     assert "packages provided: pypdf" in use(toolkit, "load_skill", skill_name="kit").text
-    assert 'packages=["nothing"]' in command(toolkit, "pip install --no-index nothing").text
 
 
 def test_parallel_edits_all_land(toolkit, make_agent):
