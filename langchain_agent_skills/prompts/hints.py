@@ -78,6 +78,11 @@ def other_python(script: str, wanted: str) -> str:
     )
 
 
+def at_longest_timeout(seconds: float) -> str:
+    """Say that a run reached a limit that no call can raise."""
+    return f"The run reached {seconds:g} seconds, the most that this application allows. Do the work in smaller steps."
+
+
 def timed_out(seconds: float | None) -> str:
     """Return the hint for a run that was stopped."""
     limit = "its time limit" if seconds is None else f"the time limit of {seconds:g} seconds"

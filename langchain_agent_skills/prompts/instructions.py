@@ -100,6 +100,7 @@ def _granted(grant: Grant) -> list[str]:
     lists = {
         "Python packages provided": grant.packages,
         "npm packages provided": grant.npm,
+        "Programs provided": grant.programs,
         "Hosts that its scripts, and commands that name this skill, may reach": grant.hosts if grant.uses_proxy else (),
         "Keys set as environment variables, which work only for their hosts": sorted(grant.proxied_secrets),
         "Keys set as environment variables for its own scripts only": sorted(grant.held_keys),

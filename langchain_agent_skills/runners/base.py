@@ -106,12 +106,20 @@ class Runner(ABC):
     _is_on_this_machine = True
     _packages = RunPackages
 
-    def __init__(self, *, timeout: float = 120, max_output: int = 30_000, max_concurrency: int | None = None) -> None:
+    def __init__(
+        self,
+        *,
+        timeout: float = 120,
+        max_output: int = 30_000,
+        max_concurrency: int | None = None,
+        max_timeout: float = math.inf,
+    ) -> None:
         if max_concurrency is None:
             max_concurrency = min(32, max(8, 2 * (os.cpu_count() or 1)))
-        if min(timeout, max_output, max_concurrency) <= 0:
-            raise ConfigurationError("timeout, max_output and max_concurrency must be above zero.")
+        if min(timeout, max_timeout, max_output, max_concurrency) <= 0:
+            raise ConfigurationError("timeout, max_timeout, max_output and max_concurrency must be above zero.")
         self.timeout = timeout
+        self.max_timeout = max_timeout
         self.max_output = max_output
         self.max_concurrency = max_concurrency
         self._turns: dict[int, asyncio.Semaphore] = {}
@@ -185,9 +193,10 @@ class Runner(ABC):
             command, policy = await packages.provide(machine, policy)
             if cancelled.is_set():
                 raise SandboxError("cancelled")
+            timeout = request.timeout or (math.inf if is_background else self.timeout)
             command = replace(
                 command,
-                timeout=request.timeout or (math.inf if is_background else self.timeout),
+                timeout=min(timeout, self.max_timeout),
                 is_background=is_background,
                 is_interactive=is_background and request.stdin is None,
                 max_output=request.max_output or self.max_output,

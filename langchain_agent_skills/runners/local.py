@@ -1,5 +1,6 @@
 """The runners on this machine: `SandboxRunner`, which never runs a script unconfined, and `SubprocessRunner`."""
 
+import math
 import shlex
 import sys
 import threading
@@ -49,7 +50,8 @@ class SandboxRunner(Runner):
     """Runs scripts that see only the system's programs, their skill and their workspace, and reach no network.
 
     Args:
-        timeout: Seconds after which a run and everything it started are ended.
+        timeout: Seconds after which a run and everything it started are ended, unless its call asks for others.
+        max_timeout: Seconds that no run outlasts, whatever its call asks, and in the background too.
         backend: The only backend to try. By default the first that passes its proof at first use.
         max_memory_mb: Memory of each process, and of a run's processes together.
         max_file_mb: Size of any file that a run writes.
@@ -72,6 +74,7 @@ class SandboxRunner(Runner):
         self,
         *,
         timeout: float = 120,
+        max_timeout: float = math.inf,
         backend: BackendName | None = None,
         max_memory_mb: int = 4096,
         max_file_mb: int = 1024,
@@ -80,7 +83,9 @@ class SandboxRunner(Runner):
         max_concurrency: int | None = None,
         host_packages: bool = False,
     ) -> None:
-        super().__init__(timeout=timeout, max_output=max_output, max_concurrency=max_concurrency)
+        super().__init__(
+            timeout=timeout, max_timeout=max_timeout, max_output=max_output, max_concurrency=max_concurrency
+        )
         if backend is not None and backend not in get_args(BackendName):
             raise ConfigurationError(f"Unknown sandbox backend {backend!r}. Choose from {get_args(BackendName)}.")
         if min(max_memory_mb, max_file_mb, max_processes) < 1:
@@ -124,7 +129,8 @@ class SubprocessRunner(Runner):
     """Runs scripts with all the rights of the host's user. Use it only for skills and models that you trust.
 
     Args:
-        timeout: Seconds after which a run and everything it started are ended.
+        timeout: Seconds after which a run and everything it started are ended, unless its call asks for others.
+        max_timeout: Seconds that no run outlasts, whatever its call asks, and in the background too.
         max_output: Characters shown of each stream: its head and its tail.
         max_concurrency: Runs at one time. The rest wait. By default twice the cores, from 8 to 32.
 

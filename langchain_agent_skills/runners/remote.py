@@ -1,6 +1,7 @@
 """`RemoteRunner`, which runs scripts in a sandbox service."""
 
 import asyncio
+import math
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -42,7 +43,8 @@ class RemoteRunner(Runner):
 
     Args:
         backend: A sandbox, or a plain function from the request to one, so that each conversation has its own.
-        timeout: Seconds after which a run and everything it started are ended.
+        timeout: Seconds after which a run and everything it started are ended, unless its call asks for others.
+        max_timeout: Seconds that no run outlasts, whatever its call asks, and in the background too.
         max_transfer_mb: Size of the files sent for a run, and of those brought back.
         max_output: Characters shown of each stream: its head and its tail.
         max_concurrency: Runs at one time, over all backends.
@@ -64,11 +66,14 @@ class RemoteRunner(Runner):
         backend: SandboxBackend | Callable[[RunRequest], SandboxBackend],
         *,
         timeout: float = 120,
+        max_timeout: float = math.inf,
         max_transfer_mb: int = 256,
         max_output: int = 30_000,
         max_concurrency: int = 32,
     ) -> None:
-        super().__init__(timeout=timeout, max_output=max_output, max_concurrency=max_concurrency)
+        super().__init__(
+            timeout=timeout, max_timeout=max_timeout, max_output=max_output, max_concurrency=max_concurrency
+        )
         self._backend = backend
         self._max_bytes = max_transfer_mb * 2**20
 

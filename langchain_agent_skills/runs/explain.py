@@ -21,10 +21,19 @@ def with_hints(caller: Caller, request: RunRequest, result: RunResult) -> RunRes
     if result.refused_hosts:
         hints.append(_about_hosts(caller, request, result.refused_hosts))
     if result.timed_out:
-        hints.append(prompts.hints.timed_out(request.timeout or getattr(caller.config.runner, "timeout", None)))
+        hints.append(_about_time(caller, request))
     if result.exit_code in _KILLED_FOR_A_LARGE_FILE and result.backend in _LIMIT_FILE_SIZE:
         hints.append(prompts.hints.FILE_TOO_LARGE)
     return replace(result, hint=" ".join(filter(None, hints)) or None)
+
+
+def _about_time(caller: Caller, request: RunRequest) -> str:
+    runner = caller.config.runner  # the application's own may have neither limit
+    seconds = request.timeout or getattr(runner, "timeout", None)
+    most = getattr(runner, "max_timeout", None)
+    if seconds and most and seconds >= most:
+        return prompts.hints.at_longest_timeout(most)
+    return prompts.hints.timed_out(seconds)
 
 
 def _about_hosts(caller: Caller, request: RunRequest, hosts: tuple[str, ...]) -> str:

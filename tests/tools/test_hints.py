@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from langchain_agent_skills import DirectorySource, RunResult, SkillToolkit
+from langchain_agent_skills import DirectorySource, RunResult, SandboxRunner, SkillToolkit
 from tests.support import use, write_skill
 
 
@@ -71,7 +71,8 @@ def test_a_load_tells_only_this_callers_grants(folder):
 
 
 @pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
-def test_a_host_that_curl_is_refused_is_reported_and_never_looked_up(folder, monkeypatch):
+@pytest.mark.parametrize("grant", [{}, {"network": ["other.example"]}])
+def test_a_host_that_curl_is_refused_is_reported_and_never_looked_up(folder, monkeypatch, grant):
     reached = []
 
     def refuse(*arguments, **_):
@@ -79,8 +80,15 @@ def test_a_host_that_curl_is_refused_is_reported_and_never_looked_up(folder, mon
         raise OSError("This test reaches nothing.")
 
     monkeypatch.setattr(socket, "getaddrinfo", refuse)
-    source = DirectorySource(folder).granted("kit", network=["other.example"])
+    source = DirectorySource(folder).granted("kit", **grant)
     toolkit = SkillToolkit(source, workspace_tools=True)
     message = use(toolkit, "run_workspace_command", skill_name="kit", command="curl -s https://some.example; true")
     assert (message.artifact["refused_hosts"], message.artifact["exit_code"], reached) == (["some.example"], 0, [])
     assert 'granted("kit", network=["some.example"])' in message.artifact["hint"]
+
+
+def test_no_call_outlasts_the_applications_longest_timeout(folder):
+    toolkit = SkillToolkit(folder, workspace_tools=True, runner=SandboxRunner(max_timeout=0.3))
+    message = use(toolkit, "run_workspace_command", command="sleep 200", timeout=300)
+    assert message.artifact["timed_out"]
+    assert "the most that this application allows" in message.text
