@@ -121,7 +121,11 @@ def _installed(sets: Sets, venv: str | None, machine: Machine) -> Installed:
         "SKILL_NODE_PATH": machine.path_separator.join(node_folders),
         "SKILL_MISSING": f"{machine.scratch}/{_MISSING_FILE}",
         "npm_config_prefix": venv or "",
-        "PNPM_HOME": f"{machine.home}/.cache/pnpm",  # its store must stay in one place
+        "UV_TOOL_DIR": f"{venv}/uv-tools" if venv else "",
+        "UV_TOOL_BIN_DIR": f"{venv}/bin" if venv else "",
+        "PNPM_HOME": f"{machine.home}/.cache/pnpm",
+        "pnpm_config_store_dir": f"{machine.home}/.cache/pnpm/store",  # it must stay in one place
+        "pnpm_config_strict_dep_builds": "false",  # skipping an install script only warns, as skills expect
         "PLAYWRIGHT_BROWSERS_PATH": "".join(inside(sets.browsers)),
         "PUPPETEER_EXECUTABLE_PATH": sets.browser or "",
     }

@@ -237,7 +237,7 @@ def test_a_broken_declaration_is_an_error_for_the_model(make, files):
     ("code", "expected", "unexpected"),
     [
         ("import shapes", "the skill's own lib/shapes.py", "granted"),
-        ("import subprocess; subprocess.run(['no-such-tool'])", "The program no-such-tool", "granted"),
+        ("import subprocess; subprocess.run(['no-such-tool'])", "The program no-such-tool", "packages="),
         ("try: import demo_lib\nexcept ImportError: exit('Run pip install x first.')", "module demo_lib", "first"),
     ],
 )
