@@ -3,6 +3,7 @@
 import importlib.util
 import json
 import os
+import py_compile
 import shutil
 import sys
 from functools import cache
@@ -39,6 +40,7 @@ def fill(target: Path) -> None:
     for name, text in _files().items():
         (target / name).write_bytes(text.encode())
         (target / name).chmod(0o755)
+    py_compile.compile(str(target / "_skill_imports.py"))  # every Python loads it, and none can write here
     (target / "bin/uv").symlink_to(uv_program())
     if pip := _pip_folder():  # a copy, because runs cannot see the folder of the application's packages
         shutil.copytree(pip, target / "pip")

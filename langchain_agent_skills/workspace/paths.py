@@ -31,6 +31,7 @@ ENVIRONMENT = ".skill-env"
 """The folder of a HOME that `pip install` and `npm install -g` write to. It is stored, and not reported."""
 CACHE = re.compile(
     rf"{AROUND}/(.*/)?(\.cache|\.npm|_cacache|__pycache__|node-compile-cache|Library/Caches"
+    r"|pnpm-store-operation-locks-\d+"
     r"|\.rustup/settings\.toml"  # pip asks rustc for its version
     rf"|{re.escape(ENVIRONMENT)}/(pyvenv\.cfg|bin/python[\d.]*|.*/_skill_sets\.pth))(/|$)"
 )
