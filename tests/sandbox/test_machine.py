@@ -139,7 +139,7 @@ def test_model_is_told_of_a_background_process_that_was_ended(confined):
 def test_no_file_passes_the_disk_limit(confined, fill):
     thread = confined.thread()
     assert confined.run(fill, max_disk_bytes=2 * MEGABYTE, **thread)["exit_code"] != 0
-    files = [path.stat() for folder in thread.values() for path in folder.rglob("*")]
+    files = [path.lstat() for folder in thread.values() for path in folder.rglob("*")]
     assert sum(max(file.st_size, file.st_blocks * 512) for file in files) < 2.1 * MEGABYTE
 
 

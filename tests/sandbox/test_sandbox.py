@@ -13,6 +13,7 @@ from langchain_agent_skills.runners import SandboxRunner
 from langchain_agent_skills.runners.translation import folders_of, policy_of
 from langchain_agent_skills.sandbox import Limits, Machine, policy, seatbelt, system
 from langchain_agent_skills.sandbox.linux import bubblewrap
+from langchain_agent_skills.sandbox.proxy.certificates import Authority
 from langchain_agent_skills.skill.grant import Grant
 
 from .conftest import SANDBOXES, make_runner
@@ -86,10 +87,10 @@ async def test_run_that_may_read_everything_keeps_its_own_processes(sandbox, ben
 
 
 async def test_granted_network_brings_the_hosts_certificates(sandbox, bench, tmp_path, monkeypatch):
-    (bundle := tmp_path / "company.pem").write_text("certificates")
+    (bundle := tmp_path / "company.pem").write_bytes(Authority().pem)
     monkeypatch.setenv("SSL_CERT_FILE", str(bundle))
     request = bench.script('cat "$SSL_CERT_FILE"', "run.sh", grant=Grant(network=True))
-    assert (await sandbox(request)).stdout == "certificates"
+    assert bundle.read_text() in (await sandbox(request)).stdout  # beside that of the packages' gateway
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])

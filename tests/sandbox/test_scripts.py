@@ -100,7 +100,7 @@ async def test_death_by_signal_is_an_exit_code(runner, bench):
         ("mkdir d; touch d/NOTES.md; find . -name NOTES.md; rm -r d", "./d/NOTES.md\n"),
         ("yes | head -1", "y\n"),
         ("timeout 0.05 sleep 9; echo $?", "124\n"),
-        ("python -c 'import sys; print(sys.prefix)'", sys.prefix + "\n"),
+        ("python -c 'import sys; print(sys.base_prefix)'", sys.base_prefix + "\n"),
         pytest.param("wc -l <<EOF | tr -d ' '\n" + "long line\n" * 30_000 + "EOF", "30000\n", id="300 KB"),
     ],
 )
