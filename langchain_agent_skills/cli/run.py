@@ -62,7 +62,8 @@ def run(
     report = {key: value for key, value in message.artifact.items() if key != "workspace"}
     if as_json:
         say_json({**report, "text": message.text, "outputs": session.outputs})
-    if report["hint"] or report["notes"]:  # their advice is worded for an application
+    # A missing right shows only as a failure, or as advice that is worded for an application.
+    if report["exit_code"] != 0 or report["hint"] or report["notes"]:
         note("On the command line, give a file with --file and a right with --grant.")
     raise typer.Exit(0 if report["exit_code"] == 0 else 1)
 
