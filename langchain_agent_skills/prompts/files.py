@@ -17,7 +17,7 @@ OLD_TEXT = "Text that occurs exactly once"
 EMPTY_FOLDER = "(empty folder)"
 _DELETED = "The workspace was deleted meanwhile, with all its files."
 _NAMES_SHOWN = 40
-_INTERNALS = re.compile(r"(?:^|/)(?:\.git|\.cache|\.npm|node_modules|__pycache__|site-packages)/")
+_INTERNALS = re.compile(r"(?:^|/)(?:\.git|\.parcel-cache|\.cache|\.npm|node_modules|__pycache__|site-packages)/")
 
 
 def attached(names: Sequence[str]) -> str:

@@ -30,7 +30,7 @@ SHARED_VERSION = "\nShared files version: "
 _NAMES_FOR_THE_MODEL = 40
 # An artifact is saved again with every later checkpoint.
 _NAMES_IN_THE_ARTIFACT = 500
-_INTERNALS = re.compile(r"((?:^|/)(?:\.git|node_modules|__pycache__|site-packages)/).*", re.DOTALL)
+_INTERNALS = re.compile(r"((?:^|/)(?:\.git|\.parcel-cache|node_modules|__pycache__|site-packages)/).*", re.DOTALL)
 _CHANGE_LABELS = {
     "created": "Created in the workspace",
     "changed": "Changed in the workspace",

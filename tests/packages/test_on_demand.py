@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 from dataclasses import replace
 
 import pytest
@@ -253,3 +254,16 @@ def test_hints_for_commands(make, sandbox):
     assert 'npm=["<the name' in command(toolkit, "node -e \"require('demo-js/x')\"").artifact["hint"]
     assert "The program no-such-tool" in command(toolkit, "no-such-tool").artifact["hint"]
     assert command(toolkit, "python -c \"{}['TOTAL']\"").artifact["hint"] is None
+
+
+@pytest.mark.skipif(not shutil.which("node"), reason="needs Node")
+def test_node_renames_a_file_from_tmp_into_the_working_folder(make, sandbox):
+    code = """const fs = require("fs"), tmp = require("os").tmpdir();
+    for (const name of "abc") fs.writeFileSync(`${tmp}/${name}`, name);
+    fs.renameSync(`${tmp}/a`, "a");
+    fs.promises.rename(`${tmp}/b`, "b").then(() => fs.rename(`${tmp}/c`, "c", (error) => {
+      const moved = [..."abc"].filter((name) => !fs.existsSync(`${tmp}/${name}`));
+      console.log(error, moved.map((name) => fs.readFileSync(name)).join(""));
+      fs.rename(`${tmp}/a`, "a", (error) => console.log(error.code));
+    }));"""
+    assert script(make({"run.cjs": code}, runner=sandbox), "run.cjs").text.startswith("null abc\nENOENT")

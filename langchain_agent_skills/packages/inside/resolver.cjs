@@ -1,6 +1,7 @@
 // Loaded by every Node of a run. It finds the run's packages wherever the code lies, and notes a module that is missing.
-const { appendFileSync, existsSync } = require("node:fs");
-const { delimiter } = require("node:path");
+const fs = require("node:fs");
+const { appendFileSync, existsSync } = fs;
+const { delimiter, dirname } = require("node:path");
 const { pathToFileURL } = require("node:url");
 const modules = require("node:module");
 
@@ -37,6 +38,44 @@ if (folders.some((folder) => !searched.includes(folder))) {
   process.env.NODE_PATH = [...new Set([...searched, ...folders])].join(delimiter);
   modules._initPaths?.();
 }
+
+// /tmp and the working folder are on one disk, but may be separate mounts. A program that compares their devices, as
+// Parcel does, counts on a rename between them, which the kernel refuses. So such a file is moved by copying.
+const { rename, renameSync } = fs;
+const renameLater = fs.promises.rename;
+
+function moveAfter(error, from, to) {
+  if (error.code !== "EXDEV" || typeof to !== "string") throw error;
+  const source = fs.lstatSync(from);
+  if (!source.isFile() || source.dev !== fs.statSync(dirname(to)).dev) throw error;
+  const draft = `${dirname(to)}/.${require("node:crypto").randomUUID()}`; // so that `to` appears whole
+  try {
+    fs.copyFileSync(from, draft);
+    fs.utimesSync(draft, source.atime, source.mtime);
+    renameSync(draft, to);
+  } finally {
+    fs.rmSync(draft, { force: true });
+  }
+  fs.unlinkSync(from);
+}
+
+fs.promises.rename = (from, to) => renameLater(from, to).catch((error) => moveAfter(error, from, to));
+fs.renameSync = (from, to) => {
+  try {
+    renameSync(from, to);
+  } catch (error) {
+    moveAfter(error, from, to);
+  }
+};
+fs.rename = (from, to, done) =>
+  rename(from, to, (error) => {
+    try {
+      if (error) moveAfter(error, from, to);
+    } catch (failure) {
+      return done(failure);
+    }
+    done(null);
+  });
 
 process.on("uncaughtExceptionMonitor", (error) => {
   if (!["MODULE_NOT_FOUND", "ERR_MODULE_NOT_FOUND"].includes(error?.code)) return;
