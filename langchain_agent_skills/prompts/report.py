@@ -196,9 +196,10 @@ def _hint_lines(run: Run, result: RunResult) -> Iterator[str]:
     pending = run.pending
     if result.hint:
         yield f"Hint: {result.hint}"
+        return  # it has a recorded cause, so advice on the call would mislead
     if result.exit_code in (0, None) or pending.skill is None or pending.script is None:
         return
-    if run.usage and _words_in(pending.args) < _fewest_words(run.usage, pending.args):
+    if run.usage and "--help" not in pending.args and _words_in(pending.args) < _fewest_words(run.usage, pending.args):
         yield f"Hint: {_right_call(pending.skill.name, pending.script, pending.args, run.usage)}"
     elif result.from_skill or pending.cwd in ("skill", "script"):
         yield "Hint: Relative paths led into the skill. Give an output as $WORKSPACE/name."
