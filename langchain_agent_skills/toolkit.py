@@ -16,7 +16,13 @@ from pydantic import PrivateAttr
 
 from langchain_agent_skills import prompts
 from langchain_agent_skills._util import run_sync
-from langchain_agent_skills.agent import SkillToolkitMiddleware, TenantsMiddleware, deepagents_backend, subagent_tool
+from langchain_agent_skills.agent import (
+    SkillToolkitMiddleware,
+    Team,
+    deepagents_backend,
+    middleware_for,
+    subagent_tool,
+)
 from langchain_agent_skills.errors import ConfigurationError
 from langchain_agent_skills.runners import SandboxRunner
 from langchain_agent_skills.runs import forward_port
@@ -88,6 +94,8 @@ class SkillToolkit(BaseToolkit):
         restore_budget: The most characters of instructions that are brought back after compaction.
         tools: Tools that stay hidden until a skill that names them is loaded.
         embeddings: Adds ranking by meaning to search.
+        subagents: A model, or its name, for sub-agents. It adds the tool `delegate_task`, and a skill with
+            `context: fork` then does its work in a sub-agent.
 
     Raises:
         ConfigurationError: If an option has a value that it does not take.
@@ -118,6 +126,7 @@ class SkillToolkit(BaseToolkit):
         restore_budget: int = 64_000,
         tools: Sequence[BaseTool | Callable[..., Any]] = (),
         embeddings: Embeddings | None = None,
+        subagents: str | BaseChatModel | None = None,
     ) -> None:
         super().__init__()
         if not isinstance(approval, bool) and not callable(approval):
@@ -131,6 +140,7 @@ class SkillToolkit(BaseToolkit):
             source=_as_source(sources).deduplicated(),
             catalog=prompts.catalog.Catalog(catalog_budget, catalog_template, Search(embeddings)),
             runner=runner or SandboxRunner(),
+            subagents=None if subagents is None else Team(subagents),
             approval=approval,
             permissions=permissions,
             tenant=tenant if tenant is None or callable(tenant) else _tenant_name(tenant),
@@ -153,10 +163,7 @@ class SkillToolkit(BaseToolkit):
 
     def middleware(self) -> SkillToolkitMiddleware:
         """Return the tools and the catalog as one middleware, for `create_agent(model, middleware=[...])`."""
-        tools = {spec.name: spec.as_tool(self._config) for spec in all_actions(self._config)}
-        if self._config.tenant is not None:
-            return TenantsMiddleware(self._config, tools)
-        return SkillToolkitMiddleware(self._config, tools)
+        return middleware_for(self._config)
 
     def get_tools(self, *, context: Any = None, store: BaseStore | None = None) -> list[BaseTool]:
         """Return the tools, for a graph of your own. Each checks its caller's access when it is called.
@@ -377,10 +384,9 @@ class SkillToolkit(BaseToolkit):
             name: The tool's name. The default is `ask_<skill>`.
             description: What the calling model reads. The default is the skill's, which must then exist already.
         """
-        view = self._view(source=self.source.only(skill_name), preload=(skill_name,))
         if description is None:
             description = run_sync(self._caller(None, None)).skill(skill_name).description
-        return subagent_tool(self._config, view.middleware(), skill_name, model, tools, name, description)
+        return subagent_tool(self._config, skill_name, model, tools, name, description)
 
     def _repr_html_(self) -> str:
         from langchain_agent_skills.notebook import toolkit_html

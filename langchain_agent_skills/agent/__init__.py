@@ -6,8 +6,8 @@ Each is thin. A model call goes through `conversation.ModelStep`, and a tool cal
 from typing import TYPE_CHECKING
 
 from langchain_agent_skills.agent.graph import SkillNodes, SkillState, create_skill_graph
-from langchain_agent_skills.agent.middleware import SkillToolkitMiddleware, TenantsMiddleware
-from langchain_agent_skills.agent.subagent import subagent_tool
+from langchain_agent_skills.agent.middleware import SkillToolkitMiddleware, TenantsMiddleware, middleware_for
+from langchain_agent_skills.agent.subagent import Team, subagent_tool
 from langchain_agent_skills.thread import ToolkitConfig
 
 if TYPE_CHECKING:
@@ -17,9 +17,11 @@ __all__ = [
     "SkillNodes",
     "SkillState",
     "SkillToolkitMiddleware",
+    "Team",
     "TenantsMiddleware",
     "create_skill_graph",
     "deepagents_backend",
+    "middleware_for",
     "subagent_tool",
 ]
 

@@ -22,6 +22,7 @@ from langchain_agent_skills.agent.tool_step import ToolResult, ToolStep
 from langchain_agent_skills.conversation import ModelStep, StepResult
 from langchain_agent_skills.sources import current_runtime
 from langchain_agent_skills.thread import KEY, VERSION, LoadedSkillsState, ToolkitConfig, admit, memory_of, merge
+from langchain_agent_skills.tools import all_actions
 
 ModelResult = ModelResponse[Any] | ExtendedModelResponse[Any]
 
@@ -106,6 +107,14 @@ class TenantsMiddleware(SkillToolkitMiddleware):
 
     async def _acheck(self, state: Any) -> dict[str, Any]:
         return await self.abefore_agent(state, current_runtime()) or {}
+
+
+def middleware_for(config: ToolkitConfig) -> SkillToolkitMiddleware:
+    """Return the middleware of a toolkit or of a sub-agent, with its tools."""
+    tools = {spec.name: spec.as_tool(config) for spec in all_actions(config)}
+    if config.tenant is not None:
+        return TenantsMiddleware(config, tools)
+    return SkillToolkitMiddleware(config, tools)
 
 
 def _as_response(result: StepResult) -> ModelResult:

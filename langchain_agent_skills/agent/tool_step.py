@@ -4,6 +4,7 @@ A call to a skill's own tool is given that tool, a call written before its skill
 answer asks the thread to keep is saved.
 """
 
+import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import Any
@@ -30,10 +31,16 @@ from langchain_agent_skills.thread import (
     merge,
     on_behalf_of,
     remember_in,
+    running_call,
 )
 from langchain_agent_skills.tools import READ, RUN_SCRIPT, loaded_earlier_in_batch, loads_before
 
 ToolResult = ToolMessage | Command[Any]
+_NO_SKILLS = (
+    "deepagents' general-purpose sub-agent ran without skills, because it does not inherit middleware. Give "
+    'create_deep_agent subagents=[{**GENERAL_PURPOSE_SUBAGENT, "middleware": [toolkit.middleware()]}], with '
+    "GENERAL_PURPOSE_SUBAGENT from deepagents.middleware.subagents."
+)
 
 
 class ToolStep:
@@ -45,6 +52,7 @@ class ToolStep:
 
     def __init__(self, config: ToolkitConfig) -> None:
         self._config = config
+        self._has_warned = False
 
     def invoke(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], ToolResult]) -> ToolResult:
         """Run a call, or the tool that a skill has unlocked, and save what its answer asks the thread to keep."""
@@ -57,6 +65,7 @@ class ToolStep:
             return routed
         with on_behalf_of(self._config, request.runtime) as facts:
             result = handler(routed)
+            self._warn_of_subagent_without_skills(request.tool_call, result)
         return _remember(result, facts)
 
     async def ainvoke(
@@ -72,7 +81,18 @@ class ToolStep:
             return routed
         with on_behalf_of(self._config, request.runtime) as facts:
             result = await handler(routed)
+            self._warn_of_subagent_without_skills(request.tool_call, result)
         return _remember(result, facts)
+
+    def _warn_of_subagent_without_skills(self, call: ToolCall, result: ToolResult) -> None:
+        """Say once that deepagents' built-in sub-agent ran without skills. Nothing public shows that before it runs."""
+        if self._has_warned or call["name"] != "task" or call["args"].get("subagent_type") != "general-purpose":
+            return
+        running = running_call()
+        has_run = isinstance(result, Command)  # a refusal is a plain message
+        if has_run and running and not running.has_agent_with_skills:
+            self._has_warned = True
+            logging.getLogger("langchain_agent_skills").warning(_NO_SKILLS)
 
 
 def _needs_routing(request: ToolCallRequest) -> bool:

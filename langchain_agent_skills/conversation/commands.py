@@ -3,9 +3,15 @@
 import re
 import unicodedata
 from dataclasses import dataclass
+from typing import Any
 
+from langchain.agents.middleware.types import ModelResponse
+from langchain_core.messages import AIMessage, AnyMessage, ToolCall
+
+from langchain_agent_skills.conversation.messages import is_request
 from langchain_agent_skills.skill import Skill
-from langchain_agent_skills.thread import Caller, is_inside_tool_call
+from langchain_agent_skills.thread import Caller, digest, is_inside_tool_call, messages_of
+from langchain_agent_skills.tools import DELEGATE
 
 _SLASH = re.compile(r"[\s\ufeff\u200b]*[/\uff0f]")
 _LONGEST_NAME = 200
@@ -42,6 +48,31 @@ def command_in(caller: Caller, text: str) -> SlashCommand | None:
     return None
 
 
+def current_turn(caller: Caller) -> tuple[AnyMessage | None, list[AnyMessage]]:
+    """Return the user's latest request, if there is one, and the messages that follow it."""
+    messages = list(messages_of(caller.state))
+    for place in reversed(range(len(messages))):
+        if is_request(messages[place]):
+            return messages[place], messages[place + 1 :]
+    return None, messages
+
+
+def handed_over(caller: Caller) -> ModelResponse[Any] | None:
+    """Return the reply to a new `/name` whose skill forks: a call of `delegate_task`, for which no model is asked."""
+    if caller.config.subagents is None:
+        return None
+    request, since = current_turn(caller)
+    if request is None or any(isinstance(message, AIMessage) for message in since):
+        return None
+    command = command_in(caller, str(request.text))
+    if command is None or not caller.config.forks(command.skill):
+        return None
+    # The same id each time, because a node that is resumed may come here again.
+    call_id = "call_" + digest(repr((request.id, len(messages_of(caller.state)))))[:24]
+    arguments = {"task": command.arguments, "skill_name": command.skill.name}
+    return ModelResponse([AIMessage("", tool_calls=[ToolCall(name=DELEGATE.name, args=arguments, id=call_id)])])
+
+
 def _possible_names(typed: str) -> list[str]:
     """Return each start of the text that could be a name, which may hold spaces and punctuation."""
     line = typed[:_LONGEST_NAME].partition("\n")[0]
@@ -69,8 +100,11 @@ def _spellings(skill: Skill) -> list[str]:
 
 
 def _may_invoke(caller: Caller, skill: Skill) -> bool:
+    assignment = caller.config.assignment
+    if skill.name == assignment.skill_name:  # whoever started this sub-agent had the right
+        return True
     # An agent that runs inside a tool call gets its "user" message from another model.
-    if is_inside_tool_call(caller.runtime):
+    if assignment.depth or is_inside_tool_call(caller.runtime):
         return not skill.user_only
     return skill.user_invocable
 

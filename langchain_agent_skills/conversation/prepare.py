@@ -42,6 +42,8 @@ async def prepare(
 ) -> tuple[ModelCall, ModelRequest[Any]]:
     """Return the call, and the request to pass on."""
     caller = await find_caller(config, request.runtime, request.state)
+    if caller.parent:
+        caller.parent.has_agent_with_skills = True
     stored = messages_of(caller.state)
     # What one agent was told is never repeated to another that shares its messages.
     agent = digest(repr((caller.tenant, agent_place(caller.runtime))))
@@ -125,7 +127,7 @@ async def _new_loads(caller: Caller, requests: Sequence[AnyMessage]) -> tuple[Co
     unanswered = _unanswered(messages_of(caller.state))
     for message in requests:
         command = command_in(caller, str(message.text))
-        if command is None:
+        if command is None or caller.config.forks(command.skill):  # see `handed_over`
             continue
         name = command.skill.name
         earlier = caller.load_of(name)
@@ -145,7 +147,7 @@ async def _new_loads(caller: Caller, requests: Sequence[AnyMessage]) -> tuple[Co
         commands[message.id] = SlashCommand(skill, command.arguments)
         loads.append(cast(Load, {"name": name, "id": message.id, "arguments": command.arguments, **facts}))
         if is_new:
-            loaded_by[name] = "user"
+            loaded_by[name] = "preload" if name == caller.config.assignment.skill_name else "user"
     return commands, loads, loaded_by
 
 

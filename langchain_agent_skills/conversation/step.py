@@ -8,6 +8,7 @@ from langchain.agents.structured_output import StructuredOutputValidationError
 from langchain_core.tools import BaseTool
 
 from langchain_agent_skills._util import run_sync
+from langchain_agent_skills.conversation.commands import handed_over
 from langchain_agent_skills.conversation.listener import listening
 from langchain_agent_skills.conversation.model_call import StepResult
 from langchain_agent_skills.conversation.prepare import prepare
@@ -38,7 +39,7 @@ class ModelStep:
 
         Args:
             request: What the application would send if it had no skills.
-            send: Gives the completed request to the model. It is called once.
+            send: Gives the completed request to the model. It is not called for a `/name` whose skill forks.
 
         Returns:
             The messages to add to the conversation, and the update of the state.
@@ -46,7 +47,7 @@ class ModelStep:
         call, request = run_sync(prepare(self._config, self._tools, request))
         with listening() as listener:
             try:
-                response = send(request)
+                response = handed_over(call.caller) or send(request)
             except StructuredOutputValidationError as error:
                 response = broken_reply(error)
         if call.to_audit:
@@ -58,7 +59,7 @@ class ModelStep:
         call, request = await prepare(self._config, self._tools, request)
         with listening() as listener:
             try:
-                response = await send(request)
+                response = handed_over(call.caller) or await send(request)
             except StructuredOutputValidationError as error:
                 response = broken_reply(error)
         await call.audit_loads()

@@ -154,6 +154,11 @@ class Skill:
         return self.explicit_only or (flag is not None and as_flag(flag) is True)
 
     @property
+    def forks(self) -> bool:
+        """Whether it asks, by `context: fork`, for its work to be done by a sub-agent."""
+        return str(self.front_matter.get("context")).strip().lower() == "fork"
+
+    @property
     def user_invocable(self) -> bool:
         """Whether a user's `/name` may load it. `user-invocable: false` forbids that."""
         return as_flag(self.front_matter.get("user-invocable")) is not False

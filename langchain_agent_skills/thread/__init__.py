@@ -64,6 +64,7 @@ from langchain_agent_skills.thread.state import (
     remembered,
     unanswered_before,
 )
+from langchain_agent_skills.thread.team import Assignment
 
 __all__ = [
     "ANONYMOUS_ID",
@@ -71,6 +72,7 @@ __all__ = [
     "RECEIPT",
     "VERSION",
     "Approval",
+    "Assignment",
     "CallFiles",
     "Caller",
     "Load",

@@ -67,6 +67,8 @@ class RunningCall:
     """The `anonymous_id` of a call around this one."""
     facts: dict[str, Any] = field(default_factory=dict)
     """What the thread is to remember when the call ends."""
+    has_agent_with_skills: bool = False
+    """Whether an agent that was given skills has run inside this call."""
 
     @property
     def outermost(self) -> "RunningCall":
@@ -201,7 +203,7 @@ class Caller(RunningCall):
     @property
     def has_loaded_a_gated_skill(self) -> bool:
         """Whether the model has read a skill that needs approval, even one that its server no longer lists."""
-        was_gated = any(load.get("needs_approval") for load in self.recorded)
+        was_gated = self.config.assignment.is_gated or any(load.get("needs_approval") for load in self.recorded)
         return was_gated or any(skill.needs_approval for skill in self.active.values())
 
     def unlocked_tools(self) -> dict[str, BaseTool]:

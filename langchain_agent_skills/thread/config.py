@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal
@@ -17,6 +17,7 @@ from langchain_agent_skills._util import call_maybe_async
 from langchain_agent_skills.errors import ConfigurationError
 from langchain_agent_skills.skill import PendingRun, ScriptRunner, Skill
 from langchain_agent_skills.sources import SkillSource, callback_error
+from langchain_agent_skills.thread.team import Assignment, Subagents
 from langchain_agent_skills.workspace import Workspace
 
 
@@ -69,6 +70,14 @@ class ToolkitConfig:
     preload: Sequence[str]
     restore_budget: int
     tools: Mapping[str, BaseTool]
+    subagents: Subagents | None = None
+    assignment: Assignment = field(default_factory=Assignment)
+
+    def forks(self, skill: Skill) -> bool:
+        """Tell whether a sub-agent does this skill's work, where otherwise this agent would load it."""
+        if self.subagents is None or not self.assignment.may_delegate:
+            return False
+        return skill.forks and skill.name != self.assignment.skill_name and skill.name not in self.preload
 
     def tools_of(self, skill: Skill) -> dict[str, BaseTool]:
         """Return the tools that a skill names or carries. Front matter only picks among the application's."""

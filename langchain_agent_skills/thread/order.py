@@ -81,6 +81,8 @@ def _use_of(caller: Caller, call: ToolCall) -> WorkspaceUse:
     tool = next((tool for tool in caller.tool_runtime.tools if tool.name == call["name"]), None)
     use = cast(WorkspaceUse, getattr(tool, "workspace_use", "none"))  # the application's tools do not say
     skill = caller.listing.by_name.get(str(call["args"].get("skill_name")))
+    if call["name"] == "load_skill" and skill is not None and caller.config.forks(skill):
+        return "shared"
     is_code_script = skill is not None and str(call["args"].get("script_name")) in skill.scripts
     return "shared" if use == "exclusive" and is_code_script else use
 

@@ -3,6 +3,7 @@
 To add one, write its `ToolSpec` in a new file, put its words in `prompts/tools.py`, and list it in `offer.py`.
 """
 
+from langchain_agent_skills.tools.delegating import DELEGATE
 from langchain_agent_skills.tools.loading import LOAD, loaded_earlier_in_batch, loads_before
 from langchain_agent_skills.tools.offer import SKILL_TOOLS, all_actions, offered_actions, system_text
 from langchain_agent_skills.tools.resources import READ
@@ -11,6 +12,7 @@ from langchain_agent_skills.tools.spec import Parameters, Reply, SkillTool, Tool
 from langchain_agent_skills.tools.workspace_files import FileAccess, file_access
 
 __all__ = [
+    "DELEGATE",
     "LOAD",
     "READ",
     "RUN_SCRIPT",

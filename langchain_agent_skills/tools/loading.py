@@ -19,6 +19,8 @@ class LoadParameters(Parameters):
 
 async def _load(caller: Caller, parameters: LoadParameters) -> Reply:
     listed = await caller.confirmed_skill(parameters.skill_name)
+    if caller.config.subagents and caller.config.forks(listed):
+        return await caller.config.subagents.fork(caller, listed)
     skill = await caller.newest(listed)
     text = await prompts.instructions.render_skill(skill, thread_id=caller.thread_id)
     is_repeated = skill.name in loaded_earlier_in_batch(caller, caller.tool_runtime.tool_call_id)

@@ -8,6 +8,7 @@ from langchain_agent_skills.runners import capabilities_of
 from langchain_agent_skills.runs import can_ask
 from langchain_agent_skills.skill import Skill
 from langchain_agent_skills.thread import Caller, ToolkitConfig
+from langchain_agent_skills.tools.delegating import DELEGATE
 from langchain_agent_skills.tools.loading import LOAD
 from langchain_agent_skills.tools.permissions import REQUEST_PERMISSION
 from langchain_agent_skills.tools.processes import MANAGE_PROCESS
@@ -26,6 +27,8 @@ def all_actions(config: ToolkitConfig) -> list[ToolSpec[Any]]:
     actions = [*SKILL_TOOLS, *_workspace_actions(config)]
     if capabilities_of(config.runner).background:
         actions.append(MANAGE_PROCESS)
+    if config.subagents:
+        actions.append(DELEGATE)
     if can_ask(config):
         actions.append(REQUEST_PERMISSION)
     return actions
@@ -44,6 +47,8 @@ def offered_actions(caller: Caller) -> list[ToolSpec[Any]]:
     starts_processes = RUN_COMMAND in actions or (RUN_SCRIPT in actions and caller.listing.may_have_script_files)
     if starts_processes and capabilities_of(caller.config.runner).background:
         actions.append(MANAGE_PROCESS)
+    if caller.config.subagents:
+        actions.append(DELEGATE)
     if can_ask(caller.config) and any(action.runs_code for action in actions):
         actions.append(REQUEST_PERMISSION)
     return actions

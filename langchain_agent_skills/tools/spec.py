@@ -145,7 +145,7 @@ class SkillTool(BaseTool):
             graph = current_runtime()
             runtime = ToolRuntime({}, graph.context, ensure_config(), graph.stream_writer, call_id, graph.store)
         content, artifact = await self.responder(runtime, values)
-        has_failed = artifact.get("exit_code") not in (0, None) or artifact.get("timed_out")
+        has_failed = artifact.get("exit_code") not in (0, None) or artifact.get("timed_out") or artifact.get("failed")
         if has_failed and call_id:  # an exception would set the status too, but lose the artifact
             message = ToolMessage(str(content), name=self.name, tool_call_id=call_id, artifact=artifact, status="error")
             return message, artifact
