@@ -245,7 +245,7 @@ def _description(fields: dict[str, Any], body: bytes, warn: Warn) -> str:
 
 def _report_ignored(fields: dict[str, Any], body: bytes, warn: Warn) -> None:
     keys = ignored_fields(fields)
-    ignored = [f"`{key}`" for key in keys]
+    ignored = ["`context` (unless the toolkit has `subagents=`)" if key == "context" else f"`{key}`" for key in keys]
     if has_inline_commands(body):
         ignored.append("commands written as !`command`")
     if ignored:

@@ -1,13 +1,10 @@
 """What the layers below `agent/` know of sub-agents."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 from langchain_agent_skills._util import Content
 from langchain_agent_skills.skill import Skill
-
-if TYPE_CHECKING:
-    from langchain_agent_skills.thread.caller import Caller
 
 MAX_DEPTH = 2
 """A sub-agent may start sub-agents, and those may not."""
@@ -30,10 +27,10 @@ class Assignment:
 
 
 class Subagents(Protocol):
-    """Starts a toolkit's sub-agents. Each method returns a tool's answer and its artifact."""
+    """Starts a toolkit's sub-agents. Each method takes the `Caller`, and returns a tool's answer and its artifact."""
 
-    async def delegate(self, caller: "Caller", task: str, skill_name: str | None) -> tuple[Content, dict[str, Any]]:
+    async def delegate(self, caller: Any, task: str, skill_name: str | None) -> tuple[Content, dict[str, Any]]:
         """Have a sub-agent do a task."""
 
-    async def fork(self, caller: "Caller", skill: Skill) -> tuple[Content, dict[str, Any]]:
+    async def fork(self, caller: Any, skill: Skill) -> tuple[Content, dict[str, Any]]:
         """Have a sub-agent apply a skill to the latest request."""
