@@ -27,7 +27,7 @@ from langchain_agent_skills.errors import ConfigurationError
 from langchain_agent_skills.runners import SandboxRunner
 from langchain_agent_skills.runs import forward_port
 from langchain_agent_skills.search import Search
-from langchain_agent_skills.skill import Diagnostic, ScriptRunner, Skill
+from langchain_agent_skills.skill import Diagnostic, ScriptRunner, Skill, unmatched_tools
 from langchain_agent_skills.sources import (
     Combined,
     InMemorySource,
@@ -38,6 +38,7 @@ from langchain_agent_skills.sources import (
     forget_tenant,
     origins_in,
     source_at,
+    tools_by_name,
 )
 from langchain_agent_skills.thread import (
     Approval,
@@ -45,7 +46,7 @@ from langchain_agent_skills.thread import (
     Permissions,
     Tenant,
     ToolkitConfig,
-    as_tool,
+    Tools,
     find_caller,
     project_folder,
     root_at,
@@ -92,7 +93,8 @@ class SkillToolkit(BaseToolkit):
         catalog_template: The catalog's wording, with `{skills}` where the list goes.
         preload: Names of skills that are always loaded.
         restore_budget: The most characters of instructions that are brought back after compaction.
-        tools: Tools that stay hidden until a skill that names them is loaded.
+        tools: Tools that stay hidden until a skill that names them is loaded, or a function of the `Runtime`,
+            sync or async, that returns each caller's.
         embeddings: Adds ranking by meaning to search.
         subagents: A model, or its name, for sub-agents. It adds the tool `delegate_task`, and a skill with
             `context: fork` then does its work in a sub-agent.
@@ -124,7 +126,7 @@ class SkillToolkit(BaseToolkit):
         catalog_template: str = prompts.catalog.DEFAULT_TEMPLATE,
         preload: Sequence[str] = (),
         restore_budget: int = 64_000,
-        tools: Sequence[BaseTool | Callable[..., Any]] = (),
+        tools: Tools = (),
         embeddings: Embeddings | None = None,
         subagents: str | BaseChatModel | None = None,
     ) -> None:
@@ -150,7 +152,7 @@ class SkillToolkit(BaseToolkit):
             workspace_tools=workspace_tools,
             preload=(preload,) if isinstance(preload, str) else tuple(preload),
             restore_budget=restore_budget,
-            tools={tool.name: tool for tool in map(as_tool, tools)},
+            tools=tools if callable(tools) else tools_by_name("`tools`", tools),
         )
         if tenant is not None:
             for stored in self._stores():
@@ -234,8 +236,12 @@ class SkillToolkit(BaseToolkit):
             context: The caller's runtime context, where the skills depend on it. The default is the running graph's.
             store: The store, for a `StoreSource` that uses the graph's.
         """
-        listing = run_sync(self._caller(context, store)).listing
+        caller = run_sync(self._caller(context, store))
+        listing = caller.listing
         found = DiagnosticList(listing.diagnostics)
+        passed = {*run_sync(self._config.tools_for(caller.runtime)), *(spec.name for spec in all_actions(self._config))}
+        for skill in listing:
+            found += unmatched_tools(skill, {*passed, *skill.grant.tools, *caller.tools_of(skill)})
         for name in self._config.preload:
             if name not in listing.by_name:
                 found.append(Diagnostic("warning", f"There is no {name!r} to preload.", "Check the name."))

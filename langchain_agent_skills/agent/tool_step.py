@@ -116,7 +116,7 @@ async def _route(config: ToolkitConfig, request: ToolCallRequest) -> ToolCallReq
     if tool := caller.unlocked_tools().get(name):
         return request.override(tool=tool)
     for skill in caller.visible.values():
-        if name in config.tools_of(skill):
+        if name in caller.tools_of(skill):
             return _error(call, prompts.news.locked_tool(name, skill.name))
     return request  # another middleware may know it
 

@@ -19,6 +19,7 @@ from langchain_agent_skills.prompts import (
     programs,
     report,
     sandbox,
+    script_tools,
     suggestions,
     tools,
 )
@@ -39,6 +40,7 @@ __all__ = [
     "programs",
     "report",
     "sandbox",
+    "script_tools",
     "suggestions",
     "tools",
 ]

@@ -8,6 +8,7 @@ import json
 import re
 
 from langchain_agent_skills._util import call_maybe_async, sendable
+from langchain_agent_skills.prompts import script_tools
 from langchain_agent_skills.prompts.contents import describe_contents
 from langchain_agent_skills.prompts.pages import page
 from langchain_agent_skills.prompts.usage import one_line
@@ -109,6 +110,8 @@ def _granted(grant: Grant) -> list[str]:
     lines = [f"{label}: {one_line(', '.join(names), 1000)}" for label, names in lists.items() if names]
     if grant.network:
         lines.append("Its own scripts may reach any host. Commands may not.")
+    if grant.tools:
+        lines.append(script_tools.granted(grant.tools))
     if grant.secret_functions:  # not called here, because one may ask the user to log in
         lines.append("The application looks up this user's keys at each run, and sets them as environment variables.")
     if grant.settings:

@@ -10,7 +10,9 @@ MANAGE = "Get a background process's new output, send it a line of text, or stop
 _WITHOUT = "Run it without background, with a timeout if it needs longer."
 NOT_OFFERED = "This runner cannot keep a process in the background. Start it and use it within one command."
 IS_A_FUNCTION = "This script is a function of the application, so it cannot run in the background."
-IS_PRIVILEGED = f"A script that holds a key or has the whole network cannot run in the background. {_WITHOUT}"
+IS_PRIVILEGED = (
+    f"A script that holds a key, calls tools or has the whole network cannot run in the background. {_WITHOUT}"
+)
 BESIDE_OTHERS = (
     "An agent that runs beside others cannot start a background process. Start it and use it within one command."
 )

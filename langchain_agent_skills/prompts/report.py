@@ -141,7 +141,9 @@ def about_a_shared_script(run: Run) -> list[str]:
     skill = run.pending.skill
     if not (run.is_shared_script and skill and (skill.grant.is_privileged or skill.grant.secret_functions)):
         return []
-    return ["This program is outside the skill's folder. Only the skill's own scripts get real keys or all hosts."]
+    return [
+        "This program is outside the skill's folder. Only the skill's own scripts get real keys, tools or all hosts."
+    ]
 
 
 def text_of(run: Run, outcome: Outcome) -> str:

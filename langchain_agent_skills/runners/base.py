@@ -8,7 +8,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
 
@@ -17,6 +17,7 @@ from langchain_agent_skills.errors import ConfigurationError, NoSandboxError, Sk
 from langchain_agent_skills.packages import InstallError, ProgramDesk
 from langchain_agent_skills.runners.background import Background
 from langchain_agent_skills.runners.packages import RunPackages
+from langchain_agent_skills.runners.tool_client import with_tool_client
 from langchain_agent_skills.runners.translation import (
     folders_of,
     masked_in,
@@ -182,6 +183,7 @@ class Runner(ABC):
         # LangGraph's development server refuses blocking calls on every event loop, this one too.
         request, backend = await asyncio.to_thread(lambda: (with_absolute_paths(request), self._backend_for(request)))
         packages = self._packages(request, backend, emit, cancelled)
+        cleanup = ExitStack()
         sandbox = await backend.open(folders_of(request))
         try:
             policy = policy_of(request, self._limits)
@@ -191,6 +193,10 @@ class Runner(ABC):
                 is_confined = backend.name != Unconfined.name
                 machine, policy = await asyncio.to_thread(desk.set_up, machine, policy, is_confined, cancelled)
             command, policy = await packages.provide(machine, policy)
+            if request.tools:
+                command, policy = await asyncio.to_thread(
+                    with_tool_client, request.tools, command, policy, machine, cleanup
+                )
             if cancelled.is_set():
                 raise SandboxError("cancelled")
             timeout = request.timeout or (math.inf if is_background else self.timeout)
@@ -212,6 +218,8 @@ class Runner(ABC):
         finally:
             await sandbox.close()
             await packages.close()
+            if request.tools:
+                await asyncio.to_thread(cleanup.close)
 
     def _in_words(self, error: SandboxError, request: RunRequest) -> SkillError:
         """Return the error for the model. A remote machine's words may be of any length, and may hold a secret."""

@@ -24,6 +24,7 @@ from langchain_agent_skills.runs.overflow import save_output
 from langchain_agent_skills.runs.packages import run_with_packages
 from langchain_agent_skills.runs.processes import find_process, room_for, servers_in
 from langchain_agent_skills.runs.programs import run_with_programs
+from langchain_agent_skills.runs.script_tools import tools_for
 from langchain_agent_skills.sandbox import Capture
 from langchain_agent_skills.skill import (
     Grant,
@@ -105,10 +106,10 @@ async def _start_process(caller: Caller, run: Run) -> Outcome:
         started = time.monotonic()
         start = partial(run_with_programs, caller, run, partial(run_with_packages, caller, run))
         request = replace(request, servers=servers_in(call_files.workspace))
-        async with room_for(run, request, call_files.workspace, files) as process:
+        async with tools_for(caller, run) as tools, room_for(run, request, call_files.workspace, files) as process:
             if process:
                 request = replace(request, background=process.started, servers=process.other_servers)
-            result = await files.run(request, start)
+            result = await files.run(replace(request, tools=tools), start)
         seconds = time.monotonic() - started
         has_more = result.overflow or result.binary
         saved = await asyncio.to_thread(save_output, result, files.folders.tmp) if has_more else {}

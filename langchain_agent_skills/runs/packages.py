@@ -115,6 +115,8 @@ class _RunPackages:
 
     async def explain(self, result: RunResult) -> str | None:
         """Return a hint, and arrange for the next run to have what this one turned out to lack."""
+        if "python:skill_tools" in result.missing_modules:  # a package of that name would be a stranger's
+            return prompts.script_tools.NO_CLIENT
         refused = packages_named(result.refused_packages)
         lacked, unknown = [], []
         for registry, module in _modules(result.missing_modules):

@@ -83,7 +83,9 @@ async def _advice(answers: Answers, request: RunRequest, result: RunResult, allo
     advice, refused, unknown = [], [], []
     for name in names:
         program = known_program(name)
-        if is_local and await asyncio.to_thread(_is_hidden, name):
+        if name == "call-tool":
+            advice.append(prompts.script_tools.NO_CLIENT)
+        elif is_local and await asyncio.to_thread(_is_hidden, name):
             advice.append(prompts.programs.outside_the_sandbox(skill_name, name))
         elif package := system_package(name):
             advice.append(prompts.programs.needs_system_package(name, package))

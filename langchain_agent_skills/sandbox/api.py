@@ -13,7 +13,7 @@ import socket
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import BinaryIO, Literal, Protocol
+from typing import BinaryIO, Literal, Protocol, runtime_checkable
 
 from langchain_agent_skills._util import Host
 from langchain_agent_skills.sandbox.events import Event, RequestRefused
@@ -103,7 +103,7 @@ class Answer:
 
 
 class Service(Protocol):
-    """A read-only web site that the proxy answers itself. Its methods may block, and run on many threads at once."""
+    """A web site that the proxy answers itself. Its methods may block, and run on many threads at once."""
 
     def variables(self, route: Route) -> Mapping[str, str]:
         """Return the variables that send its clients along `route`. This is called as the process starts."""
@@ -113,6 +113,16 @@ class Service(Protocol):
 
     def answer(self, url: str, accept: str) -> Answer | None:
         """Answer a GET or HEAD, of which it learns no more. With None, the policy's hosts decide as usual."""
+
+
+@runtime_checkable
+class Receiver(Protocol):
+    """A `Service` that also takes every POST to its host."""
+
+    largest_body: int
+
+    def receive(self, body: bytes | None) -> Answer:
+        """Answer a POST. The body is None if it had more than `largest_body` bytes."""
 
 
 @dataclass(frozen=True)

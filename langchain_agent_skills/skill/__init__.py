@@ -43,6 +43,7 @@ from langchain_agent_skills.skill.request import (
 )
 from langchain_agent_skills.skill.specification import check_specification
 from langchain_agent_skills.skill.stored import Library, StoredSkill, content_key, read_skill_file
+from langchain_agent_skills.skill.tool_names import match_tools, unmatched_tools
 from langchain_agent_skills.skill.usage import Parameter, Script, Usage, read_script, usage_from_mention, usage_of
 
 __all__ = [
@@ -95,6 +96,7 @@ __all__ = [
     "is_shared",
     "make_grant",
     "map_values",
+    "match_tools",
     "parse_skill",
     "read_script",
     "read_skill",
@@ -102,6 +104,7 @@ __all__ = [
     "render",
     "skill_file_in",
     "spell_out",
+    "unmatched_tools",
     "usage_from_mention",
     "usage_of",
 ]

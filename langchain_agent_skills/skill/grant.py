@@ -52,6 +52,8 @@ class Grant:
     """Plain values, which commands and the model see too."""
     programs: tuple[str, ...] = ()
     """System programs, which are fetched if the machine lacks them."""
+    tools: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    """The application's LangChain tools that its own scripts may call, by name."""
     keys_differ_by_caller: bool = False
     """Whether `env` or `secrets` came from a function, or with a `when`."""
     scripts_keys_digest: str = field(default="", repr=False)
@@ -68,6 +70,7 @@ class Grant:
             programs=_joined(self.programs, other.programs),
             hosts=_joined(self.hosts, other.hosts),
             secret_functions=self.secret_functions + other.secret_functions,
+            tools={**self.tools, **other.tools},
             home=self.home or other.home,
             settings={**self.settings, **other.settings},
             keys_differ_by_caller=self.keys_differ_by_caller or other.keys_differ_by_caller,
@@ -95,8 +98,10 @@ class Grant:
         return grant
 
     def for_commands(self) -> "Grant":
-        """Return the part that a model's commands get: no `env`, no real secret, and not the whole network."""
-        return replace(self, env={}, network=False, secrets=self.proxied_secrets, scripts_keys_digest=self.keys_digest)
+        """Return the part that a model's commands get: no `env`, real secret or tool, and not the whole network."""
+        return replace(
+            self, env={}, tools={}, network=False, secrets=self.proxied_secrets, scripts_keys_digest=self.keys_digest
+        )
 
     def with_allowed_hosts(self, hosts: Iterable[str]) -> "Grant":
         """Return this grant with more hosts, which a person or a policy allowed and which get no secret.
@@ -176,7 +181,7 @@ class Grant:
     @property
     def is_privileged(self) -> bool:
         """Whether a run with this grant has something that the model's commands must not get hold of."""
-        return self.network or self.holds_credential
+        return self.network or self.holds_credential or bool(self.tools)
 
     def _with_secret(self, name: str, value: str, hosts: tuple[str, ...] | None) -> "Grant":
         secret_hosts = dict(self.secret_hosts)
@@ -200,6 +205,7 @@ def make_grant(
     read: Iterable[str | os.PathLike[str]] = (),
     home: bool = False,
     settings: Mapping[str, str] | None = None,
+    tools: Mapping[str, Any] | None = None,
     is_for_some_callers: bool = False,
 ) -> Grant:
     """Check the arguments of `SkillSource.granted`, and return the grant for the skill `name`.
@@ -217,6 +223,7 @@ def make_grant(
         env=_checked_variables(call, env or {}),
         read=tuple(Path(path).expanduser().absolute() for path in _several(read)),
         home=home,
+        tools=tools or {},
         settings=_checked_settings(call, settings or {}),
         keys_differ_by_caller=callable(secrets) or (is_for_some_callers and bool(env or secrets)),
     )

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol
 
-from langchain_agent_skills.sandbox import Process, Servers
+from langchain_agent_skills.sandbox import Process, Servers, Service
 from langchain_agent_skills.skill.grant import Grant
 
 Stream = Literal["stdout", "stderr", "progress"]
@@ -84,6 +84,8 @@ class RunRequest:
     """Asks for a run that goes on after the call, and is given it. Only for a runner whose `capabilities` say so."""
     servers: Servers | None = None
     """The servers of the conversation's background runs, which this run may reach."""
+    tools: Service | None = field(default=None, repr=False)
+    """Answers its calls to the tools in `grant`. Only for a runner whose `capabilities` have `services`."""
 
 
 @dataclass(frozen=True, kw_only=True)

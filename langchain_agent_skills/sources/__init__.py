@@ -29,6 +29,7 @@ from langchain_agent_skills.sources.mcp_server import create_mcp_server
 from langchain_agent_skills.sources.redaction import public_url
 from langchain_agent_skills.sources.servers import MCPSource, WellKnownSource
 from langchain_agent_skills.sources.store import StoreSource
+from langchain_agent_skills.sources.tools import ToolLike, as_tool, tools_by_name
 
 __all__ = [
     "MAX_BYTES",
@@ -45,7 +46,9 @@ __all__ = [
     "SkillFilter",
     "SkillSource",
     "StoreSource",
+    "ToolLike",
     "WellKnownSource",
+    "as_tool",
     "asking_as",
     "callback_error",
     "check_limits",
@@ -56,4 +59,5 @@ __all__ = [
     "origins_in",
     "public_url",
     "source_at",
+    "tools_by_name",
 ]

@@ -28,6 +28,7 @@ from langchain_agent_skills.sources.listings import (
     room_for_views,
     with_grant,
 )
+from langchain_agent_skills.sources.tools import ToolLike, tools_by_name
 
 logger = logging.getLogger("langchain_agent_skills")
 SkillFilter = Callable[[Skill, Runtime[Any]], bool | Awaitable[bool]]
@@ -109,6 +110,7 @@ class SkillSource(ABC):
         env: Mapping[str, str] | None = None,
         settings: Mapping[str, str] | None = None,
         read: Iterable[str | os.PathLike[str]] = (),
+        tools: Iterable[ToolLike] = (),
         home: bool = False,
         when: CallerTest | None = None,
         tenants: bool = False,
@@ -128,6 +130,8 @@ class SkillSource(ABC):
                 the model's code, and commands do not get them.
             settings: Plain values by variable name, which commands and the model see too.
             read: More files and folders that it may read.
+            tools: Tools or functions that its own scripts may call, with `call-tool` or `skill_tools.call`.
+                Such a script runs apart from the model's code, and commands do not get them.
             home: Whether its `HOME` lasts across the conversations of callers with the same tenant and keys.
             when: A sync or async function of the runtime. Only callers for whom it is true get the grant.
             tenants: Whether a tenant's own skill of this name gets the grant too. Anyone who can upload
@@ -153,6 +157,7 @@ class SkillSource(ABC):
             env=env,
             read=read,
             home=home,
+            tools=tools_by_name(f"granted({name!r}, tools=)", tools),
             settings=settings,
             is_for_some_callers=when is not None,
         )

@@ -19,8 +19,8 @@ from langgraph.runtime import Runtime
 
 from langchain_agent_skills._util import find_name, not_found
 from langchain_agent_skills.errors import ConfigurationError, SkillError
-from langchain_agent_skills.skill import Listing, Skill
-from langchain_agent_skills.sources import CallerInfo, asking_as, current_runtime, list_source
+from langchain_agent_skills.skill import Listing, Skill, match_tools
+from langchain_agent_skills.sources import CallerInfo, as_tool, asking_as, current_runtime, list_source
 from langchain_agent_skills.thread import compat, pins
 from langchain_agent_skills.thread.config import ToolkitConfig
 from langchain_agent_skills.thread.state import (
@@ -122,6 +122,8 @@ class Caller(RunningCall):
     listing: Listing
     recorded: Sequence[Load] = ()
     """Every load in the thread, whoever made it."""
+    tools: Mapping[str, BaseTool] = field(default_factory=dict)
+    """The application's tools that its skills may unlock. Outside a conversation there are none."""
 
     @cached_property
     def loads(self) -> list[Load]:
@@ -209,7 +211,13 @@ class Caller(RunningCall):
     def unlocked_tools(self) -> dict[str, BaseTool]:
         """Return the tools that come with the active skills."""
         loaded = sorted(self.active.values(), key=lambda skill: skill.name)
-        return {name: tool for skill in loaded for name, tool in self.config.tools_of(skill).items()}
+        return {name: tool for skill in loaded for name, tool in self.tools_of(skill).items()}
+
+    def tools_of(self, skill: Skill) -> dict[str, BaseTool]:
+        """Return the tools that a skill names or carries. Front matter only picks among the application's."""
+        named = [] if skill.needs_approval else skill.included_tools + skill.allowed_tools
+        chosen = [self.tools[name] for name in match_tools(named, self.tools).values()]
+        return {tool.name: tool for tool in (*chosen, *map(as_tool, skill.tools))}
 
 
 async def admit(config: ToolkitConfig, runtime: Runtime[Any], state: Any) -> str | None:
@@ -240,6 +248,7 @@ async def find_caller(
         tenant=tenant,
         listing=listing,
         recorded=recorded,
+        tools={} if state is None else await config.tools_for(runtime),
     )
 
 

@@ -5,6 +5,7 @@ function says what it does when its part is gone, and `tests/tools/test_compat.p
 """
 
 import asyncio
+import inspect
 import re
 import weakref
 from collections.abc import AsyncIterator, Callable, Hashable, Mapping
@@ -14,7 +15,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NoReturn
 
+from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain_core.runnables import RunnableConfig, ensure_config
+from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple, empty_checkpoint
 from langgraph.errors import GraphInterrupt
 from langgraph.runtime import Runtime
@@ -62,6 +65,28 @@ def agent_place(runtime: Runtime[Any]) -> str:
     steps = info.checkpoint_ns.split("|")[:-1] if info else []
     nodes = [step.partition(":")[0] for step in steps if ":" in step]
     return "|".join([*nodes, ensure_config()["metadata"].get("lc_agent_name") or ""])
+
+
+def leave_graph() -> None:
+    """Make a graph that this task starts an outermost one: it has the application's config, but no saved answers."""
+    config = ensure_config()
+    settings = config["configurable"].items()
+    config["configurable"] = {key: value for key, value in settings if not key.startswith(("__pregel_", "checkpoint_"))}
+    var_child_runnable_config.set(config)
+
+
+def reviewed_tools() -> set[str]:
+    """Return the tools that the running agent's `HumanInTheLoopMiddleware` asks about. Without its nodes, none."""
+    schedule = getattr(_setting(_TASK_SCHEDULER), "keywords", {}).get("schedule_task")
+    nodes = getattr(getattr(schedule, "__self__", None), "nodes", {})
+    names: set[str] = set()
+    for node in nodes.values():
+        for kind in ("func", "afunc"):
+            hook = getattr(node.bound, kind, None)
+            middleware = getattr(hook and inspect.unwrap(hook), "__self__", None)
+            if isinstance(middleware, HumanInTheLoopMiddleware):
+                names.update(middleware.interrupt_on)
+    return names
 
 
 def wait_for_resume() -> NoReturn:

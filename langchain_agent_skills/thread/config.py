@@ -4,19 +4,17 @@ import asyncio
 import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
 from langchain_core.tools import BaseTool
-from langchain_core.tools import tool as make_tool
 from langgraph.runtime import Runtime
 
 from langchain_agent_skills import prompts
 from langchain_agent_skills._util import call_maybe_async
 from langchain_agent_skills.errors import ConfigurationError
 from langchain_agent_skills.skill import PendingRun, ScriptRunner, Skill
-from langchain_agent_skills.sources import SkillSource, callback_error
+from langchain_agent_skills.sources import SkillSource, ToolLike, callback_error, tools_by_name
 from langchain_agent_skills.thread.team import Assignment, Subagents
 from langchain_agent_skills.workspace import Workspace
 
@@ -50,6 +48,7 @@ Verdict = bool | Literal["ask"]
 Permissions = Literal["known", "ask", "none"] | Callable[[PermissionRequest], Verdict | Awaitable[Verdict]]
 Approval = bool | Callable[[PendingRun], bool | Awaitable[bool]]
 Tenant = str | Callable[[Runtime[Any]], Any] | None
+Tools = Sequence[ToolLike] | Callable[[Runtime[Any]], Sequence[ToolLike] | Awaitable[Sequence[ToolLike]]]
 Project = Path | Callable[[Runtime[Any]], Any] | None
 
 
@@ -69,7 +68,7 @@ class ToolkitConfig:
     workspace_tools: bool
     preload: Sequence[str]
     restore_budget: int
-    tools: Mapping[str, BaseTool]
+    tools: Mapping[str, BaseTool] | Callable[[Runtime[Any]], Any]
     subagents: Subagents | None = None
     assignment: Assignment = field(default_factory=Assignment)
 
@@ -79,11 +78,15 @@ class ToolkitConfig:
             return False
         return skill.forks and skill.name != self.assignment.skill_name and skill.name not in self.preload
 
-    def tools_of(self, skill: Skill) -> dict[str, BaseTool]:
-        """Return the tools that a skill names or carries. Front matter only picks among the application's."""
-        named = [] if skill.needs_approval else skill.included_tools + skill.allowed_tools
-        chosen = [self.tools[name] for name in named if name in self.tools]
-        return {tool.name: tool for tool in (*chosen, *map(as_tool, skill.tools))}
+    async def tools_for(self, runtime: Runtime[Any]) -> Mapping[str, BaseTool]:
+        """Return the application's tools that this caller's skills may unlock."""
+        if not callable(self.tools):
+            return self.tools
+        try:
+            tools = await call_maybe_async(self.tools, runtime)
+        except Exception as error:
+            raise callback_error("`tools`", error, runtime) from error
+        return tools_by_name("The result of the function `tools`", tools)
 
     async def tenant_of(self, runtime: Runtime[Any]) -> str | None:
         """Return the caller's tenant, or None if the application has none."""
@@ -126,13 +129,3 @@ def root_at(given: str | os.PathLike[str]) -> Path | str:
     if "://" in text and not text.startswith("file://"):
         return text.rstrip("/")
     return Path(text.removeprefix("file://")).expanduser().absolute()
-
-
-def as_tool(given: BaseTool | Callable[..., Any]) -> BaseTool:
-    """Return `given` as a LangChain tool, and the same one each time."""
-    return given if isinstance(given, BaseTool) else _function_tool(given)
-
-
-@lru_cache(maxsize=1024)
-def _function_tool(function: Callable[..., Any]) -> BaseTool:
-    return make_tool(function)

@@ -10,7 +10,7 @@ from typing import TypeVar
 import h11
 
 from langchain_agent_skills._util import Host
-from langchain_agent_skills.sandbox.api import Answer, Service
+from langchain_agent_skills.sandbox.api import Answer, Receiver, Service
 from langchain_agent_skills.sandbox.proxy.channel import CHUNK
 from langchain_agent_skills.sandbox.proxy.peer import Peer, header
 from langchain_agent_skills.sandbox.proxy.upstream import DEFAULT_PORTS
@@ -32,6 +32,8 @@ class Services:
 
     async def answer(self, client: Peer, request: h11.Request, scheme: str, host: Host, path: bytes) -> bool:
         """Answer a request whose head has been read, and tell whether a service did."""
+        if request.method == b"POST":
+            return await self._receive(client, host)
         if request.method not in (b"GET", b"HEAD"):
             return False
         named = Host(host.name) if host.port == DEFAULT_PORTS[scheme] else host
@@ -41,6 +43,18 @@ class Services:
                 await _send(client, answer, has_body=request.method == b"GET")
                 return True
         return False
+
+    async def _receive(self, client: Peer, host: Host) -> bool:
+        receiver = next((service for service in await self.at(host) if isinstance(service, Receiver)), None)
+        if receiver is None:
+            return False
+        body = bytearray()
+        async for piece in client.body():  # to its end, or the client would not get to read the answer
+            if len(body) <= receiver.largest_body:
+                body += piece
+        answer = await self._call(receiver.receive, bytes(body) if len(body) <= receiver.largest_body else None)
+        await _send(client, answer, has_body=True)
+        return True
 
     def close(self) -> None:
         """Drop the calls that have not started."""
@@ -63,8 +77,9 @@ def _discard(result: object) -> bool:
 
 async def _send(client: Peer, answer: Answer, *, has_body: bool) -> None:
     with io.BytesIO(answer.body) if isinstance(answer.body, bytes) else answer.body as body:
-        async for _ in client.body():
-            pass
+        if client.http.their_state is h11.SEND_BODY:
+            async for _ in client.body():
+                pass
         start = body.tell()
         length = body.seek(0, os.SEEK_END) - start
         body.seek(start)
