@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from langchain_core.embeddings import Embeddings
 from langchain_core.language_models import BaseChatModel
+from langchain_core.runnables import Runnable
 from langchain_core.tools import BaseTool, BaseToolkit
 from langgraph.store.base import BaseStore
 from pydantic import PrivateAttr
@@ -17,11 +18,14 @@ from pydantic import PrivateAttr
 from langchain_agent_skills import prompts
 from langchain_agent_skills._util import run_sync
 from langchain_agent_skills.agent import (
+    SkillModel,
     SkillToolkitMiddleware,
+    SkillToolNode,
     Team,
     deepagents_backend,
     middleware_for,
     subagent_tool,
+    wrap_model,
 )
 from langchain_agent_skills.errors import ConfigurationError
 from langchain_agent_skills.runners import SandboxRunner
@@ -166,6 +170,30 @@ class SkillToolkit(BaseToolkit):
     def middleware(self) -> SkillToolkitMiddleware:
         """Return the tools and the catalog as one middleware, for `create_agent(model, middleware=[...])`."""
         return middleware_for(self._config)
+
+    def wrap(self, model: str | BaseChatModel | Runnable[Any, Any]) -> SkillModel:
+        """Return `model` with all that the middleware gives, for a model node of your own. Use it with `tool_node`.
+
+        Args:
+            model: A chat model, or a name that `init_chat_model` takes.
+
+        Example:
+            ```python
+            llm = toolkit.wrap(model).bind_tools(my_tools)
+            builder.add_node("model", lambda state: {"messages": [llm.invoke(state["messages"])]})
+            builder.add_node("tools", toolkit.tool_node(my_tools))
+            ```
+        """
+        return wrap_model(model, self.middleware())
+
+    def tool_node(self, tools: Sequence[BaseTool | Callable[..., Any]] = (), **options: Any) -> SkillToolNode:
+        """Return a node to use in place of `ToolNode`. Resuming one call of a reply never repeats another.
+
+        Args:
+            tools: Tools of your own, which it runs beside the toolkit's.
+            **options: `name`, `tags` and `handle_tool_errors`, as `ToolNode` takes them.
+        """
+        return SkillToolNode(self.middleware(), tools, **options)
 
     def get_tools(self, *, context: Any = None, store: BaseStore | None = None) -> list[BaseTool]:
         """Return the tools, for a graph of your own. Each checks its caller's access when it is called.

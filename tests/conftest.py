@@ -6,7 +6,7 @@ from langchain.agents import create_agent
 
 from langchain_agent_skills import create_skill_graph
 from tests.postgres import postgres_url  # noqa: F401
-from tests.support import Agent
+from tests.support import Agent, wrapped_graph
 
 pytest_plugins = ["tests.tiers"]
 
@@ -26,14 +26,20 @@ def in_tmp_path(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.fixture(params=["middleware-sync", "middleware-async", "graph-sync", "graph-async"])
+WRAPPED = [pytest.param(way, marks=pytest.mark.slow) for way in ("wrap-sync", "wrap-async")]
+
+
+@pytest.fixture(params=["middleware-sync", "middleware-async", "graph-sync", "graph-async", *WRAPPED])
 def make_agent(request, in_tmp_path):
-    """Builds the same agent in each of the four ways that users run one."""
+    """Builds the same agent in each of the six ways that users run one."""
     shell, mode = request.param.split("-")
 
     def make(model, toolkit, **options):
+        if shell == "wrap":
+            return Agent(wrapped_graph(model, toolkit, **options), mode)
         if shell == "graph":
             return Agent(create_skill_graph(model, toolkit, **options), mode)
         return Agent(create_agent(model, middleware=[toolkit.middleware()], **options), mode)
 
+    make.has_only_messages = shell == "wrap"
     return make

@@ -4,6 +4,10 @@ import asyncio
 import time
 from pathlib import Path
 
+from langchain_core.messages import SystemMessage
+from langchain_core.runnables import RunnableLambda
+from langgraph.graph import END, START, MessagesState, StateGraph
+from langgraph.prebuilt import tools_condition
 from langgraph.types import Command
 
 from langchain_agent_skills.testing import tool_call
@@ -45,6 +49,34 @@ def names(toolkit, **caller):
 
 def on(thread):
     return {"configurable": {"thread_id": thread}} if thread else {}
+
+
+def wrapped_graph(model, toolkit, tools=(), system_prompt=None, context_schema=None, **options):
+    """An agent as users build one by hand, over a plain `MessagesState`."""
+    llm = toolkit.wrap(model).bind_tools(tools)
+    system = (
+        [SystemMessage(system_prompt) if isinstance(system_prompt, str) else system_prompt] if system_prompt else []
+    )
+
+    def call(state):
+        return {"messages": [llm.invoke([*system, *state["messages"]])]}
+
+    async def acall(state):
+        return {"messages": [await llm.ainvoke([*system, *state["messages"]])]}
+
+    def route(state):
+        return tools_condition(state) if state["messages"] else END
+
+    def after_tools(state):
+        last = node.tools_by_name.get(state["messages"][-1].name)
+        return END if last and last.return_direct else "model"
+
+    node = toolkit.tool_node([tool for tool in tools if not isinstance(tool, dict)])
+    builder = StateGraph(MessagesState, context_schema=context_schema)
+    builder.add_node("model", RunnableLambda(call, acall))
+    builder.add_node("tools", node)
+    builder.add_edge(START, "model").add_conditional_edges("model", route).add_conditional_edges("tools", after_tools)
+    return builder.compile(**options)
 
 
 class Agent:

@@ -1,4 +1,4 @@
-"""The ways in which skills reach an agent: middleware, a graph, a sub-agent and a deepagents backend.
+"""The ways in which skills reach an agent: middleware, a wrapped model, a graph, a sub-agent and a deepagents backend.
 
 Each is thin. A model call goes through `conversation.ModelStep`, and a tool call through `tool_step.ToolStep`.
 """
@@ -8,14 +8,18 @@ from typing import TYPE_CHECKING
 from langchain_agent_skills.agent.graph import SkillNodes, SkillState, create_skill_graph
 from langchain_agent_skills.agent.middleware import SkillToolkitMiddleware, TenantsMiddleware, middleware_for
 from langchain_agent_skills.agent.subagent import Team, subagent_tool
+from langchain_agent_skills.agent.tool_node import SkillToolNode
+from langchain_agent_skills.agent.wrapped import SkillModel, wrap_model
 from langchain_agent_skills.thread import ToolkitConfig
 
 if TYPE_CHECKING:
     from deepagents.backends.protocol import SandboxBackendProtocol
 
 __all__ = [
+    "SkillModel",
     "SkillNodes",
     "SkillState",
+    "SkillToolNode",
     "SkillToolkitMiddleware",
     "Team",
     "TenantsMiddleware",
@@ -23,6 +27,7 @@ __all__ = [
     "deepagents_backend",
     "middleware_for",
     "subagent_tool",
+    "wrap_model",
 ]
 
 

@@ -17,6 +17,7 @@ from langgraph.store.base import BaseStore
 from langgraph.types import Checkpointer, Send
 
 from langchain_agent_skills.agent.middleware import TenantsMiddleware
+from langchain_agent_skills.agent.wrapped import prompt_of
 from langchain_agent_skills.conversation import StepResult
 from langchain_agent_skills.sources import current_runtime
 from langchain_agent_skills.thread import LoadedSkillsState, latest_calls, merge, messages_of
@@ -134,13 +135,13 @@ class SkillNodes:
 
     def _call(self, state: Any) -> dict[str, Any]:
         def answer(request: ModelRequest[Any]) -> ModelResponse[Any]:
-            return self._signed(_bound(request).invoke(_prompt(request)))
+            return self._signed(_bound(request).invoke(prompt_of(request)))
 
         return _update(self._model_step.invoke(self._request(state), answer))
 
     async def _acall(self, state: Any) -> dict[str, Any]:
         async def answer(request: ModelRequest[Any]) -> ModelResponse[Any]:
-            return self._signed(await _bound(request).ainvoke(_prompt(request)))
+            return self._signed(await _bound(request).ainvoke(prompt_of(request)))
 
         return _update(await self._model_step.ainvoke(self._request(state), answer))
 
@@ -212,12 +213,6 @@ def _bound(request: ModelRequest[Any]) -> Runnable[Any, AIMessage]:
     if not request.tools:
         return request.model
     return request.model.bind_tools(request.tools)
-
-
-def _prompt(request: ModelRequest[Any]) -> list[AnyMessage]:
-    if request.system_message is None:
-        return request.messages
-    return [request.system_message, *request.messages]
 
 
 def _update(result: StepResult) -> dict[str, Any]:

@@ -30,6 +30,7 @@ from langchain_agent_skills.thread.state import (
     memory_of,
     messages_of,
     owners_of,
+    receipt_of,
     recorded_loads,
 )
 
@@ -83,10 +84,12 @@ class RunningCall:
     @cached_property
     def anonymous_id(self) -> str:
         """The workspace's name where there is no thread id. The agents of one run share it, and no other run does."""
-        known = self.inherited_id or memory_of(self.state).get("workspace") or _id_in_messages(self.state)
+        state = self.state or compat.graph_state()  # a tool that a node calls by hand is given no state
+        known = self.inherited_id or memory_of(state).get("workspace") or _id_in_messages(state)
         if known:
             return known
-        seed = self.outermost_step or uuid.uuid4().hex
+        # That node may drop the artifact too, which is how a later step would learn the id.
+        seed = (self.outermost_step if self.state else compat.run_id()) or uuid.uuid4().hex
         return hashlib.sha256(seed.encode()).hexdigest()[:32]
 
     @contextlib.contextmanager
@@ -265,6 +268,8 @@ def _of_tenant(loads: Sequence[Load], tenant: str | None) -> list[Load]:
 
 def _id_in_messages(state: Any) -> str | None:
     for message in messages_of(state):
+        if workspace := receipt_of(message).get("workspace"):  # from a wrapped model, which cannot write to the state
+            return str(workspace)
         artifact = getattr(message, "artifact", None)
         if isinstance(artifact, dict) and ANONYMOUS_ID in artifact:
             return str(artifact[ANONYMOUS_ID])

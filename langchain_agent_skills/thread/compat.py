@@ -7,6 +7,7 @@ function says what it does when its part is gone, and `tests/tools/test_compat.p
 import asyncio
 import inspect
 import re
+import uuid
 import weakref
 from collections.abc import AsyncIterator, Callable, Hashable, Mapping
 from concurrent.futures import Future
@@ -29,6 +30,8 @@ from langchain_agent_skills.workspace import Lane
 _CHECKPOINTER = "__pregel_checkpointer"
 _TASK_SCHEDULER = "__pregel_call"
 _CHECKPOINTS_BY_GRAPH = "checkpoint_map"
+_READ = "__pregel_read"
+_RUNTIME = "__pregel_runtime"
 
 
 def _setting(key: str) -> Any:
@@ -53,6 +56,50 @@ def outermost_step() -> str | None:
     return checkpoint_id
 
 
+_run_ids: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()
+
+
+def run_id() -> str | None:
+    """Return an id that all steps of this run of the running graph share, or None."""
+    with suppress(AttributeError, KeyError, TypeError):
+        return _run_ids.setdefault(_setting(_TASK_SCHEDULER).keywords["schedule_task"].__self__, uuid.uuid4().hex)
+    return None
+
+
+def graph_state() -> Any:
+    """Return the state of the graph whose node is running. Without it, a wrapped model knows only what it is given."""
+    read = _setting(_READ)
+    with suppress(AttributeError, IndexError, TypeError):
+        return read(list(read.args[1]), False)
+    return None
+
+
+async def earlier_states(runtime: Runtime[Any]) -> AsyncIterator[Mapping[str, Any]]:
+    """Yield the saved states that led to this step, latest first. A graph inside another has none of its own."""
+    info, saver = runtime.execution_info, checkpointer()
+    if info is None or saver is None or "|" in info.checkpoint_ns:
+        return
+    start: str | None = info.checkpoint_id
+    if await _read_checkpoint(saver, _address(info.thread_id, "", start)) is None:  # it is still being saved
+        jump = jump_of_run()
+        start = jump.to if jump else None
+    async for saved in checkpoints_back_from(runtime, start):
+        yield saved.checkpoint["channel_values"]
+
+
+def call_with_state(call: Mapping[str, Any], state: Any) -> dict[str, Any]:
+    """Return the input by which a `ToolNode` runs one call and shows it `state`."""
+    return {"__type": "tool_call_with_context", "tool_call": call, "state": state}
+
+
+def with_stream_writer(config: RunnableConfig, writer: Callable[[Any], None]) -> RunnableConfig:
+    """Return a node's config with another graph's writer. Without it, events are heard only with `subgraphs=True`."""
+    settings = dict(config["configurable"])
+    if _RUNTIME in settings:
+        settings[_RUNTIME] = settings[_RUNTIME].override(stream_writer=writer)
+    return {**config, "configurable": settings}
+
+
 def is_inside_tool_call(runtime: Runtime[Any]) -> bool:
     """Tell whether this agent was started by a tool, and so gets its "user" message from another model."""
     info = runtime.execution_info
@@ -62,8 +109,10 @@ def is_inside_tool_call(runtime: Runtime[Any]) -> bool:
 def agent_place(runtime: Runtime[Any]) -> str:
     """Tell apart the agents that share one list of messages, in the same way on every worker and in every turn."""
     info = runtime.execution_info
-    steps = info.checkpoint_ns.split("|")[:-1] if info else []
+    steps = info.checkpoint_ns.split("|") if info else []
     nodes = [step.partition(":")[0] for step in steps if ":" in step]
+    if nodes[-1:] == ["model"]:  # an agent's only model node; a graph of the application's own may have several
+        nodes.pop()
     return "|".join([*nodes, ensure_config()["metadata"].get("lc_agent_name") or ""])
 
 
@@ -108,7 +157,10 @@ async def saved_pauses(runtime: Runtime[Any]) -> AsyncIterator[SavedPause]:
     info, saver = runtime.execution_info, checkpointer()
     if info is None or saver is None:
         return
-    namespace = info.checkpoint_ns.rpartition("|")[0]
+    # A `@task` has a namespace below its caller's, but is saved in the checkpoint of the graph around them both.
+    graphs = _setting(_CHECKPOINTS_BY_GRAPH) or {}
+    sharing = [namespace for namespace, checkpoint_id in graphs.items() if checkpoint_id == info.checkpoint_id]
+    namespace = min(sharing, key=len, default=info.checkpoint_ns.rpartition("|")[0])
     saved = await _read_checkpoint(saver, _address(info.thread_id, namespace, info.checkpoint_id))
     has_same_tasks = True
     while saved:

@@ -35,8 +35,8 @@ def _model_has(caller: Caller, skill: Skill, text: str) -> bool:
     messages = messages_of(caller.state)
     reply = next((message for message in reversed(messages) if isinstance(message, AIMessage)), None)
     receipt = receipt_of(reply)
-    if not receipt:  # the graph has a model node of its own, so the messages are all there is to go by
-        return skill.name in caller.config.preload or any(text in message.text for message in messages)
+    if not receipt:  # the application called the model itself, and may have trimmed what it sent
+        return skill.name in caller.config.preload
     load = caller.load_of(skill.name)
     if load and load.get("pin") != skill.pin:
         return False  # its source has another version now

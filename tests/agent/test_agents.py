@@ -24,6 +24,7 @@ from langchain_agent_skills import (
     create_skill_graph,
 )
 from langchain_agent_skills.testing import ScriptedModel, tool_call
+from langchain_agent_skills.thread import recorded_loads
 from langchain_agent_skills.thread.caller import running_call
 from langchain_agent_skills.thread.state import remembered
 from tests.support import Agent, answers, load, on, run, write_skill
@@ -70,11 +71,11 @@ def test_a_conversation_discloses_step_by_step_and_is_remembered(toolkit, make_a
     assert "- unit-converter: 用换算系数" in first.system
     assert "conversion-table" not in first.system
     assert first.tool_names == ["load_skill", "read_skill_resource", "run_skill_script", "manage_process"]
-    memory = agent.state()["loaded_skills"]
-    assert memory["version"] == 3
-    assert [(load["name"], load["id"]) for load in memory["skills"]] == [
-        ("unit-converter", result["messages"][2].tool_call_id)
-    ]
+    loads = recorded_loads(agent.state())
+    if not make_agent.has_only_messages:
+        assert agent.state()["loaded_skills"]["version"] == 3
+        loads = agent.state()["loaded_skills"]["skills"]
+    assert [(load["name"], load["id"]) for load in loads] == [("unit-converter", result["messages"][2].tool_call_id)]
 
 
 def test_streaming_shows_steps_and_live_output(toolkit, make_agent):
@@ -216,4 +217,6 @@ def test_what_ran_on_a_calls_behalf_is_remembered_in_the_state_and_the_messages(
 
     agent = make_agent(ScriptedModel([tool_call("other"), "ok"]), toolkit, tools=[other], checkpointer=InMemorySaver())
     messages = agent.ask()["messages"]
-    assert remembered(messages) == remembered({"loaded_skills": agent.state()["loaded_skills"]}) == {"version": 2}
+    assert remembered(messages) == {"version": 2}
+    if not make_agent.has_only_messages:
+        assert remembered({"loaded_skills": agent.state()["loaded_skills"]}) == {"version": 2}

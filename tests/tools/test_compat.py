@@ -20,8 +20,10 @@ def test_langgraph_still_shows_what_we_look_at(make_agent):
         step = compat.current_step()
         return [compat.checkpointer() is saver, step.has_task_for_each_call, bool(compat.outermost_step())]
 
-    agent = make_agent(ScriptedModel([run("kit", "look"), "Done."]), SkillToolkit(skill), checkpointer=saver)
-    assert answers(agent.ask()) == ["[true,true,true]"]
+    agent = make_agent(
+        ScriptedModel([[run("kit", "look"), run("kit", "look")], "Done."]), SkillToolkit(skill), checkpointer=saver
+    )
+    assert answers(agent.ask()) == ["[true,true,true]"] * 2
 
 
 def test_the_package_imports_without_the_checkpointer_constant():

@@ -127,6 +127,8 @@ def test_a_file_outlives_a_summary_of_its_message(make_agent):
     agent.graph.update_state(on("t"), {"messages": [RemoveMessage(REMOVE_ALL_MESSAGES), AIMessage("A summary.")]})
     summarised = agent.state()
     assert answers(agent.ask()) == ["a,b"]
+    if make_agent.has_only_messages:  # the summary is all that a copy of such a state would have
+        return
     agent.graph.update_state(on("copy"), summarised, as_node="model")
     assert answers(agent.ask(thread="copy")) == ["a,b"]
 
