@@ -1,1 +1,1 @@
-"""How often a real model answers rightly through each skills library."""
+"""How often a real model answers rightly through this package."""

@@ -1,4 +1,4 @@
-"""A loopback relay in front of the model, so that every library is capped, counted and recorded in the same way."""
+"""A loopback relay in front of the model, so that every call is capped, counted and recorded."""
 
 import json
 import threading
@@ -37,13 +37,13 @@ class Recorder(HTTPServer):
         started = time.perf_counter()
         try:
             with urllib.request.urlopen(request, timeout=TIMEOUT_SECONDS) as response:
-                # Small servers leave these out, and one of the clients insists on them.
+                # Small servers leave these out, and some clients insist on them.
                 status, answer = 200, {"object": "chat.completion", "created": 1, **json.load(response)}
         except (OSError, ValueError) as error:
             status, answer = 400, {"error": {"message": str(error)}}
             if isinstance(error, urllib.error.HTTPError) and error.code == 400:
                 answer["error"]["message"] = error.read().decode(errors="replace")
-            else:  # no library is to blame for this
+            else:  # the agent is not to blame for this
                 self.outage = error
         seconds = time.perf_counter() - started
         self.calls.append({"request": json.loads(body), "response": answer, "seconds": seconds})
