@@ -31,7 +31,8 @@ async def suggestions_for(caller: Caller, request: str, after: str, notes: Seque
     earlier = [note for note in notes if note.kind == "suggestions"]
     described = {name for note in earlier for name in note.listed}
     texts = [note.text for note in earlier]
-    found = await prompts.suggestions.suggest(caller.config.catalog, caller.listing, request, texts, described)
+    catalog = caller.config.catalog
+    found = await prompts.suggestions.suggest(catalog, caller.listing, request, texts, described, caller.active)
     is_repeated = bool(found.skills and earlier) and earlier[-1].text == found.text
     if not found.text or is_repeated:
         return []
@@ -48,7 +49,9 @@ def library_news(
     catalog = caller.config.catalog.describe(caller.listing)
     skills = caller.listing.for_model
     has_had_news = any(note.kind == "library" for note in notes)
-    is_as_opened = bool(catalog.text) and opening.text.startswith(catalog.text) and not has_had_news
+    is_as_opened = (
+        bool(catalog.text) and opening.text.startswith((catalog.text, catalog.plain_text)) and not has_had_news
+    )
     known = {} if is_as_opened else dict(opening.listed)
     for note in notes:
         known |= note.listed

@@ -179,6 +179,7 @@ class ModelCall:
             remember=self.remember,
             in_context=self.instructions.in_context(copies, sent) if calls else [],
             calls=as_written,
+            is_plain=bool(calls) and self.caller.is_plain,
         )
         metadata = reply.response_metadata | {RECEIPT: receipt}
         return reply.model_copy(update={"tool_calls": calls, "response_metadata": metadata})

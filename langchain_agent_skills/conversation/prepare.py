@@ -44,6 +44,7 @@ async def prepare(
     caller = await find_caller(config, request.runtime, request.state)
     if caller.parent:
         caller.parent.has_agent_with_skills = True
+    caller.is_plain = bool(provider_of(request.model).profile.get("tool_calling"))
     stored = messages_of(caller.state)
     # What one agent was told is never repeated to another that shares its messages.
     agent = digest(repr((caller.tenant, agent_place(caller.runtime))))
@@ -206,5 +207,7 @@ async def _command_note(
         return Note(
             after, "command", await prompts.instructions.command_again(skill, command.arguments, thread_id=thread_id)
         )
-    text = await prompts.instructions.render_skill(skill, command.arguments, thread_id=thread_id)
+    text = await prompts.instructions.render_skill(
+        skill, command.arguments, thread_id=thread_id, is_plain=caller.is_plain
+    )
     return Note(after, "command", prompts.news.loaded_by_command(text), name, instructions.edition(name))

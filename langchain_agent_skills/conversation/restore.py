@@ -14,7 +14,7 @@ from langchain_agent_skills.skill import Skill
 from langchain_agent_skills.thread import Caller, Load, digest, edition_of, loads_in, messages_of
 
 # Later middleware may compact at any call, so the text must be at hand, and rendering it reads files.
-_rendered: weakref.WeakKeyDictionary[Skill, tuple[str, str]] = weakref.WeakKeyDictionary()
+_rendered: weakref.WeakKeyDictionary[Skill, tuple[tuple[str, bool], str]] = weakref.WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -84,11 +84,14 @@ class Instructions:
         is_as_loaded = load.get("pin") == skill.pin and load.get("edition", edition) == edition
         if (skill.needs_approval or load.get("needs_approval")) and not is_as_loaded:
             return  # a server's edit reaches the model only when someone asks for it
+        is_plain = self._caller.is_plain
         if load.get("arguments") and not load.get("is_finished"):
-            self._texts[skill.name] = await prompts.instructions.render_skill(skill, load["arguments"])
+            self._texts[skill.name] = await prompts.instructions.render_skill(
+                skill, load["arguments"], is_plain=is_plain
+            )
             return
-        if skill not in _rendered or _rendered[skill][0] != edition:
-            _rendered[skill] = (edition, await prompts.instructions.render_skill(skill))
+        if skill not in _rendered or _rendered[skill][0] != (edition, is_plain):
+            _rendered[skill] = ((edition, is_plain), await prompts.instructions.render_skill(skill, is_plain=is_plain))
         self._texts[skill.name] = _rendered[skill][1]
 
     def edition(self, name: str) -> str:

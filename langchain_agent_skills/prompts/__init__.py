@@ -1,6 +1,8 @@
 """Every word that a model reads, by topic.
 
 Import the package and name the topic, as in `prompts.news.load_again(name)`. Callers hand over data, and get text.
+
+A small model needs each call written out as JSON, to copy. With `is_plain`, a text has sentences instead.
 """
 
 from langchain_agent_skills.prompts import (

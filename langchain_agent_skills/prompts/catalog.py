@@ -21,6 +21,12 @@ These skills give you facts and abilities that you lack. They are not tools.
 {skills}
 You have access to all of this. If a skill fits the request, reply with this tool call only:
 {"name": "load_skill", "arguments": {"skill_name": "<name>"}}"""
+_PLAIN_TEMPLATE = """\
+# Skills
+A skill holds instructions and files for one kind of task.
+{skills}
+When a skill fits the request, call load_skill with its name before you answer."""
+"""Stands in for the default. It is shorter, so the same list fits."""
 _LIST = "<available_skills>\n{}\n</available_skills>"
 _HOW_TO_FIND = "Likely skills may follow a user's message in <suggested_skills>. If none fits, call search_skills."
 _COUNT = "There are {count} skills, too many to list. " + _HOW_TO_FIND
@@ -43,6 +49,8 @@ class CatalogText:
     """The catalog of one listing."""
 
     text: str
+    plain_text: str
+    """The same list, for a model that needs no call to copy."""
     detail: Detail
     width: int | None = None
     """Where descriptions are cut, if they are."""
@@ -81,6 +89,7 @@ class Catalog:
         self.search = search
         self.budget = budget
         self._template = template
+        self._plain_template = _PLAIN_TEMPLATE if template == DEFAULT_TEMPLATE else template
         self._texts: weakref.WeakKeyDictionary[Listing, CatalogText] = weakref.WeakKeyDictionary()
 
     def describe(self, listing: Listing) -> CatalogText:
@@ -91,27 +100,27 @@ class Catalog:
 
     def _describe(self, skills: Sequence[Skill]) -> CatalogText:
         if not skills:
-            return CatalogText("", Detail.WHOLE)
+            return CatalogText("", "", Detail.WHOLE)
         whole = _joined(map(entry, skills), self._room(_LIST))
         if whole is not None:
-            return CatalogText(self._worded(_LIST.format(whole)), Detail.WHOLE)
+            return CatalogText(*self._worded(_LIST.format(whole)), Detail.WHOLE)
 
         languages = languages_of_library(skills)
         frame = f"{_LIST}\n{_HOW_TO_FIND}"
         names = _joined(map(label, skills), self._room(frame))
         if names is None:
-            return CatalogText(self._worded(_COUNT.format(count=len(skills))), Detail.COUNT, 0, languages)
+            return CatalogText(*self._worded(_COUNT.format(count=len(skills))), Detail.COUNT, 0, languages)
         # A quarter is left for the first request's suggestions, which say more of the skills that matter.
         width = _widest(skills, self._room(frame) - self.budget // 4)
         if width < LEAST_WIDTH:
-            return CatalogText(self._worded(frame.format(names)), Detail.NAMES, 0, languages)
-        return CatalogText(self._worded(frame.format(entries(skills, width))), Detail.SHORTENED, width, languages)
+            return CatalogText(*self._worded(frame.format(names)), Detail.NAMES, 0, languages)
+        return CatalogText(*self._worded(frame.format(entries(skills, width))), Detail.SHORTENED, width, languages)
 
-    def _worded(self, skills: str) -> str:
-        return self._template.replace("{skills}", skills)
+    def _worded(self, skills: str) -> tuple[str, str]:
+        return self._template.replace("{skills}", skills), self._plain_template.replace("{skills}", skills)
 
     def _room(self, frame: str) -> int:
-        return self.budget - len(self._worded(frame.format(""))) - SEPARATOR
+        return self.budget - max(map(len, self._worded(frame.format("")))) - SEPARATOR
 
 
 def _joined(lines: Iterable[str], room: int) -> str | None:

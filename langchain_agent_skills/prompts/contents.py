@@ -25,13 +25,14 @@ _NOT_INLINED = re.compile(r"^(?:assets|evals|tests?|fixtures)/(?!.*\.md$)|sample
 _TAG = re.compile(r"<(?=/?\s{0,20}skill_resource)", re.IGNORECASE)
 
 
-def describe_contents(skill: Skill, files: list[str], instructions: str) -> list[str]:
+def describe_contents(skill: Skill, files: list[str], instructions: str, is_plain: bool) -> list[str]:
     """Return the lines that follow a skill's instructions. It blocks.
 
     Args:
         skill: The skill.
         files: The names of the files in its folder.
         instructions: Its instructions. The files that they point to come first, and are never left out.
+        is_plain: Whether the model needs no calls to copy.
     """
     files = [name for name in files if name.lower() != "skill.md"]
     named = _pointed_to([*skill.resources, *files], instructions)
@@ -55,14 +56,15 @@ def describe_contents(skill: Skill, files: list[str], instructions: str) -> list
         lines += ["Resources, for read_skill_resource:", *listed]
     unread = [name for name in resources if name in named and name not in modules]
     next_steps = []
-    if unread:
+    if unread and not is_plain:
         call = {"name": "read_skill_resource", "arguments": {"skill_name": skill.name, "resource_name": unread[0]}}
         lines.append(f"  {json.dumps(call, ensure_ascii=False)}")
         next_steps.append("read a resource")
-    if listed := _script_lines(skill, scripts, named):
+    if listed := _script_lines(skill, scripts, named, is_plain):
         lines += ["Scripts, for run_skill_script. Put real values in place of each <...>:", *listed]
         next_steps.append("run a script")
-    if next_steps:  # without this, a small model takes the instructions for work that is done, and makes up the result
+    # Without this, a small model takes the instructions for work that is done, and makes up the result.
+    if next_steps and not is_plain:
         lines.append(f"Now take the next step. To {' or '.join(next_steps)}, reply with the tool call only.")
     return lines
 
@@ -142,18 +144,18 @@ def _resource_lines(skill: Skill, names: list[str], named: set[str], modules: se
     return lines + _cut_mark(listed[LISTED_FILES:])
 
 
-def _script_lines(skill: Skill, scripts: dict[str, Usage | None], named: set[str]) -> list[str]:
+def _script_lines(skill: Skill, scripts: dict[str, Usage | None], named: set[str], is_plain: bool) -> list[str]:
     lines = []
     for function in skill.scripts.values():
-        lines += [f"- {_described(function.usage, function)}", f"  {function_call(skill.name, function)}"]
+        lines += [f"- {_described(function.usage, function)}", f"  {function_call(skill.name, function, is_plain)}"]
     left = USAGE_CHARACTERS
     has_main_scripts = not named.isdisjoint(scripts)
     for name, usage in list(scripts.items())[:LISTED_FILES]:
-        entry = script_entry(skill.name, name, usage)
+        entry = script_entry(skill.name, name, usage, is_plain)
         if len("".join(entry)) > left or (has_main_scripts and name not in named):
             entry = entry[:2]
         if len("".join(entry)) > left:
-            entry = script_entry(skill.name, name, None)
+            entry = script_entry(skill.name, name, None, is_plain)
         lines += entry
         left -= len("".join(entry))
     return lines + _cut_mark(list(scripts)[LISTED_FILES:])

@@ -1,6 +1,6 @@
 """What the model is told about one skill once it is loaded.
 
-The text depends on the skill's content and the caller's grant alone, so every worker gives the same.
+The text depends on the skill's content, the caller's grant and `is_plain` alone, so every worker gives the same.
 """
 
 import html
@@ -38,14 +38,16 @@ async def filled_instructions(skill: Skill, arguments: str | None = None, *, thr
     return _inert(f"{filled.text}\n\nARGUMENTS: {arguments}")
 
 
-async def render_skill(skill: Skill, arguments: str | None = None, *, thread_id: str | None = None) -> str:
+async def render_skill(
+    skill: Skill, arguments: str | None = None, *, thread_id: str | None = None, is_plain: bool = False
+) -> str:
     """Return the instructions, then the resources and scripts that go with them. See `filled_instructions`."""
     written = await skill.read_instructions()
     text = await filled_instructions(skill, arguments, thread_id=thread_id)
     body = page(text, size=WHOLE_BODY_CHARACTERS, how='Call read_skill_resource for "SKILL.md"')
     origin = f' origin="{html.escape(skill.origin)}"' if skill.origin else ""
     shown = written[:WHOLE_BODY_CHARACTERS]
-    contents = await call_maybe_async(describe_contents, skill, await skill.list_files(), shown)
+    contents = await call_maybe_async(describe_contents, skill, await skill.list_files(), shown, is_plain)
     parts = [
         f'<skill_instructions name="{html.escape(skill.name)}"{origin}>\n{body}\n</skill_instructions>',
         *map(_inert, [*_notes(skill, shown), *contents]),

@@ -146,12 +146,12 @@ def about_a_shared_script(run: Run) -> list[str]:
     ]
 
 
-def text_of(run: Run, outcome: Outcome) -> str:
+def text_of(run: Run, outcome: Outcome, is_plain: bool = False) -> str:
     """Return what the model reads about a run."""
     lines = [
         *_output_lines(outcome.result),
         *_note_lines(run.pending, outcome),
-        *_hint_lines(run, outcome.result),
+        *_hint_lines(run, outcome.result, is_plain),
         *_change_lines(outcome),
     ]
     return "\n".join(lines)
@@ -194,7 +194,7 @@ def _note_lines(pending: PendingRun, outcome: Outcome) -> Iterator[str]:
         yield f"Refused, because this run may not reach them: {_listed(result.refused_hosts)}"
 
 
-def _hint_lines(run: Run, result: RunResult) -> Iterator[str]:
+def _hint_lines(run: Run, result: RunResult, is_plain: bool) -> Iterator[str]:
     pending = run.pending
     if result.hint:
         yield f"Hint: {result.hint}"
@@ -202,7 +202,7 @@ def _hint_lines(run: Run, result: RunResult) -> Iterator[str]:
     if result.exit_code in (0, None) or pending.skill is None or pending.script is None:
         return
     if run.usage and "--help" not in pending.args and _words_in(pending.args) < _fewest_words(run.usage, pending.args):
-        yield f"Hint: {_right_call(pending.skill.name, pending.script, pending.args, run.usage)}"
+        yield f"Hint: {_right_call(pending.skill.name, pending.script, pending.args, run.usage, is_plain)}"
     elif result.from_skill or pending.cwd in ("skill", "script"):
         yield "Hint: Relative paths led into the skill. Give an output as $WORKSPACE/name."
 
@@ -220,9 +220,11 @@ def _fewest_words(usage: Usage, args: Sequence[str]) -> int:
     return len(usage.required_words) + min(lengths, default=0)
 
 
-def _right_call(skill_name: str, script: str, args: Sequence[str], usage: Usage) -> str:
+def _right_call(skill_name: str, script: str, args: Sequence[str], usage: Usage, is_plain: bool) -> str:
     tried = {name: command for name, command in usage.commands.items() if name in args}
-    call = script_call(skill_name, script, replace(usage, commands=tried or usage.commands))
+    call = script_call(skill_name, script, replace(usage, commands=tried or usage.commands), is_plain)
+    if is_plain:
+        return f"Arguments are missing. {call}"
     return f"Call it again like this, with a real value for each <...>: {call}"
 
 

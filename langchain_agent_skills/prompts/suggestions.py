@@ -1,15 +1,16 @@
-"""The candidates that follow a request when the catalog cannot describe every skill."""
+"""What follows a request: candidates, if the catalog cannot describe every skill, and a clear best match."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from langchain_agent_skills.prompts.catalog import LEAST_WIDTH, SEPARATOR, Catalog, entry
+from langchain_agent_skills.prompts.catalog import LEAST_WIDTH, SEPARATOR, Catalog, entry, escape
 from langchain_agent_skills.prompts.language import is_small_talk, language_of
 from langchain_agent_skills.skill import Listing, Skill
 
 CANDIDATES = 20
 _FRAME = "<suggested_skills>\n{}\n</suggested_skills>"
 _OTHER_LANGUAGE = "The skills are described in {0}. To find one, call search_skills with {0} words."
+_BEST_MATCH = '<best_skill>"{}" matches this request. If it fits, call load_skill before you answer.</best_skill>'
 _MOST_CHARACTERS = 4_000
 # A thread of this many requests gets this many budgets, the catalog included.
 _PLANNED_REQUESTS = 50
@@ -28,9 +29,14 @@ class Suggestions:
 
 
 async def suggest(
-    catalog: Catalog, listing: Listing, request: str, earlier: Sequence[str] = (), described: Collection[str] = ()
+    catalog: Catalog,
+    listing: Listing,
+    request: str,
+    earlier: Sequence[str] = (),
+    described: Collection[str] = (),
+    loaded: Collection[str] = (),
 ) -> Suggestions:
-    """Return about twenty candidates for a request, the likeliest with more text.
+    """Return about twenty candidates for a request, the likeliest with more text, and name a clear best match.
 
     Args:
         catalog: The toolkit's catalog.
@@ -38,10 +44,13 @@ async def suggest(
         request: The user's words.
         earlier: The suggestions that the conversation already holds.
         described: The skills that those describe. Their names are enough now.
+        loaded: The skills that the model has loaded, and so need not be told to load.
     """
     overview = catalog.describe(listing)
-    if overview.is_complete or is_small_talk(request):
+    if is_small_talk(request):
         return Suggestions()
+    if overview.is_complete:
+        return Suggestions(_best_match(catalog.search.sure_match(listing.for_model.values(), request), loaded))
     hint = ""
     if overview.language and language_of(request) not in (None, *overview.languages):
         hint = _OTHER_LANGUAGE.format(overview.language)
@@ -50,10 +59,21 @@ async def suggest(
         return Suggestions(hint)
 
     room = _room(catalog.budget, len(overview.text), earlier) - len(f"{_FRAME}\n{hint}") - SEPARATOR
+    sure = catalog.search.sure_match(matches, request)
+    best = _best_match(sure, loaded) if sure is matches[0] else ""
+    if best and len(best) + len(entry(matches[0], width=0)) + 2 <= room:
+        room -= len(best) + 1
+        hint = f"{best}\n{hint}"
     lines = _names(matches, room)
     with_text = _add_descriptions(lines, room, described)
     text = "\n".join([_FRAME.format("\n".join(lines.values())), hint]).strip()
     return Suggestions(text, list(lines), with_text)
+
+
+def _best_match(skill: Skill | None, loaded: Collection[str]) -> str:
+    if skill is None or skill.name in loaded:
+        return ""
+    return _BEST_MATCH.format(escape(skill.name))
 
 
 def _room(budget: int, catalog_length: int, earlier: Sequence[str]) -> int:

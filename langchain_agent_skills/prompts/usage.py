@@ -10,9 +10,12 @@ _LISTED_PARTS = 12
 _SENTENCE_END = re.compile(r"(?<=\w{2}\.)\s+(?=[A-Z])|(?<=。)|\n\s*\n")
 
 
-def script_call(skill_name: str, script_name: str, usage: Usage | None) -> str:
+def script_call(skill_name: str, script_name: str, usage: Usage | None, is_plain: bool = False) -> str:
     """Return the shortest call that a script accepts, ready to copy."""
-    arguments = {"skill_name": skill_name, "script_name": script_name, "args": usage.example if usage else []}
+    args = usage.example if usage else []
+    if is_plain:
+        return f"Pass args {json.dumps(args, ensure_ascii=False)}" if args else "No required args are known."
+    arguments = {"skill_name": skill_name, "script_name": script_name, "args": args}
     return json.dumps({"name": "run_skill_script", "arguments": arguments}, ensure_ascii=False)
 
 
@@ -22,23 +25,24 @@ def one_line(text: str, width: int = 300) -> str:
     return text if len(text) <= width else text[: width - 1] + "…"
 
 
-def function_call(skill_name: str, function: SkillFunction) -> str:
+def function_call(skill_name: str, function: SkillFunction, is_plain: bool) -> str:
     """Return the shortest call that a script in code accepts."""
     required = [name for name, parameter in function.parameters.items() if parameter.default is parameter.empty]
     options = [Parameter("--" + name.replace("_", "-"), (f"<{name}>",), is_required=True) for name in required]
-    return script_call(skill_name, function.name, Usage(parameters=options))
+    return script_call(skill_name, function.name, Usage(parameters=options), is_plain)
 
 
-def script_entry(skill_name: str, name: str, usage: Usage | None) -> list[str]:
+def script_entry(skill_name: str, name: str, usage: Usage | None, is_plain: bool) -> list[str]:
     """Return a script's lines in a list: its name and summary, its call, and then any details."""
     if usage is None:
         return [f"- {one_line(name)}"]
     summary = _first_sentence(usage.summary)
     lines = [f"- {one_line(name)}: {summary}" if summary else f"- {one_line(name)}"]
-    lines += [f"  {script_call(skill_name, name, usage)}", *_parameter_lines(usage, "  ")]
+    lines += [f"  {script_call(skill_name, name, usage, is_plain)}", *_parameter_lines(usage, "  ")]
     commands = _commands(usage, usage.required_words)
+    label = "With args" if is_plain else '"args":'
     for words, command in commands[:_LISTED_PARTS]:
-        line = f'  "args": {json.dumps(words, ensure_ascii=False)} {_first_sentence(command.summary)}'
+        line = f"  {label} {json.dumps(words, ensure_ascii=False)} {_first_sentence(command.summary)}"
         lines += [line.rstrip(), *_parameter_lines(command, "    ")]
     if len(commands) > _LISTED_PARTS:
         lines.append(f"  [{len(commands) - _LISTED_PARTS} more commands. Run it with --help.]")

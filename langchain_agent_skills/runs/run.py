@@ -99,4 +99,4 @@ async def _execute_and_report(caller: Caller, run: Run) -> Report:
     if "process_id" in outcome.artifact:
         details |= {"process_id": outcome.artifact["process_id"], "action": run.action or "start"}
     await audit(caller, "ran", skill, prompts.report.verdict(result), **details)
-    return prompts.report.text_of(run, outcome), prompts.report.artifact_of(run.pending, outcome)
+    return prompts.report.text_of(run, outcome, caller.is_plain), prompts.report.artifact_of(run.pending, outcome)

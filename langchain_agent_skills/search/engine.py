@@ -57,6 +57,12 @@ class Search:
             names = self._results.put(key, await self._rank(listing, query, k))
         return [listing.for_model[name] for name in names]
 
+    def sure_match(self, candidates: Sequence[Skill], query: str) -> Skill | None:
+        """Return the one of a few `candidates` that clearly fits `query`, if there is one."""
+        from langchain_agent_skills.search.sure import sure_match
+
+        return sure_match(candidates, query[:_MAX_QUERY_CHARACTERS])
+
     async def _rank(self, listing: Listing, query: str, k: int) -> list[str]:
         by_words: Index = self._by_words or await call_maybe_async(self._keyword_index)
         if self._by_meaning is None:

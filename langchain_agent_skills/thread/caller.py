@@ -14,6 +14,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+from langchain_core.messages import AIMessage
 from langchain_core.tools import BaseTool
 from langgraph.runtime import Runtime
 
@@ -127,6 +128,8 @@ class Caller(RunningCall):
     """Every load in the thread, whoever made it."""
     tools: Mapping[str, BaseTool] = field(default_factory=dict)
     """The application's tools that its skills may unlock. Outside a conversation there are none."""
+    is_plain: bool = False
+    """Whether the model is known to call tools, and so gets sentences in place of calls to copy."""
 
     @cached_property
     def loads(self) -> list[Load]:
@@ -252,7 +255,14 @@ async def find_caller(
         listing=listing,
         recorded=recorded,
         tools={} if state is None else await config.tools_for(runtime),
+        is_plain=_is_plain(state),
     )
+
+
+def _is_plain(state: Any) -> bool:
+    """A tool call does not see the model, so it goes by the receipt of the reply that made it."""
+    replies = (message for message in reversed(messages_of(state)) if isinstance(message, AIMessage))
+    return bool(receipt_of(next(replies, None)).get("is_plain"))
 
 
 async def _listing(config: ToolkitConfig, runtime: Runtime[Any], tenant: str | None, loads: Sequence[Load]) -> Listing:

@@ -22,7 +22,7 @@ async def _load(caller: Caller, parameters: LoadParameters) -> Reply:
     if caller.config.subagents and caller.config.forks(listed):
         return await caller.config.subagents.fork(caller, listed)
     skill = await caller.newest(listed)
-    text = await prompts.instructions.render_skill(skill, thread_id=caller.thread_id)
+    text = await prompts.instructions.render_skill(skill, thread_id=caller.thread_id, is_plain=caller.is_plain)
     is_repeated = skill.name in loaded_earlier_in_batch(caller, caller.tool_runtime.tool_call_id)
     if is_repeated or _model_has(caller, skill, text):
         return prompts.news.already_loaded(skill.name), {"skill": skill.name}

@@ -58,10 +58,14 @@ async def system_text(caller: Caller, preloaded: Sequence[Skill] | None = None) 
     """Return the catalog, then the `preloaded` skills, which by default are all of the caller's."""
     if preloaded is None:
         preloaded = caller.preloaded
-    parts = [caller.config.catalog.describe(caller.listing).text]
+    catalog = caller.config.catalog.describe(caller.listing)
+    parts = [catalog.plain_text if caller.is_plain else catalog.text]
     if preloaded:
         parts.append(prompts.news.PRELOADED)
-        parts += [await prompts.instructions.render_skill(skill, thread_id=caller.thread_id) for skill in preloaded]
+        parts += [
+            await prompts.instructions.render_skill(skill, thread_id=caller.thread_id, is_plain=caller.is_plain)
+            for skill in preloaded
+        ]
     return "\n\n".join(filter(None, parts))
 
 
