@@ -26,7 +26,15 @@ from langchain_agent_skills.agent.middleware import middleware_for
 from langchain_agent_skills.conversation import command_in, current_turn
 from langchain_agent_skills.errors import ConfigurationError, SkillError
 from langchain_agent_skills.skill import Skill
-from langchain_agent_skills.thread import ANONYMOUS_ID, Assignment, Caller, ToolkitConfig, shared_files, take_turn
+from langchain_agent_skills.thread import (
+    ANONYMOUS_ID,
+    Assignment,
+    Caller,
+    ToolkitConfig,
+    shared_files,
+    subgraph_config,
+    take_turn,
+)
 from langchain_agent_skills.tools import DELEGATE, LOAD, Parameters, Reply, ToolSpec
 
 MAX_SUBAGENTS = 16
@@ -112,7 +120,7 @@ class _Subagent:
         await take_turn(caller, "shared")
         async with shared_files(caller) as files:
             try:
-                answer = await _answer_of(agent, task)
+                answer = await _answer_of(agent, task, caller.tool_runtime.tool_call_id)
             except GraphBubbleUp:  # a pause is no failure
                 raise
             except Exception as error:
@@ -127,12 +135,13 @@ class _Subagent:
         return create_agent(self.model, self.tools, system_prompt=prompt, middleware=middleware, name=self.name)
 
 
-async def _answer_of(agent: Any, task: str) -> str:
+async def _answer_of(agent: Any, task: str, call_id: str | None) -> str:
+    config = subgraph_config(call_id)
     request = {"messages": [{"role": "user", "content": task}]}
     if has_sync_caller():  # a sync parent may have a checkpointer that cannot be used from async code
-        result = await asyncio.to_thread(agent.invoke, request)
+        result = await asyncio.to_thread(agent.invoke, request, config)
     else:
-        result = await agent.ainvoke(request)
+        result = await agent.ainvoke(request, config)
     return str(result["messages"][-1].text) or prompts.delegation.NO_ANSWER
 
 

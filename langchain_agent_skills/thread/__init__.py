@@ -22,6 +22,7 @@ from langchain_agent_skills.thread.compat import (
     leave_graph,
     reviewed_tools,
     saved_pauses,
+    subgraph_config,
     wait_for_resume,
     with_stream_writer,
 )
@@ -51,7 +52,13 @@ from langchain_agent_skills.thread.files import (
     worded_errors,
     workspace_of,
 )
-from langchain_agent_skills.thread.order import WorkspaceUse, in_progress, take_turn, wait_for_earlier_calls
+from langchain_agent_skills.thread.order import (
+    WorkspaceUse,
+    in_progress,
+    let_batch_end,
+    take_turn,
+    wait_for_earlier_calls,
+)
 from langchain_agent_skills.thread.state import (
     KEY,
     RECEIPT,
@@ -111,6 +118,7 @@ __all__ = [
     "is_inside_tool_call",
     "latest_calls",
     "leave_graph",
+    "let_batch_end",
     "loads_in",
     "memory_of",
     "merge",
@@ -130,6 +138,7 @@ __all__ = [
     "running_call",
     "saved_pauses",
     "shared_files",
+    "subgraph_config",
     "take_turn",
     "unanswered_before",
     "undo_abandoned_runs",

@@ -9,10 +9,11 @@ import inspect
 import re
 import uuid
 import weakref
+import zlib
 from collections.abc import AsyncIterator, Callable, Hashable, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NoReturn
 
@@ -29,6 +30,7 @@ from langchain_agent_skills.workspace import Lane
 
 _CHECKPOINTER = "__pregel_checkpointer"
 _TASK_SCHEDULER = "__pregel_call"
+_SCRATCHPAD = "__pregel_scratchpad"
 _CHECKPOINTS_BY_GRAPH = "checkpoint_map"
 _READ = "__pregel_read"
 _RUNTIME = "__pregel_runtime"
@@ -357,6 +359,23 @@ def current_step() -> Step | None:
         own, tasks = scheduler.args[0](), list(loop.tasks.values())
         if any(task is own for task in tasks):
             return Step(weakref.ref(loop), own, tasks, scheduler.keywords["futures"]())
+    return None
+
+
+def subgraph_config(call_id: str | None) -> RunnableConfig | None:
+    """Return the config for a graph that a tool call starts, or None if it needs none.
+
+    A plain `ToolNode` runs a whole batch in one task. LangGraph numbers a task's subgraphs as they start, so after a
+    pause one call could be given another's checkpoints. Here the number comes from the call's id.
+    """
+    step = current_step()
+    if step is None or _batch_size(step._own) < 2:
+        return None
+    with suppress(KeyError, TypeError):
+        settings = ensure_config()["configurable"]
+        namespace = f"{settings['checkpoint_ns']}|{zlib.crc32(str(call_id).encode())}"
+        uncounted = replace(settings[_SCRATCHPAD], subgraph_counter=lambda: 0)
+        return RunnableConfig(configurable=settings | {"checkpoint_ns": namespace, _SCRATCHPAD: uncounted})
     return None
 
 

@@ -51,6 +51,19 @@ def in_progress(runtime: Runtime[Any], call_id: str | None) -> Iterator[None]:
             ending.set_result(has_finished)
 
 
+async def let_batch_end(runtime: Runtime[Any]) -> None:
+    """Hold back a pause until our other calls in the same task have ended or paused. Call it after `in_progress`.
+
+    An async `ToolNode` that runs a whole batch in one task leaves at the first pause, and abandons the other calls.
+    """
+    step, own = compat.current_step(), _key(runtime, None)
+    if step is None or step.has_task_for_each_call or not isinstance(own, tuple):
+        return
+    for key in list(_in_our_tools):
+        if isinstance(key, tuple) and key[:2] == own[:2]:
+            await asyncio.wrap_future(_ending(key))
+
+
 async def take_turn(caller: Caller, use: WorkspaceUse = "exclusive") -> None:
     """Return once this call may use the workspace."""
     if not await wait_for_earlier_calls(caller, use):

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Generic, Literal, TypeVar
 from langchain_core.messages import ToolMessage
 from langchain_core.runnables import ensure_config
 from langchain_core.tools import BaseTool, ToolException
+from langgraph.errors import GraphInterrupt
 from langgraph.prebuilt import ToolRuntime
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -18,7 +19,15 @@ from langchain_agent_skills.errors import ConfigurationError, SkillError
 from langchain_agent_skills.runners import capabilities_of
 from langchain_agent_skills.skill import explain
 from langchain_agent_skills.sources import current_runtime
-from langchain_agent_skills.thread import ANONYMOUS_ID, Caller, ToolkitConfig, WorkspaceUse, find_caller, in_progress
+from langchain_agent_skills.thread import (
+    ANONYMOUS_ID,
+    Caller,
+    ToolkitConfig,
+    WorkspaceUse,
+    find_caller,
+    in_progress,
+    let_batch_end,
+)
 
 Reply = tuple[Content, dict[str, Any]]
 """What the model gets, and the plain-data artifact that the application gets."""
@@ -95,6 +104,9 @@ class ToolSpec(Generic[P]):
                 caller = await find_caller(config, runtime, tool_runtime.state, tool_runtime)
                 with caller.sharing_workspace():
                     content, artifact = await self.act(caller, parameters)
+        except GraphInterrupt:
+            await let_batch_end(runtime)
+            raise
         except ConfigurationError:
             raise
         except (SkillError, OSError, UnicodeError) as error:

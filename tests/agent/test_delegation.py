@@ -1,3 +1,4 @@
+import asyncio
 from dataclasses import replace
 
 import pytest
@@ -5,6 +6,9 @@ from deepagents import create_deep_agent
 from deepagents.middleware.subagents import GENERAL_PURPOSE_SUBAGENT
 from langchain_core.messages import AIMessage
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode
+from langgraph.types import Command
 
 from langchain_agent_skills import ConfigurationError, Skill, SkillToolkit
 from langchain_agent_skills.agent.subagent import MAX_SUBAGENTS
@@ -120,6 +124,28 @@ def test_delegating_does_not_escape_the_approval_that_a_loaded_skill_brings(make
     agent = make_agent(ScriptedModel([load("remote"), delegate(), "ok"]), toolkit, checkpointer=InMemorySaver())
     assert "true" in str(agent.ask()["__interrupt__"])
     assert len(worker.inputs) == 1
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_subagents_in_one_plain_tool_node_each_resume_their_own_work(is_async):
+    def work(sent):
+        if sent[-1].type == "tool":
+            return sent[-1].text
+        return tool_call("run_workspace_command", command=f"echo {sent[-1].text}")
+
+    toolkit = SkillToolkit(forking(), approval=True, workspace_tools=True, subagents=ScriptedModel([work] * 6))
+    builder = StateGraph(MessagesState).add_node("tools", ToolNode(toolkit.get_tools())).add_edge(START, "tools")
+    graph, config = builder.compile(InMemorySaver()), {"configurable": {"thread_id": "t"}}
+
+    def invoke(given):
+        return asyncio.run(graph.ainvoke(given, config)) if is_async else graph.invoke(given, config)
+
+    calls = [{"name": "delegate_task", "args": {"task": name}, "id": name} for name in "abc"]
+    result = invoke({"messages": [AIMessage("", tool_calls=calls)]})
+    for _ in calls:
+        [pause] = result["__interrupt__"]
+        result = invoke(Command(resume={pause.id: {"decisions": [{"type": "approve"}]}}))
+    assert answers(result) == ["a", "b", "c"]
 
 
 def test_subagents_must_be_a_model():
