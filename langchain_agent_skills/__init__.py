@@ -7,7 +7,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from langchain_agent_skills.agent import SkillNodes, SkillState, create_skill_graph
+    from langchain_agent_skills.agent import ScriptResult, SkillNodes, SkillState, create_skill_graph
     from langchain_agent_skills.errors import ConfigurationError, SkillError, SourceError
     from langchain_agent_skills.runners import RemoteRunner, SandboxRunner, SubprocessRunner
     from langchain_agent_skills.skill import (
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
         StoreSource,
         WellKnownSource,
     )
-    from langchain_agent_skills.thread import PermissionRequest
+    from langchain_agent_skills.thread import OutputFile, PermissionRequest
     from langchain_agent_skills.toolkit import SkillToolkit
     from langchain_agent_skills.workspace import Workspace
 
@@ -42,12 +42,14 @@ __all__ = [
     "GitSource",
     "InMemorySource",
     "MCPSource",
+    "OutputFile",
     "PendingRun",
     "PermissionRequest",
     "RemoteRunner",
     "RunRequest",
     "RunResult",
     "SandboxRunner",
+    "ScriptResult",
     "ScriptRunner",
     "Skill",
     "SkillError",
@@ -67,6 +69,8 @@ _MODULES = {
     "SkillNodes": "agent",
     "create_skill_graph": "agent",
     "SkillState": "agent",
+    "ScriptResult": "agent",
+    "OutputFile": "thread",
     "SkillToolkit": "toolkit",
     "ConfigurationError": "errors",
     "SkillError": "errors",

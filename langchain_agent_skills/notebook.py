@@ -1,7 +1,10 @@
 """HTML for notebooks. Colours are inherited or translucent, so that it reads in light and dark themes."""
 
 import base64
+import csv
 import html
+import io
+import itertools
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -12,10 +15,19 @@ from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.skill import Grant, is_script
 
 if TYPE_CHECKING:
+    from langchain_agent_skills.agent import ScriptResult
     from langchain_agent_skills.skill import Diagnostic, Skill
+    from langchain_agent_skills.thread import OutputFile
 
 MAX_ROWS = 50
 MAX_IMAGES = 4
+MAX_PREVIEWS = 8
+_PREVIEW_ROWS = 10
+_PREVIEW_COLUMNS = 20
+_PREVIEW_CHARACTERS = 3000
+_DELIMITERS = {"text/csv": ",", "text/tab-separated-values": "\t"}
+# A model wrote the page, so it runs no script and asks no host for anything.
+_PAGE_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _MAX_IMAGE_BYTES = 10_000_000
 _IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".bmp")
 _RULE = "1px solid rgba(128,128,128,.35)"
@@ -82,6 +94,76 @@ def workspace_html(thread_id: str, sizes: Mapping[str, int], read: Callable[[str
     )
 
 
+def outputs_html(files: Sequence["OutputFile"]) -> str:
+    """Return a card that lists files, and shows the first of those that can be shown."""
+    return _card(_count(len(files), "file"), _files(files))
+
+
+def result_html(result: "ScriptResult") -> str:
+    """Return a run's card, with its output, what went wrong, and its files."""
+    ending = "timed out" if result.timed_out else f"exit code {result.exit_code}"
+    artifact = result.artifact
+    return _card(
+        f"{result.skill}: {result.script}",
+        _note(f"{'Succeeded' if result.ok else f'Failed: {ending}'} in {artifact['duration']:.1f} s"),
+        _preformatted(result.stdout),
+        _note("stderr") + _preformatted(result.stderr) if result.stderr.strip() else "",
+        *(_note(note) for note in (*artifact["notes"], artifact["hint"]) if note),
+        _note(f"Held back: {', '.join(artifact['held'])}") if artifact["held"] else "",
+        _files(result.files),
+    )
+
+
+def _files(files: Sequence["OutputFile"]) -> str:
+    rows = ((_code(file.name), _text(f"{file.mime_type}, {_count(file.size, 'byte')}")) for file in files[:MAX_ROWS])
+    previews = itertools.islice(filter(None, map(_preview, files[:MAX_ROWS])), MAX_PREVIEWS)
+    return _table(rows) + _cut(len(files), MAX_ROWS, "file") + "".join(previews)
+
+
+def _preview(file: "OutputFile") -> str:
+    kind = file.mime_type
+    if file.size > _MAX_IMAGE_BYTES or not (kind.startswith(("image/", "text/")) or kind == "application/json"):
+        return ""
+    try:
+        data = file.read()
+    except (SkillError, OSError) as error:
+        return _note(str(error))
+    if kind == "image/svg+xml":  # as an image, it runs no script
+        return _image(file.name, kind, data)
+    if kind.startswith("image/"):
+        return _figure(file.name, lambda _: data)
+    text = data.decode(sniff(data)[0] or "utf-8", errors="replace")
+    if kind == "text/html":
+        page = html.escape(f'<meta http-equiv="Content-Security-Policy" content="{_PAGE_POLICY}">{sendable(text)}')
+        style = f"width:100%;height:25em;border:{_RULE};background:white"
+        return f'{_note(file.name)}<iframe sandbox="" srcdoc="{page}" style="{style}"></iframe>'
+    return _note(file.name) + (_sheet(text, _DELIMITERS[kind]) if kind in _DELIMITERS else _preformatted(text))
+
+
+def _sheet(text: str, delimiter: str) -> str:
+    try:
+        rows = list(csv.reader(io.StringIO(text, newline=""), delimiter=delimiter))
+    except csv.Error:
+        return _preformatted(text)
+    shown = rows[: _PREVIEW_ROWS + 1]
+    lines = []
+    for number, row in enumerate(shown):
+        tag = "td" if number else "th"
+        cells = "".join(f'<{tag} style="{_CELL}">{_text(cell, 200)}</{tag}>' for cell in row[:_PREVIEW_COLUMNS])
+        lines.append(f"<tr>{cells}</tr>")
+    table = f'<table style="border-collapse:collapse;color:inherit">{"".join(lines)}</table>'
+    columns = max(map(len, shown), default=0)
+    return table + _cut(len(rows), len(shown), "row") + _cut(columns, _PREVIEW_COLUMNS, "column")
+
+
+def _preformatted(text: str) -> str:
+    if not text.strip():
+        return ""
+    style = "white-space:pre-wrap;margin:.5em 0;color:inherit"
+    shown = f'<pre style="{style}">{_text(text, _PREVIEW_CHARACTERS)}</pre>'
+    return shown + _cut(len(text), _PREVIEW_CHARACTERS, "character")
+
+
 def _skill_table(skills: Sequence["Skill"]) -> str:
     rows = ((_code(skill.name), _text(skill.description, 400)) for skill in skills[:MAX_ROWS])
     return _table(rows) + _cut(len(skills), MAX_ROWS, "skill")
@@ -120,7 +202,11 @@ def _figure(name: str, read: Callable[[str], bytes]) -> str:
         image = shrink_image(data, sniff(data)[1])
     except (SkillError, OSError, ValueError):
         return _note(f"{name} cannot be shown as an image.")
-    source = f"data:{image.media_type};base64,{base64.b64encode(image.data).decode()}"
+    return _image(name, image.media_type, image.data)
+
+
+def _image(name: str, media_type: str, data: bytes) -> str:
+    source = f"data:{media_type};base64,{base64.b64encode(data).decode()}"
     style = "max-width:100%;max-height:30em;background:white"
     return f'{_note(name)}<img src="{source}" alt="{_text(name)}" style="{style}">'
 

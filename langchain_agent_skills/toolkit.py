@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from langchain_core.embeddings import Embeddings
 from langchain_core.language_models import BaseChatModel
@@ -19,11 +19,15 @@ from langchain_agent_skills import prompts
 from langchain_agent_skills._util import run_sync
 from langchain_agent_skills.agent import (
     SkillModel,
+    RunOptions,
+    ScriptArguments,
+    ScriptResult,
     SkillToolkitMiddleware,
     SkillToolNode,
     Team,
     deepagents_backend,
     middleware_for,
+    run_script,
     subagent_tool,
     wrap_model,
 )
@@ -47,11 +51,13 @@ from langchain_agent_skills.sources import (
 from langchain_agent_skills.thread import (
     Approval,
     Caller,
+    OutputFile,
     Permissions,
     Tenant,
     ToolkitConfig,
     Tools,
     find_caller,
+    outputs_of_turn,
     project_folder,
     root_at,
 )
@@ -274,6 +280,40 @@ class SkillToolkit(BaseToolkit):
             if name not in listing.by_name:
                 found.append(Diagnostic("warning", f"There is no {name!r} to preload.", "Check the name."))
         return found
+
+    def run(self, skill: str, script: str, args: ScriptArguments = (), **options: Unpack[RunOptions]) -> ScriptResult:
+        """Run a skill's script from Python, with the rights, sandbox and audit of a model's call. It blocks.
+
+        Args:
+            skill: The skill's name.
+            script: A file such as `scripts/chart.py`, or a code script's name.
+            args: A list of words, or a dict of named values.
+            **options: `thread_id`, `check`, `approve`, `stdin`, `cwd`, `timeout`, `context`, `tenant` and `store`.
+                `RunOptions` describes each.
+
+        Raises:
+            SkillError: If nothing was run, a code script raised, or with `check=True` if the script failed.
+        """
+        return run_sync(self.arun(skill, script, args, **options))
+
+    async def arun(
+        self, skill: str, script: str, args: ScriptArguments = (), **options: Unpack[RunOptions]
+    ) -> ScriptResult:
+        """Like `run`, for async code."""
+        return await run_script(self._config, skill, script, args, **options)
+
+    def outputs(self, reply: Any, *, thread_id: object = None, tenant: object = None) -> list[OutputFile]:
+        """Return the files that the last turn made or changed, its sub-agents' too, as it left them.
+
+        Args:
+            reply: What the graph's `invoke` returned, or its messages.
+            thread_id: The thread that the reply must be from. The default is the one that it is from.
+            tenant: Whose conversation it is. It is needed where the toolkit's `tenant` is a function.
+
+        Raises:
+            ConfigurationError: If the files are another thread's or tenant's, or a tenant that is needed is missing.
+        """
+        return outputs_of_turn(self._config, reply, thread_id, tenant)
 
     def workspace(self, thread_id: object, *, tenant: object = None) -> Workspace:
         """Return a conversation's files, to put some in or take some out. Nothing is created.

@@ -14,9 +14,13 @@ from langchain_agent_skills.thread import ToolkitConfig
 
 if TYPE_CHECKING:
     from deepagents.backends.protocol import SandboxBackendProtocol
+from langchain_agent_skills.agent.direct import RunOptions, ScriptArguments, ScriptResult, run_script
 
 __all__ = [
     "SkillModel",
+    "RunOptions",
+    "ScriptArguments",
+    "ScriptResult",
     "SkillNodes",
     "SkillState",
     "SkillToolNode",
@@ -26,6 +30,7 @@ __all__ = [
     "create_skill_graph",
     "deepagents_backend",
     "middleware_for",
+    "run_script",
     "subagent_tool",
     "wrap_model",
 ]

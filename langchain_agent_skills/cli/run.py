@@ -1,4 +1,4 @@
-"""`run`: one script, through the tool that an agent calls. `show` shares that call, and `chat` the session."""
+"""`run`: one script, by the path that an agent's call takes. `show` uses `call_tool`, and `chat` the session."""
 
 import re
 import stat
@@ -54,14 +54,17 @@ def run(
 ) -> None:
     """Run one script exactly as an agent would, and print what the model would get."""
     skill, sources = name_and_sources(skill, sources)
-    call = {"skill_name": skill, "script_name": script, "args": args or [], "stdin": stdin.read() if stdin else None}
+    given = stdin.read() if stdin else None
     with open_session(sources, files, output, grants, unconfined, overwrite=overwrite) as session:
-        message = call_tool(session.toolkit, "run_skill_script", **call)
+        try:
+            result = session.toolkit.run(skill, script, args or [], stdin=given, thread_id=THREAD)
+        except NoSandboxError as error:
+            raise SkillError(f"{error} On the command line, that is --unconfined.") from None
         if not as_json:
-            say(message.text)
-    report = {key: value for key, value in message.artifact.items() if key != "workspace"}
+            say(result.text)
+    report = {key: value for key, value in result.artifact.items() if key != "workspace"}
     if as_json:
-        say_json({**report, "text": message.text, "outputs": session.outputs})
+        say_json({**report, "text": result.text, "outputs": session.outputs})
     # A missing right shows only as a failure, or as advice that is worded for an application.
     if report["exit_code"] != 0 or report["hint"] or report["notes"]:
         note("On the command line, give a file with --file and a right with --grant.")
@@ -80,10 +83,7 @@ def call_tool(toolkit: SkillToolkit, name: str, /, **args: Any) -> ToolMessage:
     try:
         message: ToolMessage = tool.invoke(call, config)
     except ToolException as refusal:
-        cause = refusal.__cause__ or refusal
-        if isinstance(cause, NoSandboxError):
-            raise SkillError(f"{cause} On the command line, that is --unconfined.") from None
-        raise SkillError(str(cause)) from None
+        raise SkillError(str(refusal.__cause__ or refusal)) from None
     return message
 
 

@@ -280,6 +280,17 @@ def artifact_of(pending: PendingRun, outcome: Outcome) -> dict[str, Any]:
     return artifact | dict(outcome.artifact)
 
 
+def outputs_among(names: Sequence[str]) -> tuple[Sequence[str], int]:
+    """Return the files that count as a call's outputs, and how many more there are than an artifact can list."""
+    outputs = []
+    for name in names:
+        is_a_programs_own = name.startswith(("~/", "/tmp/")) and "/." in name
+        if not is_a_programs_own and not _INTERNALS.search(name) and sendable(name) == name:
+            outputs.append(name)
+    listed = _most_wanted(outputs)
+    return listed, len(outputs) - len(listed)
+
+
 def _most_wanted(names: Sequence[str]) -> Sequence[str]:
     """Return all of `names` if they are few. Otherwise leave out the internals first, then the deepest."""
     if len(names) <= _NAMES_IN_THE_ARTIFACT:

@@ -10,7 +10,8 @@ from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.skill import RunResult
 from langchain_agent_skills.thread import Caller, workspace_of
 
-_SAVED_NAME = re.compile(r"/tmp/output-[0-9a-f]{8}-std(?:out|err)\.(?:log|bin)")
+_SAVED_NAME = re.compile(r"/tmp/output-[0-9a-f]{8}-std(?:out|err)\.(?:log|bin|png)")
+_PNG = b"\x89PNG\r\n\x1a\n"
 
 
 def save_output(result: RunResult, tmp: Path | None) -> dict[str, str]:
@@ -18,7 +19,7 @@ def save_output(result: RunResult, tmp: Path | None) -> dict[str, str]:
     if tmp is None:
         return {}
     files = [(stream, "log", text.encode(errors="replace")) for stream, text in result.overflow.items()]
-    files += [(stream, "bin", data) for stream, data in result.binary.items()]
+    files += [(stream, "png" if data.startswith(_PNG) else "bin", data) for stream, data in result.binary.items()]
     saved = {}
     for stream, suffix, data in files:
         name = f"output-{uuid.uuid4().hex[:8]}-{stream}.{suffix}"
@@ -43,4 +44,4 @@ async def read_saved_output(caller: Caller, name: str) -> str | bytes:
         data = await asyncio.to_thread(workspace_of(caller).read, name)
     except FileNotFoundError:
         raise SkillError(prompts.tools.no_saved_output(name)) from None
-    return data if name.endswith(".bin") else data.decode(errors="replace")
+    return data.decode(errors="replace") if name.endswith(".log") else data

@@ -3,7 +3,7 @@
 Scripts, code scripts and commands all take it. Each step is a function over plain data, in a file of its own.
 """
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +14,7 @@ from langchain_agent_skills.runs.authorise import authorise
 from langchain_agent_skills.runs.execute import execute_run
 from langchain_agent_skills.runs.record import Report, RunRecord
 from langchain_agent_skills.runs.resolve import Call, resolve
-from langchain_agent_skills.skill import Run
+from langchain_agent_skills.skill import PendingRun, Run
 from langchain_agent_skills.thread import Caller, audit, undo_abandoned_runs, wait_for_earlier_calls, wait_for_resume
 
 
@@ -25,6 +25,8 @@ class ApprovalForm:
     tool_name: str
     args: dict[str, Any]
     read_edit: Callable[[dict[str, Any]], Call]
+    decide: Callable[[PendingRun], Awaitable[bool]] | None = None
+    """Answers at once, for a call from Python, which has no graph to pause."""
 
 
 async def perform(caller: Caller, call: Call, form: ApprovalForm) -> Report:
@@ -38,6 +40,8 @@ async def perform(caller: Caller, call: Call, form: ApprovalForm) -> Report:
     run = await authorise(caller, run)
     gives_nothing_to_do = run.action in ("output", "stop")
     if not gives_nothing_to_do and await needs_approval(caller, run, form.args):
+        if form.decide:
+            return await _run_if_decided(caller, run, form.decide)
         # It asks even behind a paused call, so that a person sees the whole batch at once.
         return await _run_if_approved(caller, run, form, is_its_turn)
     if not is_its_turn:
@@ -45,6 +49,15 @@ async def perform(caller: Caller, call: Call, form: ApprovalForm) -> Report:
     if not caller.has_checkpointer:  # nothing can resume
         return await _execute_and_report(caller, run)
     return await RunRecord(caller, run, needs_approval=False).run_once(lambda: _execute_and_report(caller, run))
+
+
+async def _run_if_decided(caller: Caller, run: Run, decide: Callable[[PendingRun], Awaitable[bool]]) -> Report:
+    decision = "approve" if await decide(run.pending) else "reject"
+    await audit(caller, "decided", run.pending.skill, decision, script=run.pending.script)
+    if decision == "reject":
+        raise SkillError("This run was not approved, so nothing was run.")
+    text, artifact = await _execute_and_report(caller, run)
+    return text, artifact | {"decision": decision}
 
 
 async def _run_if_approved(caller: Caller, run: Run, form: ApprovalForm, is_its_turn: bool) -> Report:

@@ -1,5 +1,6 @@
 """A Python function as a skill's script or resource: its usage line, its arguments and its result."""
 
+import asyncio
 import inspect
 import json
 import re
@@ -9,10 +10,11 @@ from functools import partial
 from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, TypeAdapter, ValidationError, create_model
-from pydantic_core import to_json, to_jsonable_python
+from pydantic_core import to_jsonable_python
 
 from langchain_agent_skills._util import call_maybe_async
 from langchain_agent_skills.errors import ArgumentsError, ConfigurationError
+from langchain_agent_skills.skill.results import as_output
 
 _OPTION = re.compile(r"--?([A-Za-z_][\w-]*)(?:=(.*))?", re.DOTALL)
 
@@ -104,13 +106,13 @@ class SkillFunction:
         return args
 
     async def run(self, arguments: Mapping[str, Any], runtime: Any) -> str | bytes:
-        """Call the function. A result that is not text or bytes becomes JSON."""
+        """Call the function. A figure becomes a PNG, and any other result that is not text or bytes JSON."""
         result = await call_maybe_async(
             self.function, **arguments, **({"runtime": runtime} if self._takes_runtime else {})
         )
         if isinstance(result, str | bytes):
             return result
-        return "" if result is None else to_json(result, fallback=str, bytes_mode="base64").decode()
+        return await asyncio.to_thread(as_output, result)
 
     def _is_required(self, name: str) -> bool:
         return name in self._schema.get("required", ())

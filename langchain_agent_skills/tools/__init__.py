@@ -7,7 +7,7 @@ from langchain_agent_skills.tools.delegating import DELEGATE
 from langchain_agent_skills.tools.loading import LOAD, loaded_earlier_in_batch, loads_before
 from langchain_agent_skills.tools.offer import SKILL_TOOLS, all_actions, offered_actions, system_text
 from langchain_agent_skills.tools.resources import READ
-from langchain_agent_skills.tools.running import RUN_SCRIPT, run_command
+from langchain_agent_skills.tools.running import RUN_SCRIPT, approval_form, run_command
 from langchain_agent_skills.tools.spec import Parameters, Reply, SkillTool, ToolSpec
 from langchain_agent_skills.tools.workspace_files import FileAccess, file_access
 
@@ -23,6 +23,7 @@ __all__ = [
     "SkillTool",
     "ToolSpec",
     "all_actions",
+    "approval_form",
     "file_access",
     "loaded_earlier_in_batch",
     "loads_before",

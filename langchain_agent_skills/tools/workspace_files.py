@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import BinaryIO
 
@@ -82,8 +82,14 @@ class FileAccess:
         """Return what a model may see of a file's content."""
         return masked(data, self.credentials)
 
-    def changing(self, name: str) -> contextlib.AbstractContextManager[Change]:
+    @contextlib.contextmanager
+    def changing(self, name: str) -> Iterator[Change]:
         """Lock a file to change it."""
+        with self._locked(name) as change:
+            yield change
+        self.files.note_outputs([change.shown_name], (), self.held)
+
+    def _locked(self, name: str) -> contextlib.AbstractContextManager[Change]:
         if self.own and (location := self.own.locate(name)):
             return self.own.changing(name, location)
         return self.files.opened.changing(name, self.files.skill_places())

@@ -35,6 +35,7 @@ from langchain_agent_skills.workspace.history import Author, History, Version
 from langchain_agent_skills.workspace.layer import SAVED_FROM_SKILLS, saved_folder
 from langchain_agent_skills.workspace.names import as_typed
 from langchain_agent_skills.workspace.opened import OpenWorkspace
+from langchain_agent_skills.workspace.outputs import KeptOutput, keep_outputs
 from langchain_agent_skills.workspace.paths import ATTACHMENTS_IN_A_PROJECT, ENVIRONMENT
 from langchain_agent_skills.workspace.project import replace_paths
 from langchain_agent_skills.workspace.records import Records
@@ -62,6 +63,7 @@ __all__ = [
     "History",
     "KeepsMovingError",
     "KeptApart",
+    "KeptOutput",
     "Lane",
     "NotAFileError",
     "NotBroughtBack",
@@ -85,6 +87,7 @@ __all__ = [
     "WorkspaceKey",
     "as_typed",
     "erase_tenant",
+    "keep_outputs",
     "list_workspaces",
     "own_copy",
     "pass_gate",

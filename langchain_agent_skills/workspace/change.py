@@ -14,7 +14,7 @@ from langchain_agent_skills.workspace.events import NotAFileError
 from langchain_agent_skills.workspace.history import Author
 from langchain_agent_skills.workspace.links import outward_links
 from langchain_agent_skills.workspace.local_copy import LocalCopy
-from langchain_agent_skills.workspace.paths import WorkspacePaths
+from langchain_agent_skills.workspace.paths import WORK, WorkspacePaths
 from langchain_agent_skills.workspace.storage import make_private_folder
 from langchain_agent_skills.workspace.tree import Status, Tree, pieces_of
 
@@ -30,6 +30,11 @@ class Change:
     """As it was given."""
     location: names.Location
     written: list[str] = field(default_factory=list)
+
+    @property
+    def shown_name(self) -> str:
+        """The name as reports have it, however it was spelt."""
+        return names.shown(f"{self.location.prefix or WORK}/{self.location.name}")
 
     def read(self) -> bytes | None:
         """Return the content that `write` would replace, or None if there is none."""

@@ -20,6 +20,7 @@ from langchain_agent_skills.workspace.events import OutsideError
 from langchain_agent_skills.workspace.gate import Lane, remove_idle_lanes
 from langchain_agent_skills.workspace.history import Author, History
 from langchain_agent_skills.workspace.opened import OpenWorkspace
+from langchain_agent_skills.workspace.outputs import forget_copies, read_copy
 from langchain_agent_skills.workspace.paths import WORK, WorkspacePaths, read_identity
 from langchain_agent_skills.workspace.project import copies_in
 from langchain_agent_skills.workspace.records import OWNER, Records
@@ -187,6 +188,7 @@ class Workspace:
         if self.exists():
             with access.writing(self._paths), access.opened(self._paths, self.max_bytes) as local:
                 local.purge(is_purged)
+                forget_copies(self._paths)
                 remove_idle_lanes(self._paths.machine)
                 for copy in copies_in(self._paths):
                     copy.place_attachments()
@@ -314,6 +316,13 @@ class Workspace:
         if self.is_remote or self.owner() not in (None, user):
             return None  # the names may be another user's
         return history
+
+    def read_output(self, workspace_id: str, name: str, place: int | str) -> bytes:
+        """Return a file from where `keep_outputs` put it. The id proves that the call did use this workspace."""
+        if self._paths.find() == workspace_id:
+            with contextlib.suppress(FileNotFoundError):
+                return self._read_version(name, place) if isinstance(place, int) else read_copy(self._paths, place)
+        raise FileNotFoundError(f"{name!r} is not kept as it was then. The workspace or project may have it as it is.")
 
     def changing(self, name: str, author: Author) -> contextlib.AbstractContextManager[Change]:
         """Lock the workspace to change `name`. What the block writes becomes a version by `author`."""

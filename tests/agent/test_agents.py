@@ -45,6 +45,8 @@ def converting():
 
 def test_the_public_names():
     assert set(langchain_agent_skills.__all__) == {
+        "OutputFile",
+        "ScriptResult",
         *(
             "SkillToolkit",
             "create_skill_graph",

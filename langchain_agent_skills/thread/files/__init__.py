@@ -14,13 +14,18 @@ from langchain_agent_skills.thread.files.call import (
     worded_errors,
     workspace_of,
 )
+from langchain_agent_skills.thread.files.outputs import OutputFile, OutputList, outputs_in, outputs_of_turn
 
 __all__ = [
     "CallFiles",
+    "OutputFile",
+    "OutputList",
     "Received",
     "files_news",
     "files_of",
     "for_model",
+    "outputs_in",
+    "outputs_of_turn",
     "prepare_files",
     "receive_attachments",
     "records_of",

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from langchain_agent_skills.skill import Grant, Skill
 from langchain_agent_skills.sources import origins_in
 from langchain_agent_skills.thread import compat
 from langchain_agent_skills.thread.caller import Caller, on_behalf_of
-from langchain_agent_skills.thread.files import branches, masking
+from langchain_agent_skills.thread.files import branches, masking, outputs
 from langchain_agent_skills.thread.files.attachments import Attachments, carries_files
 from langchain_agent_skills.thread.state import messages_of, remembered
 from langchain_agent_skills.workspace import (
@@ -28,6 +28,7 @@ from langchain_agent_skills.workspace import (
     Rights,
     Workspace,
     WorkspaceError,
+    keep_outputs,
     own_copy,
 )
 
@@ -89,6 +90,10 @@ class CallFiles:
                 async with self.workspace.checkout(self._author, rights, self._prepare) as files:
                     files.request = replace(files.request, masked=await self.credentials())
                     yield files
+            written = [name for kind in ("created", "changed", "elsewhere") for name in files.changes.get(kind, ())]
+            deleted = files.changes.get("deleted", [])
+            if written or deleted:
+                await asyncio.to_thread(self.note_outputs, written, deleted, files.held)
         finally:
             if files:  # a run that failed has left a version too
                 self.remember()
@@ -121,12 +126,21 @@ class CallFiles:
         self._word_events()
         return list(self._notes)
 
+    def note_outputs(self, written: Sequence[str], deleted: Sequence[str], held: Collection[str]) -> None:
+        """Keep what the call has written for `toolkit.outputs`, unless the gate held it back. It blocks."""
+        names, unlisted = prompts.report.outputs_among([name for name in written if name not in held])
+        gone, _ = prompts.report.outputs_among(deleted)
+        kept = keep_outputs(self.opened, names)
+        if kept or gone:
+            outputs.record(self.caller, kept, gone, unlisted)
+            self.remember()
+
     def remember(self) -> dict[str, Any]:
         """Have the thread remember the latest version, and return what the call's artifact says of the files."""
         version = self.opened.version
         mark = branches.mark_of(self.workspace, self.opened.history, version, self._told)
         self._call.facts[branches.FILES] = mark
-        return {"version": version, "remember": {branches.FILES: mark}}
+        return {"version": version, "remember": {branches.FILES: mark, **outputs.to_remember(self.caller)}}
 
     async def _prepare(self, opened: OpenWorkspace) -> None:
         self.opened = opened
@@ -137,6 +151,9 @@ class CallFiles:
         if opened.project:
             await asyncio.to_thread(opened.project.place_attachments)
         self._told = opened.version
+        outputs.recall(self.caller)
+        if outputs.to_remember(self.caller):  # which is read with the mark
+            self.remember()
         if self.caller.runtime.execution_info and (news := _untold(self.caller, opened.history)):
             self._notes.append(prompts.files.put_in(news))
 
