@@ -13,8 +13,14 @@ WHY = "No notebook runner: install the `examples` dependency group."
 EXPECTED = {
     "1-file-skills": ["26.2 miles × 1.60934 = 42.1647 kilometers", "image/png", "unfinished/SKILL.md"],
     "2-code-skills": ["Reserved 40 units, which leaves 460", "Only 10 units are free", "{'large': 460, 'small': 10}"],
-    "3-data-job": ["Approved: Run the", "earned the most: 15,956.25", "data:image/png", "workspace: sales.xlsx"],
-    "4-multi-agent": ["East earned 6,034.00, against 8,475.75 in North", "data:image/png"],
+    "3-data-job": [
+        "csv-profile: scripts/chart_csv.py",
+        "Approved: Run the",
+        "earned the most: 15,956.25",
+        "data:image/png",
+        "workspace: sales.xlsx",
+    ],
+    "4-multi-agent": ["East earned 6,034.00, against 8,475.75 in North", "4 files", "data:image/png", "</th>"],
 }
 
 
