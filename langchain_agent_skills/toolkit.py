@@ -18,10 +18,10 @@ from pydantic import PrivateAttr
 from langchain_agent_skills import prompts
 from langchain_agent_skills._util import run_sync
 from langchain_agent_skills.agent import (
-    SkillModel,
     RunOptions,
     ScriptArguments,
     ScriptResult,
+    SkillModel,
     SkillToolkitMiddleware,
     SkillToolNode,
     Team,

@@ -5,6 +5,7 @@ Each is thin. A model call goes through `conversation.ModelStep`, and a tool cal
 
 from typing import TYPE_CHECKING
 
+from langchain_agent_skills.agent.direct import RunOptions, ScriptArguments, ScriptResult, run_script
 from langchain_agent_skills.agent.graph import SkillNodes, SkillState, create_skill_graph
 from langchain_agent_skills.agent.middleware import SkillToolkitMiddleware, TenantsMiddleware, middleware_for
 from langchain_agent_skills.agent.subagent import Team, subagent_tool
@@ -14,13 +15,12 @@ from langchain_agent_skills.thread import ToolkitConfig
 
 if TYPE_CHECKING:
     from deepagents.backends.protocol import SandboxBackendProtocol
-from langchain_agent_skills.agent.direct import RunOptions, ScriptArguments, ScriptResult, run_script
 
 __all__ = [
-    "SkillModel",
     "RunOptions",
     "ScriptArguments",
     "ScriptResult",
+    "SkillModel",
     "SkillNodes",
     "SkillState",
     "SkillToolNode",

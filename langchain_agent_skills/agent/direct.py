@@ -148,7 +148,7 @@ async def run_script(
         artifact=artifact,
     )
     if check and not result.ok:
-        raise SkillError(f"{result.script} of the skill {result.skill!r} failed:\n{result.text}")
+        raise SkillError(prompts.report.script_failed(result.skill, result.script, result.text))
     return result
 
 
@@ -178,10 +178,7 @@ async def _decide(approve: Approval, pending: PendingRun) -> bool:
     if callable(approve):
         return await call_maybe_async(approve, pending) is True  # a typed "no" is true too
     if not approve:
-        raise SkillError(
-            f"This run needs approval, so nothing was run: {prompts.report.describe(pending)}\n"
-            "Pass `approve=True` if you have checked it, or a function of the PendingRun that asks a person."
-        )
+        raise SkillError(prompts.report.needs_an_answer(pending))
     return True
 
 

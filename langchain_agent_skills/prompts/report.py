@@ -23,6 +23,7 @@ ALREADY_STARTED = (
 CHANGED_WHILE_WAITING = (
     "The call or the skill's files changed while waiting for approval, so nothing was run. Call it again."
 )
+NOT_APPROVED = "This run was not approved, so nothing was run."
 # A resumed pause is compared with its question, so these two and `describe` cannot be reworded.
 CODE_VERSION = "\nCode version: "
 SHARED_VERSION = "\nShared files version: "
@@ -69,6 +70,19 @@ def visible(text: str, allowed: str = "") -> str:
 def rejected(reason: str | None) -> str:
     """Return the error for a call that a person turned down."""
     return f"The user rejected this call, and nothing was run. {reason or 'Do not try it again unless they ask.'}"
+
+
+def needs_an_answer(pending: PendingRun) -> str:
+    """Return the error for a call from Python that needs approval, and came with no answer."""
+    return (
+        f"This run needs approval, so nothing was run: {describe(pending)}\n"
+        "Pass `approve=True` if you have checked it, or a function of the PendingRun that asks a person."
+    )
+
+
+def script_failed(skill_name: str, script: str, report: str) -> str:
+    """Return the error for a call from Python whose script had to succeed."""
+    return f"{script} of the skill {skill_name!r} failed:\n{report}"
 
 
 def edited(pending: PendingRun) -> str:

@@ -55,7 +55,7 @@ async def _run_if_decided(caller: Caller, run: Run, decide: Callable[[PendingRun
     decision = "approve" if await decide(run.pending) else "reject"
     await audit(caller, "decided", run.pending.skill, decision, script=run.pending.script)
     if decision == "reject":
-        raise SkillError("This run was not approved, so nothing was run.")
+        raise SkillError(prompts.report.NOT_APPROVED)
     text, artifact = await _execute_and_report(caller, run)
     return text, artifact | {"decision": decision}
 
