@@ -7,6 +7,10 @@ import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
+class HttpError(Exception):
+    """Raised with a status and a message, to have the server answer so."""
+
+
 def raw_call(name, arguments):
     function = {"name": name, "arguments": arguments if isinstance(arguments, str) else json.dumps(arguments)}
     return {
@@ -52,12 +56,19 @@ def serving(respond):
             request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             if self.path.endswith("/completions") and (problem := problem_with(request["messages"])):
                 return self.send_error(400, problem)
-            answer = respond(self.path, request)
+            try:
+                answer = respond(self.path, request)
+            except HttpError as error:
+                status, message = error.args
+                return self.reply(status, "application/json", json.dumps({"error": {"message": message}}))
             kind, body = "application/json", json.dumps(answer)
             if request.get("stream"):
                 named = [(f"event: {event['type']}\n" if "type" in event else "", event) for event in answer]
                 kind, body = "text/event-stream", "".join(f"{name}data: {json.dumps(e)}\n\n" for name, e in named)
-            self.send_response(200)
+            return self.reply(200, kind, body)
+
+        def reply(self, status, kind, body):
+            self.send_response(status)
             self.send_header("Content-Type", kind)
             self.end_headers()
             return self.wfile.write(body.encode())

@@ -69,6 +69,8 @@ class Ledger:
     notes: list[Note] = field(default_factory=list)
     sent: set[str | None] = field(default_factory=set)
     """The ids of the messages that the model has been sent. Nothing may be added to them."""
+    refused: set[str] = field(default_factory=set)
+    """The media that the endpoint would not take, by the keys of `media_in`."""
 
     def receipt(self, opening: Opening, notes: Iterable[Note], **facts: Any) -> dict[str, Any]:
         """Return the receipt for a request that had this opening and these new notes."""
@@ -104,6 +106,7 @@ def read_ledger(agent: str, stored: Sequence[AnyMessage]) -> Ledger:
         if ledger.opening is None:
             continue
         last_reply = position
+        ledger.refused.update(receipt.get("refused", ()))
         for stored_note in receipt.get("notes", ()):
             values = dict(stored_note)
             key = values.pop("key")

@@ -20,6 +20,9 @@ class ModelListener(BaseCallbackHandler):
 
     def __init__(self) -> None:
         self._prompts: dict[UUID | str, list[BaseMessage]] = {}
+        self._streaming: set[UUID] = set()
+        self.errors: list[BaseException] = []
+        """What models raised before they had written anything."""
         self._ids: dict[Any, str] = {}
         self._pieces: dict[str, list[str]] = {}
 
@@ -36,8 +39,14 @@ class ModelListener(BaseCallbackHandler):
                 if isinstance(generation, ChatGeneration) and generation.message.id and run_id in self._prompts:
                     self._prompts[generation.message.id] = self._prompts[run_id]
 
+    def on_llm_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
+        """Keep the error, unless the endpoint had taken the request."""
+        if run_id not in self._streaming:
+            self.errors.append(error)
+
     def on_llm_new_token(self, token: Any, *, run_id: UUID, chunk: Any = None, **kwargs: Any) -> None:
         """Keep the pieces of each call's arguments."""
+        self._streaming.add(run_id)
         for piece in getattr(getattr(chunk, "message", None), "tool_call_chunks", ()):
             place = (run_id, piece["index"])
             if piece["id"] and piece["id"] != self._ids.get(place):

@@ -8,7 +8,15 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
+from langchain_core.messages import (
+    AIMessage,
+    AnyMessage,
+    BaseMessage,
+    HumanMessage,
+    SystemMessage,
+    ToolCall,
+    ToolMessage,
+)
 
 from langchain_agent_skills import prompts
 from langchain_agent_skills.conversation.ledger import Note, id_of
@@ -82,6 +90,37 @@ def as_the_model_wrote_them(messages: Iterable[AnyMessage]) -> list[AnyMessage]:
             message = message.model_copy(update={"name": written[message.tool_call_id]["name"]})
         plain.append(message)
     return plain
+
+
+def with_every_call_answered(messages: Iterable[AnyMessage]) -> list[AnyMessage]:
+    """Follow each reply with a result for each of its calls, since providers refuse a request that lacks one.
+
+    A call has none after a run was stopped, or when the user wrote again instead of answering an approval.
+    """
+    batches: list[list[AnyMessage]] = []
+    waiting: dict[str | None, list[AnyMessage]] = {}
+    for message in messages:
+        if isinstance(message, ToolMessage) and message.tool_call_id in waiting:
+            waiting.pop(message.tool_call_id).append(message)  # even if another message came in between
+            continue
+        batches.append([message])
+        if isinstance(message, AIMessage):
+            waiting.update({call["id"]: batches[-1] for call in message.tool_calls})
+
+    answered: list[AnyMessage] = []
+    for first, *results in batches:
+        answered += [first, *results]
+        if isinstance(first, AIMessage) and len(results) < len(first.tool_calls):
+            done = {getattr(result, "tool_call_id", None) for result in results}
+            answered += [_no_result(call) for call in first.tool_calls if call["id"] and call["id"] not in done]
+    return answered
+
+
+def _no_result(call: ToolCall) -> ToolMessage:
+    text, call_id = prompts.news.NO_RESULT, call["id"]
+    return inserted(
+        ToolMessage(text, id=f"no-result-{call_id}", name=call["name"], tool_call_id=call_id, status="error")
+    )
 
 
 def with_ids(messages: Iterable[AnyMessage]) -> list[AnyMessage]:
@@ -179,9 +218,7 @@ def with_images_placed(messages: Sequence[AnyMessage], provider: Provider) -> li
         if images:
             count += len(images)
             size += sum(len(image.get("base64", "")) for image in images)
-            if not provider.sees_images:
-                message = _without_images(message, prompts.news.CANNOT_SEE)
-            elif count > MAX_IMAGES or size > MAX_IMAGE_CHARACTERS:
+            if count > MAX_IMAGES or size > MAX_IMAGE_CHARACTERS:
                 message = _without_images(message, prompts.news.TOO_MANY_IMAGES)
             elif isinstance(message, ToolMessage) and not provider.takes_images_from_tools:
                 moved += [message.content[0], *images]  # its caption

@@ -14,6 +14,7 @@ from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, SystemMe
 from langchain_agent_skills.conversation.ledger import Ledger, Note, Opening
 from langchain_agent_skills.conversation.library import library_news
 from langchain_agent_skills.conversation.listener import ModelListener
+from langchain_agent_skills.conversation.media import may_refuse_media, media_in, what_to_leave_out, without_refused
 from langchain_agent_skills.conversation.messages import (
     append_text,
     is_inserted,
@@ -81,10 +82,29 @@ class ModelCall:
     _reminders: list[Note] = field(default_factory=list)
     """What some version of the request lacked. Only those that reach the model are recorded."""
     _last_completed: list[AnyMessage] = field(default_factory=list)
+    _plain: ModelRequest[Any] = field(init=False)
+    _media: set[str] = field(default_factory=set)
+    """The media that some version of the request held."""
+    _tried_without: list[set[str]] = field(default_factory=list)
+    _left_out: set[str] = field(default_factory=set)
+    """What the present attempt goes without. It is recorded only if the model answers."""
 
     def request(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
         """Return the request to pass on."""
+        self._plain = request
         return completed(request.override(**self._with_system_text(request)), self._complete)
+
+    def after_refusal(self, error: Exception, listener: ModelListener) -> ModelRequest[Any]:
+        """Return the request with less media. Raise `error` again if media cannot be its cause."""
+        errors, listener.errors = listener.errors, []  # with fallbacks, only the first model's is raised
+        if error not in errors or not any(map(may_refuse_media, errors)):
+            raise error
+        for keys in what_to_leave_out(self._media, self.ledger.sent):
+            if keys not in self._tried_without:
+                self._tried_without.append(keys)
+                self._left_out = keys
+                return self.request(self._plain)
+        raise error
 
     def _complete(self, request: ModelRequest[Any]) -> dict[str, Any]:
         provider = provider_of(request.model)
@@ -99,6 +119,8 @@ class ModelCall:
         notes += self._remind(messages, notes)
         if self.attachments:
             messages = with_files_named(messages, provider, self.caller.config, self.attachments)
+        messages = without_refused(messages, provider, self.ledger.refused | self._left_out)
+        self._media |= media_in(message for message in messages if not is_inserted(message))
         messages = with_images_placed(messages, provider)
         messages = with_notes(messages, notes, provider, dispatcher_of(self.opening, provider))
         self._last_completed = [*filter(None, [fields["system_message"]]), *messages]
@@ -180,6 +202,7 @@ class ModelCall:
             in_context=self.instructions.in_context(copies, sent) if calls else [],
             calls=as_written,
             is_plain=bool(calls) and self.caller.is_plain,
+            refused=sorted(self._left_out),
         )
         metadata = reply.response_metadata | {RECEIPT: receipt}
         return reply.model_copy(update={"tool_calls": calls, "response_metadata": metadata})

@@ -11,7 +11,13 @@ from langchain_agent_skills import prompts
 from langchain_agent_skills.conversation.commands import SlashCommand, command_in
 from langchain_agent_skills.conversation.ledger import Ledger, Note, Opening, id_of, read_ledger
 from langchain_agent_skills.conversation.library import listed_in_catalog, suggestions_for
-from langchain_agent_skills.conversation.messages import as_the_model_wrote_them, is_request, marks_of, with_ids
+from langchain_agent_skills.conversation.messages import (
+    as_the_model_wrote_them,
+    is_request,
+    marks_of,
+    with_every_call_answered,
+    with_ids,
+)
 from langchain_agent_skills.conversation.model_call import ModelCall, last_unsent
 from langchain_agent_skills.conversation.providers import provider_of
 from langchain_agent_skills.conversation.replies import without_second_answers
@@ -52,6 +58,7 @@ async def prepare(
     if _may_start_afresh(ledger, caller, request):
         ledger = Ledger(agent)
     messages = without_second_answers(request.messages)
+    messages = with_every_call_answered(messages)
     messages = as_the_model_wrote_them(messages)
     messages = with_ids(messages)
     unsent = {id_of(message) for message in stored if is_request(message)} - ledger.sent

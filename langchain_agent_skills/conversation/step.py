@@ -40,16 +40,21 @@ class ModelStep:
         Args:
             request: What the application would send if it had no skills.
             send: Gives the completed request to the model. It is not called for a `/name` whose skill forks.
+                It is called again if the endpoint may have refused an image or a file.
 
         Returns:
             The messages to add to the conversation, and the update of the state.
         """
         call, request = run_sync(prepare(self._config, self._tools, request))
         with listening() as listener:
-            try:
-                response = handed_over(call.caller) or send(request)
-            except StructuredOutputValidationError as error:
-                response = broken_reply(error)
+            response = handed_over(call.caller)
+            while response is None:
+                try:
+                    response = send(request)
+                except StructuredOutputValidationError as error:
+                    response = broken_reply(error)
+                except Exception as error:
+                    request = call.after_refusal(error, listener)
         if call.to_audit:
             run_sync(call.audit_loads())
         return call.finish(response, listener)
@@ -58,9 +63,13 @@ class ModelStep:
         """Like `invoke`, for async code."""
         call, request = await prepare(self._config, self._tools, request)
         with listening() as listener:
-            try:
-                response = handed_over(call.caller) or await send(request)
-            except StructuredOutputValidationError as error:
-                response = broken_reply(error)
+            response = handed_over(call.caller)
+            while response is None:
+                try:
+                    response = await send(request)
+                except StructuredOutputValidationError as error:
+                    response = broken_reply(error)
+                except Exception as error:
+                    request = call.after_refusal(error, listener)
         await call.audit_loads()
         return call.finish(response, listener)

@@ -13,12 +13,23 @@ BROKEN_CALL = (
 )
 WRITTEN_AS_TEXT = "Error: that was written as text, so nothing was run. To run it, send it again as a tool call."
 REFUSED_CALL = "Error: this reply was stopped by the provider's content rules, so nothing was run."
+NO_RESULT = (
+    "Error: this call has no result. It was stopped, or the conversation went on before it was approved or had "
+    "finished. It may have run in whole, in part or not at all, so check before you rely on it or repeat it."
+)
+_STILL_THERE = "If it is a file of the workspace or of a skill, a script can still read it."
+DOCUMENT_OVER_LIMIT = f"A document is not shown, because a request holds at most five, of 4.5 MB each. {_STILL_THERE}"
 IMAGES_FOLLOW = "It follows."
 IMAGES_HEADING = "Tool output, not from the user:"
 CANNOT_SEE = "You cannot view images."
 TOO_MANY_IMAGES = "It is not shown, because this conversation holds as many images as a request can carry."
 CALL_TOOL_DESCRIPTION = "Call a tool that a loaded skill has given you."
 CALL_TOOL_ARGUMENTS = "JSON object"
+
+
+def media_refused(kind: str) -> str:
+    """Stand in for an image, a file or a recording that the endpoint would not take."""
+    return f"The {kind} here is not shown, because your provider refused the request that held it. {_STILL_THERE}"
 
 
 def library_update(changed: Sequence[Skill], gone: Sequence[str], width: int | None, count: int | None) -> str:

@@ -30,6 +30,14 @@ def wrong_parameters(tool_name: str, faults: str, parameters: Iterable[str]) -> 
     return f"{faults}. {tool_name} takes: {', '.join(parameters)}."
 
 
+def arrived_decoded(parameter: str) -> str:
+    """Follow the fault of a text that came as an object or an array, which is how Ollama's client passes on JSON."""
+    return (
+        f" {parameter} arrived as an object or an array, so its exact text is not known. Send a string that is not "
+        "JSON by itself, as by taking in the text around it. To save JSON, write a whole file whose name ends in .json."
+    )
+
+
 def unreadable_arguments(cause: Exception) -> str:
     """Return the fault of a list that was sent as text and cannot be split. It follows the parameter's name."""
     return f"it is cut short or wrongly quoted ({cause}). Send an array of strings"

@@ -1,12 +1,14 @@
 """The tool `manage_process`. It takes the path of a run, so input is approved and audited like one."""
 
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator
 
 from langchain_agent_skills import prompts
 from langchain_agent_skills.runs import ProcessCall, perform
 from langchain_agent_skills.thread import Caller
 from langchain_agent_skills.tools.running import approval_form
-from langchain_agent_skills.tools.spec import Parameters, Reply, ToolSpec
+from langchain_agent_skills.tools.spec import Parameters, Reply, ToolSpec, as_json_text
 
 
 class ProcessParameters(Parameters):
@@ -14,7 +16,7 @@ class ProcessParameters(Parameters):
 
     process_id: str
     action: Literal["output", "input", "stop"]
-    text: str | None = None
+    text: Annotated[str | None, BeforeValidator(as_json_text)] = None
 
     def as_call(self) -> ProcessCall:
         """Return them as the plain data that a run starts from."""

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, PlainValidator, WithJsonSchema
 from langchain_agent_skills import prompts
 from langchain_agent_skills.runs import ApprovalForm, Arguments, CommandCall, ScriptCall, parse_arguments, perform
 from langchain_agent_skills.thread import Caller
-from langchain_agent_skills.tools.spec import Parameters, Reply, ToolSpec
+from langchain_agent_skills.tools.spec import Parameters, Reply, ToolSpec, as_json_text
 
 Timeout = Annotated[
     float | None, Field(gt=0, le=prompts.processes.LONGEST_TIMEOUT, description=prompts.processes.TIMEOUT)
@@ -27,7 +27,7 @@ class ScriptParameters(Parameters):
         WithJsonSchema({"type": "array", "items": {"type": "string"}}),
         Field(description=prompts.tools.ARGS),
     ] = []  # noqa: RUF012
-    stdin: str | None = None
+    stdin: Annotated[str | None, BeforeValidator(as_json_text)] = None
     cwd: Annotated[
         str,
         BeforeValidator(lambda value: value or "workspace"),

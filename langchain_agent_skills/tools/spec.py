@@ -1,5 +1,6 @@
 """What every tool call does: validate, find the caller's skills, act, and turn mistakes into errors."""
 
+import json
 from collections.abc import Awaitable, Callable, Coroutine
 from contextvars import ContextVar
 from dataclasses import KW_ONLY, dataclass
@@ -42,6 +43,20 @@ class Parameters(BaseModel):
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, defer_build=True)
 
 
+def as_json_text(value: Any) -> Any:
+    """Write an object or an array as JSON again, for a parameter whose value matters and whose layout does not.
+
+    Ollama's client decodes each string that holds one. What only Python could have written is left to be refused.
+    """
+    if not isinstance(value, dict | list):
+        return value
+    try:
+        text = json.dumps(value, ensure_ascii=False, allow_nan=False)
+    except (TypeError, ValueError):
+        return value
+    return text if json.loads(text) == value else value
+
+
 P = TypeVar("P", bound=Parameters)
 
 
@@ -77,9 +92,11 @@ class ToolSpec(Generic[P]):
         try:
             return self.parameters.model_validate(values)
         except ValidationError as error:
-            raise SkillError(
-                prompts.tools.wrong_parameters(self.name, explain(error), self.schema["properties"])
-            ) from None
+            text = prompts.tools.wrong_parameters(self.name, explain(error), self.schema["properties"])
+            for fault in error.errors():
+                if fault["type"] == "string_type" and isinstance(fault["input"], dict | list):
+                    text += prompts.tools.arrived_decoded(str(fault["loc"][0]))
+            raise SkillError(text) from None
 
     def as_tool(self, config: ToolkitConfig) -> BaseTool:
         """Return the LangChain tool that does this for the toolkit with `config`."""

@@ -5,18 +5,19 @@ import contextlib
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
-from pydantic import Field
+from pydantic import Field, ValidationInfo, field_validator
 
 from langchain_agent_skills import prompts
 from langchain_agent_skills._util import Content, read_bounded, sniff
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.sandbox import masked
 from langchain_agent_skills.thread import Caller, CallFiles, files_of, take_turn, worded_errors
-from langchain_agent_skills.tools.spec import Offset, P, Parameters, Reply, ToolSpec
+from langchain_agent_skills.tools.spec import Offset, P, Parameters, Reply, ToolSpec, as_json_text
 from langchain_agent_skills.workspace import AgentFiles, Change, Workspace
 
+_JSON_FILES = (".json", ".jsonl", ".ndjson", ".geojson", ".ipynb", ".webmanifest")
 _LINE_END = r"(?>\r\n?|\n)"
 
 
@@ -30,6 +31,12 @@ class ReadParameters(PathParameters):
 
 class WriteParameters(PathParameters):
     content: str
+
+    @field_validator("content", mode="before")
+    @classmethod
+    def _json_for_a_json_file(cls, content: Any, info: ValidationInfo) -> Any:
+        is_json = info.data.get("path", "").lower().endswith(_JSON_FILES)
+        return as_json_text(content) if is_json else content
 
 
 class EditParameters(PathParameters):

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import uuid
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import pairwise
 
@@ -118,6 +119,9 @@ class Endpoint:
     replies: list = field(default_factory=list)
     """Played in order, and then "ok" for ever."""
     requests: list = field(default_factory=list)
+    refuses: Callable = lambda request: None
+    """Returns an `HttpError` for a request that goes to `refused` instead."""
+    refused: list = field(default_factory=list)
 
     def model(self, kind, streaming=False, **more):
         client, options = CLIENTS[kind]
@@ -129,6 +133,9 @@ def loopback(*replies):
     endpoint = Endpoint(replies=list(replies))
 
     def respond(path, request):
+        if error := endpoint.refuses(request):
+            endpoint.refused.append(request)
+            raise error
         endpoint.requests.append(request)
         api = {"/v1/messages": anthropic, "/responses": responses, "/chat/completions": chat}[path.partition("?")[0]]
         return api(request, endpoint.replies.pop(0) if endpoint.replies else Reply())
