@@ -10,7 +10,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.config import get_stream_writer
 from langgraph.func import entrypoint, task
 from langgraph.graph import START, MessagesState, StateGraph
-from langgraph.prebuilt import ToolNode, tools_condition
+from langgraph.prebuilt import ToolNode, ToolRuntime, tools_condition
 from langgraph.types import Command, interrupt
 from pydantic import BaseModel
 
@@ -207,3 +207,23 @@ def test_a_hand_written_tool_node_keeps_its_files_for_one_run():
     graph = loop(lambda state: {"messages": [model.invoke(state["messages"])]}, by_hand)
     assert "kept" in answers(graph.invoke({"messages": ["Go."]}))[-1]
     assert answers(graph.invoke({"messages": ["Go."]}))[-1].startswith("Error")
+
+
+def test_a_tool_in_a_batch_can_hand_off_to_the_parent_graph():
+    @tool
+    def transfer(runtime: ToolRuntime):
+        """Hand off."""
+        answer = ToolMessage("Moved.", tool_call_id=runtime.tool_call_id)
+        return Command(graph=Command.PARENT, goto="billing", update={"messages": [answer]})
+
+    model = ScriptedModel([[load("refunds"), tool_call("transfer")]])
+    parent = StateGraph(MessagesState).add_edge(START, "front")
+    parent.add_node("front", wrapped_graph(model, refunds(), [transfer]))
+    parent.add_node("billing", lambda state: {"messages": [AIMessage("Billing.")]})
+    assert Agent(parent.compile(InMemorySaver())).ask()["messages"][-1].text == "Billing."
+
+
+def test_a_model_with_fallbacks():
+    spare = ScriptedModel(["ok"])
+    assert refunds().wrap(ScriptedModel(lambda _: 1 / 0).with_fallbacks([spare])).invoke("Go.").text == "ok"
+    assert "load_skill" in spare.inputs[0].tool_names
