@@ -188,8 +188,8 @@ def test_bare_tools_in_a_plain_tool_node(in_tmp_path):
         .add_edge("tools", "model")
         .compile()
     )
-    _, reminder, _, content = answers(agent.ask(thread=None))
-    assert ("already loaded" in reminder, content) == (True, "A")
+    loaded, again, _, content = answers(agent.ask(thread=None))
+    assert (again, content) == (loaded, "A")  # nothing shows that the model still has the first
     assert answers(agent.ask(thread=None))[0].startswith("Error")
 
 
