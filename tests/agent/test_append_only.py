@@ -16,7 +16,7 @@ from langchain_agent_skills import Skill, SkillToolkit, create_skill_graph
 from langchain_agent_skills.testing import ScriptedModel, tool_call
 from tests.agent.loopback import CLIENTS, Reply, assert_each_extends_the_last, calling, loopback, turns_of
 from tests.agent.support import Shelf, assert_only_grows, everything, refund
-from tests.support import Agent, answers, load
+from tests.support import Agent, answers, load, wrapped_graph
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path")
 TOPICS = ["invoice", "weather", "poetry", "database", "garden", "chess"]
@@ -76,8 +76,11 @@ class World:
         )
         options = {"system_prompt": "Be brief.", "checkpointer": self.saver if self.keeper == "checkpointer" else None}
         graph = create_skill_graph(self.model(), toolkit, **options)
-        if self.random.random() < 0.5:
+        way = self.random.random()
+        if way < 1 / 3:
             graph = create_agent(self.model(), middleware=[toolkit.middleware()], **options)
+        elif way < 2 / 3:
+            graph = wrapped_graph(self.model(), toolkit, **options)
         if self.keeper == "parent":
             graph = StateGraph(MessagesState).add_node("agent", graph).add_edge(START, "agent").compile(self.saver)
         if self.keeper == "client":
