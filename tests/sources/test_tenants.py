@@ -66,12 +66,13 @@ async def test_two_tenants_on_one_agent_see_only_their_own(store, tmp_path, budg
 
 
 def test_a_skill_file_just_works_and_no_script_can_write_in_the_cache(tmp_path):
-    script = "try: open(__file__, 'a')\nexcept OSError: print('refused')"
+    script = "open(__file__, 'a').write('#')\nprint('ran')"
     write(tmp_path, {"x.skill": zipped({"SKILL.md": skill_md("one"), "run.py": script})})
     toolkit = SkillToolkit(str(tmp_path / "x.skill"), workspace_root=tmp_path / "workspaces")
     model = ScriptedModel([tool_call("run_skill_script", skill_name="one", script_name="run.py", args=[]), "Done."])
     messages = create_agent(model, middleware=[toolkit.middleware()]).invoke({"messages": "Go."})["messages"]
-    assert "refused" in messages[-2].text
+    assert messages[-2].text.startswith("ran")
+    assert (toolkit.list_skills()[0].path / "run.py").read_text() == script  # it wrote to its conversation's layer
 
 
 @pytest.mark.parametrize("changes", [False, True])
