@@ -1,6 +1,7 @@
 """A toolkit's workspaces and sandbox as a deepagents backend."""
 
 import os
+import shlex
 import stat
 import uuid
 from collections.abc import Callable
@@ -30,6 +31,9 @@ R = TypeVar("R")
 _MAX_OUTPUT = 2_000_000  # deepagents reads files through a command's output, and cuts what a model gets by itself
 # The file tools are small Python programs that need no approval, so they must import nothing that a model wrote.
 _ISOLATED = "export PYTHONSAFEPATH=1 PYTHONNOUSERSITE=1; unset PYTHONPATH\n"
+# deepagents ends each of grep's file names with a NUL, which no run's output holds. So it travels as another character.
+_NUL_MARK = "\U0010fffd"
+_MARK_NULS = f"import sys; sys.stdout.buffer.write(sys.stdin.buffer.read().replace(bytes(1), {_NUL_MARK.encode()!r}))"
 
 
 class WorkspaceBackend(protocol.SandboxBackendProtocol):
@@ -93,7 +97,9 @@ class WorkspaceBackend(protocol.SandboxBackendProtocol):
         self, pattern: str, path: str | None = None, glob: str | None = None, *, max_count: int | None = None
     ) -> protocol.GrepResult:
         """Find literal text in files."""
-        return self._on(path or "/", lambda files, real: files.grep(pattern, real, glob, max_count=max_count))
+        return self._on(
+            path or "/", lambda files, real: files.keeping_nuls().grep(pattern, real, glob, max_count=max_count)
+        )
 
     def glob(self, pattern: str, path: str | None = None) -> protocol.GlobResult:
         """Find files by name."""
@@ -144,6 +150,7 @@ class _Files(BaseSandbox):
 
     def __init__(self, access: FileAccess) -> None:
         self._access = access
+        self._keeps_nuls = False
         self.working_folder = access.files.opened.working_folder
         self._project = access.files.opened.project
         self.roots = [str(self.working_folder), *([str(self._project.root)] if self._project else [])]
@@ -162,16 +169,24 @@ class _Files(BaseSandbox):
             return path
         return str(self.working_folder / path.lstrip("/"))
 
+    def keeping_nuls(self) -> "_Files":
+        """Have the commands of this call give back the NULs that they print."""
+        self._keeps_nuls = True
+        return self
+
     def execute(self, command: str, *, timeout: int | None = None) -> protocol.ExecuteResponse:
         caller = self._access.files.caller
+        if self._keeps_nuls:
+            command = f"set -o pipefail; (set +o pipefail\n{command}\n) | python3 -I -S -c {shlex.quote(_MARK_NULS)}"
         pending = PendingRun(None, None, (), _ISOLATED + command, caller.tool_runtime)
         try:
-            outcome = run_sync(execute_run(caller, Run(pending, max_output=_MAX_OUTPUT)))
+            outcome = run_sync(execute_run(caller, Run(pending, max_output=_MAX_OUTPUT, may_fetch_programs=False)))
         except (SkillError, OSError) as error:
             return protocol.ExecuteResponse(prompts.errors.failed(error), 1)
         result = outcome.result
         self.held |= outcome.held
-        return protocol.ExecuteResponse(result.stdout + result.stderr, result.exit_code, bool(result.overflow))
+        stdout = result.stdout.replace(_NUL_MARK, "\0") if self._keeps_nuls else result.stdout
+        return protocol.ExecuteResponse(stdout + result.stderr, result.exit_code, bool(result.overflow))
 
     def upload_files(self, files: list[tuple[str, bytes]]) -> list[protocol.FileUploadResponse]:
         responses = []

@@ -27,6 +27,8 @@ async def run_with_programs(
     caller: Caller, run: Run, start: Callable[[RunRequest], Awaitable[RunResult]], request: RunRequest
 ) -> RunResult:
     """Start `request` with the programs that it may fetch, and add advice about any that it lacked."""
+    if not run.may_fetch_programs:
+        return await start(request)
     answers = await answers_for(caller, run.pending.skill)
     allowed = await _allowed(answers, request)
     result = await start(replace(request, programs=tuple(program.spec for program in allowed)))

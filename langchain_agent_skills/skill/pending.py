@@ -62,6 +62,8 @@ class Run:
     """Empty until the run is authorised."""
     max_output: int | None = None
     """Replaces the runner's own limit on output."""
+    may_fetch_programs: bool = True
+    """False for a file operation, which must not depend on a download."""
     action: Literal["output", "input", "stop"] | None = None
     """What to do with the process that `pending.process_id` names."""
 
