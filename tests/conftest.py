@@ -5,6 +5,7 @@ from hypothesis import settings
 from langchain.agents import create_agent
 
 from langchain_agent_skills import create_skill_graph
+from tests.containers import docker, podman  # noqa: F401
 from tests.postgres import postgres_url  # noqa: F401
 from tests.support import Agent, wrapped_graph
 
