@@ -94,7 +94,8 @@ class SkillToolkit(BaseToolkit):
             workspace, home, remembered permission, cached skill, or `StoreSource` without a namespace of its own.
         workspace_tools: Also let the model read, write and edit files, and run commands, in its workspace.
         workspace_root: Where every conversation's files are kept: a folder, or an fsspec URL such as
-            `s3://bucket/agents` for workers that share no disk.
+            `s3://bucket/agents` for workers that share no disk. The default is `.skill-workspaces`, or a private
+            temporary folder where that cannot be made.
         max_workspace_bytes: The most that one conversation's files may hold, with HOME, `/tmp` and earlier versions.
             The oldest versions make way first.
         project: A folder of the user's own to work in, in place of a workspace, or a function of the `Runtime` that
@@ -129,7 +130,7 @@ class SkillToolkit(BaseToolkit):
         permissions: Permissions = "known",
         tenant: Tenant = None,
         workspace_tools: bool = False,
-        workspace_root: str | os.PathLike[str] = ".skill-workspaces",
+        workspace_root: str | os.PathLike[str] | None = None,
         max_workspace_bytes: int = DEFAULT_MAX_BYTES,
         project: str | os.PathLike[str] | Callable[[Any], Any] | None = None,
         catalog_budget: int = prompts.catalog.DEFAULT_BUDGET,

@@ -1,7 +1,14 @@
 """Plumbing that knows nothing of skills."""
 
 from langchain_agent_skills._util.bridge import call_maybe_async, has_sync_caller, run_sync
-from langchain_agent_skills._util.cache import cache_dir
+from langchain_agent_skills._util.cache import (
+    cache_dir,
+    can_write,
+    existing_spare_folder,
+    has_entries,
+    spare_folder,
+    writable_cache_dir,
+)
 from langchain_agent_skills._util.content import (
     IMAGE_FORMATS,
     PAGE_CHARACTERS,
@@ -37,9 +44,12 @@ __all__ = [
     "Host",
     "cache_dir",
     "call_maybe_async",
+    "can_write",
+    "existing_spare_folder",
     "find_file",
     "find_name",
     "folder_listing",
+    "has_entries",
     "has_sync_caller",
     "is_address",
     "is_hidden",
@@ -59,5 +69,7 @@ __all__ = [
     "sendable",
     "shrink_image",
     "sniff",
+    "spare_folder",
     "with_progress",
+    "writable_cache_dir",
 ]

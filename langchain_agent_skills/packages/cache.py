@@ -18,7 +18,7 @@ from contextlib import ExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from langchain_agent_skills._util import cache_dir, remove_tree
+from langchain_agent_skills._util import cache_dir, remove_tree, writable_cache_dir
 from langchain_agent_skills.errors import ConfigurationError, SkillError
 from langchain_agent_skills.packages.package import Package
 from langchain_agent_skills.skill import Emit
@@ -63,9 +63,11 @@ class Install:
 
     async def folder(self, identity: object, fill: Fill) -> Path:
         """Return the set for `identity`. If no thread or process has yet made it whole, `fill` a new one."""
-        folder = await asyncio.to_thread(_folder_for, identity)
-        if await asyncio.to_thread(self._take, folder):
-            return folder
+        places = await asyncio.to_thread(_folders_for, identity)
+        for folder in places:
+            if await asyncio.to_thread(self._take, folder):
+                return folder
+        folder = places[-1]
         try:
             async with self._turn(folder):
                 if not await asyncio.to_thread(self._take, folder):
@@ -147,8 +149,10 @@ def limit_in_bytes(variable: str) -> int:
     return int(min(limit, 2**40) * 2**20)
 
 
-def _folder_for(identity: object) -> Path:
-    return cache_dir() / "packages" / hashlib.sha256(ascii(identity).encode()).hexdigest()[:32]
+def _folders_for(identity: object) -> list[Path]:
+    """Return where a set may be. A new one goes in the last."""
+    name = hashlib.sha256(ascii(identity).encode()).hexdigest()[:32]
+    return [cache / "packages" / name for cache in dict.fromkeys((cache_dir(), writable_cache_dir()))]
 
 
 def _lock(folder: Path, held: ExitStack, *, to_remove: bool) -> None:

@@ -204,7 +204,7 @@ def _as_url(place: str) -> str:
 def _npmrc(file: Path) -> dict[str, str]:
     settings: dict[str, str] = {}
     with suppress(FileNotFoundError, NotADirectoryError, PermissionError):  # npm passes over these too
-        for line in file.expanduser().read_text("utf-8-sig", "replace").splitlines():
+        for line in Path(os.path.expanduser(file)).read_text("utf-8-sig", "replace").splitlines():
             key, _, value = (part.strip() for part in line.partition("="))
             if not value or key.startswith(("#", ";")):
                 continue

@@ -146,7 +146,7 @@ async def _python_set(backend: Backend, install: Install, requirements: Sequence
         return argv, {"fill.py": program, "uv.toml": b"", "wanted.txt": "\n".join(requirements).encode()}
 
     index = await asyncio.to_thread(_index, install, "python")
-    identity = (tuple(requirements), index, sys.version, sys.executable, program)
+    identity = (tuple(requirements), index, sys.version, os.path.abspath(sys.executable), program)
     return await install.folder(identity, partial(_fill, backend, install, recipe, read=(uv,)))
 
 

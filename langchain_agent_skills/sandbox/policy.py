@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from langchain_agent_skills._util import cache_dir
+from langchain_agent_skills._util import cache_dir, existing_spare_folder
 from langchain_agent_skills.sandbox import system, user_programs
 from langchain_agent_skills.sandbox.api import Folders, Limits, Machine, Policy
 from langchain_agent_skills.sandbox.events import SandboxError
@@ -134,7 +134,7 @@ def _hosts_own(own: list[str], host_packages: bool) -> list[str]:
 
 def _guarded(policy: Policy, folders: Folders, readable: list[str]) -> list[str]:
     """Return the folders that hold other conversations' files and other skills."""
-    hidden = list(resolved([*policy.hidden, cache_dir()]).values())
+    hidden = list(resolved([*policy.hidden, cache_dir(), existing_spare_folder()]).values())
     roots = [path for path in hidden if within(os.path.realpath(folders.work), [path])]
     roots.append(os.path.realpath(folders.work.parent))
     for root in set(roots) & set(readable):

@@ -41,7 +41,8 @@ def supervised(argv: Sequence[str], jail: str = "") -> list[str]:
     """Return the command line that runs `argv` under the supervisor. On Windows a job object does its work."""
     if sys.platform == "win32":
         return list(argv)
-    return [sys.executable, "-I", "-S", "-Wignore", "-c", SUPERVISOR, str(os.getpid()), jail, *argv]
+    python = os.path.abspath(sys.executable)  # it may lead through a folder that the sandbox hides: app/../venv
+    return [python, "-I", "-S", "-Wignore", "-c", SUPERVISOR, str(os.getpid()), jail, *argv]
 
 
 def run_process(

@@ -16,7 +16,7 @@ from langchain_agent_skills.errors import ConfigurationError
 from langchain_agent_skills.skill import PendingRun, ScriptRunner, Skill
 from langchain_agent_skills.sources import SkillSource, ToolLike, callback_error, tools_by_name
 from langchain_agent_skills.thread.team import Assignment, Subagents
-from langchain_agent_skills.workspace import Workspace
+from langchain_agent_skills.workspace import Workspace, default_root
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -123,8 +123,10 @@ def project_folder(given: object) -> Path:
     return Path(given).expanduser().resolve()
 
 
-def root_at(given: str | os.PathLike[str]) -> Path | str:
+def root_at(given: str | os.PathLike[str] | None) -> Path | str:
     """Return a `workspace_root` as an absolute folder, or as a URL for fsspec."""
+    if given is None:
+        return default_root()
     text = os.fspath(given)
     if "://" in text and not text.startswith("file://"):
         return text.rstrip("/")

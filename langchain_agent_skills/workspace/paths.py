@@ -11,8 +11,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from langchain_agent_skills._util import WORKSPACE_SUFFIX, cache_dir
+from langchain_agent_skills._util import WORKSPACE_SUFFIX, writable_cache_dir
 from langchain_agent_skills.errors import ConfigurationError
+from langchain_agent_skills.workspace.default_root import warn_once_about
 from langchain_agent_skills.workspace.storage import Storage, make_private_folder, storage_at
 from langchain_agent_skills.workspace.tree import Tree
 
@@ -58,7 +59,7 @@ def tenant_prefix(tenant: str | None) -> str:
 def local_root(root: Path | str) -> Path:
     """Return the real folder in which this machine has the files of `root`: itself, or a copy in the cache."""
     if isinstance(root, str):
-        root = cache_dir() / "workspaces" / hashlib.sha256(root.encode()).hexdigest()[:12]
+        root = writable_cache_dir() / "workspaces" / hashlib.sha256(root.encode()).hexdigest()[:12]
     return Path(os.path.realpath(root))
 
 
@@ -130,6 +131,7 @@ class WorkspacePaths:
 
     def create(self) -> str:
         """Make the workspace in the storage, or bring it to the current format, and return its id."""
+        warn_once_about(self.root)
         if found := self.upgrade():
             return found
         if not self.is_remote:

@@ -20,7 +20,7 @@ from urllib.parse import urlsplit
 
 import httpx
 
-from langchain_agent_skills._util import Host, cache_dir
+from langchain_agent_skills._util import Host, cache_dir, writable_cache_dir
 from langchain_agent_skills.packages.gateway.decisions import Unavailable
 
 MOST_BYTES = 5 * 2**30
@@ -68,8 +68,8 @@ class Downloads:
     def get(self, url: str, accept: str = "*/*", digest: Digest | None = None) -> Download:
         """Return what is at an address. With a digest it is checked, and never fetched again. Raises `Unavailable`."""
         key = hashlib.sha256(json.dumps([self._index, url, accept, digest]).encode()).hexdigest()
-        path, host = cache_dir() / "downloads-1" / key, host_of(url)
-        kept = _open_entry(path)
+        path, host = writable_cache_dir() / "downloads-1" / key, host_of(url)
+        kept = _open_entry(path) or _open_entry(cache_dir() / "downloads-1" / key)
         was_unreachable = time.time() - _unreachable_at.get(host, 0) < _SECONDS_TO_STAY_AWAY
         if kept and (digest or was_unreachable or time.time() < kept.about["fresh_until"]):
             return kept

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
-from langchain_agent_skills._util import cache_dir, remove_tree
+from langchain_agent_skills._util import cache_dir, has_entries, remove_tree, writable_cache_dir
 from langchain_agent_skills.packages.index import index_settings
 from langchain_agent_skills.packages.programs.channel import channel_in, conda_settings
 from langchain_agent_skills.packages.programs.known import Program
@@ -33,7 +33,8 @@ class FetchError(Exception):
 
 def root() -> Path:
     """Return the folder of everything here."""
-    return cache_dir() / "programs"
+    filled = cache_dir() / "programs"
+    return filled if has_entries(filled) else writable_cache_dir() / "programs"
 
 
 def shelf(program: Program) -> Path:
