@@ -29,10 +29,10 @@ from langchain_agent_skills._util.guarded import (
 )
 from langchain_agent_skills._util.hosts import Host, is_address, is_listed, parse_entry, parse_host
 from langchain_agent_skills._util.lru import LRU
-from langchain_agent_skills._util.names import LONGEST_NAME, find_file, find_name, not_found
+from langchain_agent_skills._util.names import LONGEST_NAME, find_file, find_name, is_unsafe_on_windows, not_found
 from langchain_agent_skills._util.progress import with_progress
 from langchain_agent_skills._util.snapshot import load_snapshot, save_snapshot
-from langchain_agent_skills._util.trees import remove_tree
+from langchain_agent_skills._util.trees import make_removable, remove_tree
 
 __all__ = [
     "IMAGE_FORMATS",
@@ -58,7 +58,9 @@ __all__ = [
     "is_private_key",
     "is_read_only",
     "is_secret",
+    "is_unsafe_on_windows",
     "load_snapshot",
+    "make_removable",
     "not_found",
     "parse_entry",
     "parse_host",

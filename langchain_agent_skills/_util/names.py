@@ -2,12 +2,14 @@
 
 import difflib
 import posixpath
+import re
 import unicodedata
 from collections.abc import Collection
 
 from langchain_agent_skills.errors import AmbiguousNameError, SkillError
 
 LONGEST_NAME = 4096
+_WINDOWS_UNSAFE = re.compile(r".*[:\\].*|.*[. ]|(?:con|prn|aux|nul|com\d|lpt\d)(?:\..*)?", re.IGNORECASE | re.DOTALL)
 
 
 def find_name(wanted: str, names: Collection[str], kind: str) -> str:
@@ -44,6 +46,11 @@ def not_found(wanted: str, names: Collection[str], kind: str) -> str:
     nearest = difflib.get_close_matches(wanted, names, n=5, cutoff=0.5 if len(names) > 50 else 0)
     advice = f" Nearest: {', '.join(nearest)}." if nearest else ""
     return f"There is no {kind} named {wanted!r}.{advice}"
+
+
+def is_unsafe_on_windows(part: str) -> bool:
+    """Tell whether Windows would read this part of a path as a drive, a device, several parts or another name."""
+    return _WINDOWS_UNSAFE.fullmatch(part) is not None
 
 
 def _fold(name: str) -> str:

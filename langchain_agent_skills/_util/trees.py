@@ -2,6 +2,8 @@
 
 import itertools
 import os
+import stat
+import sys
 import uuid
 from contextlib import suppress
 
@@ -25,6 +27,7 @@ def remove_tree(folder: str | os.PathLike[str]) -> None:
             for entry in entries:
                 with suppress(OSError):
                     if not entry.is_dir(follow_symlinks=False):
+                        make_removable(entry.path)
                         os.unlink(entry.path)
                         continue
                     # Moved to the top, so that no path grows too long for the system.
@@ -35,3 +38,12 @@ def remove_tree(folder: str | os.PathLike[str]) -> None:
                 os.rmdir(here)
     with suppress(OSError):
         os.rmdir(top)
+
+
+def make_removable(path: str) -> None:
+    """Windows neither removes nor replaces a read-only file, and git makes all its objects so."""
+    if sys.platform == "win32":
+        with suppress(OSError):
+            mode = os.lstat(path).st_mode
+            if stat.S_ISREG(mode) and not mode & stat.S_IWRITE:
+                os.chmod(path, mode | stat.S_IWRITE)

@@ -119,7 +119,7 @@ def _bundled_file(word: str, request: RunRequest) -> str | None:
         holder = max(holders, key=lambda folder: len(folder.parts), default=None)
         if holder is None or any(path.is_relative_to(h) and h.is_relative_to(holder) for h in request.hidden):
             continue
-        if spelling := existing_spelling(holder, str(path.relative_to(holder))):
+        if spelling := existing_spelling(holder, path.relative_to(holder).as_posix()):
             return os.path.normpath(holder / spelling)
     return None
 

@@ -14,12 +14,11 @@ from typing import TYPE_CHECKING
 from langchain_agent_skills.sandbox import system, user_programs
 from langchain_agent_skills.sandbox.api import Capabilities, Command, Folders, Machine, Policy, Result
 from langchain_agent_skills.sandbox.events import DiskFull, LimitReached, SandboxError
-from langchain_agent_skills.sandbox.interpreters import find_interpreters
 from langchain_agent_skills.sandbox.limits import DiskLimit, broken_total
 from langchain_agent_skills.sandbox.local import LocalSandbox, launch_of, proxy_for, run_to_end
 from langchain_agent_skills.sandbox.policy import CERTIFICATE_VARIABLES, Rules, rules_for
 from langchain_agent_skills.sandbox.process import Launch
-from langchain_agent_skills.sandbox.scratch import scratch_folder
+from langchain_agent_skills.sandbox.proof import prove
 from langchain_agent_skills.sandbox.servers import line_from, line_to
 from langchain_agent_skills.sandbox.threaded import ThreadedProcess
 
@@ -29,12 +28,6 @@ if TYPE_CHECKING:
 PROXY_PORT = 61128
 """Where a run on Linux finds its proxy: above the ports that the kernel hands out, and that servers ask for."""
 _PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy")
-_PROOF = """import os, sys
-open("written", "w").close()
-os.chmod("written", 0o600)
-try: open(os.path.relpath(sys.argv[1]))
-except OSError: print("confined")
-else: sys.exit("a file outside the sandbox could be read")"""
 logger = logging.getLogger(__name__)
 
 
@@ -50,6 +43,8 @@ class ConfinedBackend(ABC):
     """Whether processes get mounts and a network of their own."""
     shares_loopback = False
     """Whether a process's 127.0.0.1 is the host's."""
+    proves_proxy = False
+    """Whether its proof also goes through a proxy, which makes the first use slower."""
 
     def __init__(self, *, host_packages: bool = False) -> None:
         self.host_packages = host_packages
@@ -77,7 +72,7 @@ class ConfinedBackend(ABC):
         return ConfinedSandbox(folders, self)
 
     def works(self) -> bool:
-        """Tell whether it runs a script and keeps an outside file from it. This blocks until it once has."""
+        """Tell whether it runs a script and confines it. This blocks until it once has."""
         if not self.is_proven:
             try:
                 self._prove()
@@ -90,16 +85,12 @@ class ConfinedBackend(ABC):
     def _prove(self) -> None:
         if sys.platform == "win32":
             raise OSError("it does not exist on Windows")
-        with scratch_folder() as outside, ExitStack() as cleanup:
-            canary, work = outside / "canary", outside / "workspace"
-            canary.touch()
-            work.mkdir()
-            argv = [*find_interpreters()["python"], "-B", "-c", _PROOF, str(canary)]
-            command, policy = Command(argv, work, timeout=60, max_output=600), Policy(write=(work,))
-            sandbox = ConfinedSandbox(Folders(work), self)
-            result = sandbox._run(ThreadedProcess(command, policy, sandbox._prepare(policy, cleanup)))
-        if result.exit_code != 0 or result.stdout != "confined\n":
-            raise OSError(result.stderr.strip() or f"a trivial script ended with code {result.exit_code}")
+        prove(self._run_unproven, with_proxy=self.proves_proxy)
+
+    def _run_unproven(self, folders: Folders, command: Command, policy: Policy) -> Result:
+        sandbox = ConfinedSandbox(folders, self)
+        with ExitStack() as cleanup:
+            return sandbox._run(ThreadedProcess(command, policy, sandbox._prepare(policy, cleanup)))
 
     def _has_module(self, name: str) -> bool:
         return self.host_packages and PathFinder.find_spec(name, list(system.package_folders())) is not None

@@ -105,8 +105,8 @@ def proxy_for(policy: Policy, cleanup: ExitStack) -> "Proxy":
     """Open a process's way out, in a folder that it cannot write."""
     from langchain_agent_skills.sandbox.proxy import open_proxy  # now, because cryptography and h11 are slow to import
 
-    # A Unix socket's path has about 100 bytes. A process with the whole network needs no such socket.
-    is_short = policy.network or len(tempfile.gettempdir()) <= _LONGEST_SOCKET_FOLDER
+    # A Unix socket's path has about 100 bytes. There is none on Windows, or for a process with the whole network.
+    is_short = policy.network or sys.platform == "win32" or len(tempfile.gettempdir()) <= _LONGEST_SOCKET_FOLDER
     folder = cleanup.enter_context(scratch_folder(None if is_short else Path("/tmp")))
     return cleanup.enter_context(open_proxy(policy, folder))
 

@@ -27,8 +27,6 @@ def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
 
 
 def _remove_abandoned(parent: Path) -> None:
-    if sys.platform == "win32":  # folders cannot be locked there, so a live one would look the same
-        return
     with suppress(OSError):
         for name in os.listdir(parent):
             if name.startswith(_PREFIX):
@@ -40,7 +38,8 @@ def _remove_abandoned(parent: Path) -> None:
 def _locked(folder: Path) -> Iterator[None]:
     """Hold a lock that the kernel frees when this process dies. Raise `OSError` if it is not ours to take."""
     if sys.platform == "win32":
-        yield
+        with _locked_beside(folder):
+            yield
         return
     import fcntl
 
@@ -52,3 +51,19 @@ def _locked(folder: Path) -> Iterator[None]:
         yield
     finally:
         os.close(descriptor)
+
+
+@contextmanager
+def _locked_beside(folder: Path) -> Iterator[None]:
+    """Windows locks no folder, so lock a file named after the part of its name that the renaming keeps."""
+    from filelock import FileLock
+
+    file = folder.with_name(f"skill-{folder.name.rpartition('-')[2]}.lock")
+    lock = FileLock(file, thread_local=False)
+    lock.acquire(blocking=False)  # its `Timeout` is an `OSError`
+    try:
+        yield
+    finally:
+        lock.release()
+        with suppress(OSError):
+            file.unlink()

@@ -11,14 +11,21 @@ from langchain_agent_skills.sandbox.policy import Rules
 from langchain_agent_skills.sandbox.process import Launch, under_supervisor
 
 # The two fcntl commands change a file through a descriptor that was opened for reading.
+# Java asks for its kind of processor through a sysctl that counts as a write.
+# Of the user's preferences only the global ones, such as the language, can be read: an application's may hold a token.
 _BASE = """(version 1)
 (deny default)
 (allow process-exec process-fork file-read-metadata ipc-posix-sem)
 (allow ipc-posix-shm (ipc-posix-name-prefix "/__KMP_REGISTERED_LIB_" "/torch_" "/psm_"))
 (allow signal process-info* (target same-sandbox))
 (allow sysctl-read (sysctl-name-prefix "hw.") (sysctl-name-prefix "machdep.cpu.") (sysctl-name-prefix "kern.os")
-  (sysctl-name "kern.argmax" "kern.hostname" "kern.version" "kern.maxfilesperproc" "kern.usrstack64" "vm.loadavg"))
-(allow mach-lookup (global-name "com.apple.system.opendirectoryd.libinfo"))
+  (sysctl-name "kern.argmax" "kern.hostname" "kern.version" "kern.maxfilesperproc" "kern.usrstack64" "vm.loadavg")
+  (sysctl-name "kern.maxproc" "kern.secure_kernel" "sysctl.proc_cputype") (sysctl-name-prefix "kern.proc.pid."))
+(allow sysctl-write (sysctl-name "kern.grade_cputype"))
+(allow mach-lookup (global-name "com.apple.system.opendirectoryd.libinfo" "com.apple.PowerManagement.control"
+  "com.apple.fonts" "com.apple.FontObjectsServer"))
+(allow iokit-open (iokit-registry-entry-class "RootDomainUserClient"))
+(allow user-preference-read (preference-domain "kCFPreferencesAnyApplication"))
 (allow system-socket (socket-domain AF_UNIX))
 (deny system-fcntl (fcntl-command 80 110))
 (allow file-read* (literal "/" "/dev/random" "/dev/urandom"))
@@ -42,6 +49,12 @@ for word; do case $word in *XXX*|-p*|--tmpdir*) exec /usr/bin/mktemp "$@"; esac;
 options=; for word; do case $word in -t) ;; -*) options="$options $word"; esac; done
 exec /usr/bin/mktemp $options "$TMPDIR/tmp.XXXXXXXXXX"
 """
+# Confined, it may list no fonts, which ends matplotlib's import. When it fails, matplotlib reads the font folders.
+_SYSTEM_PROFILER = """#!/bin/sh
+case "$*" in *SPFontsDataType*) echo "system_profiler: fonts cannot be listed in the sandbox" >&2; exit 1; esac
+exec /usr/sbin/system_profiler "$@"
+"""
+_VARIABLES = {"MPLBACKEND": "Agg"}  # matplotlib's default opens a window, and aborts where it cannot
 
 
 class Seatbelt(ConfinedBackend):
@@ -49,13 +62,14 @@ class Seatbelt(ConfinedBackend):
 
     name = "seatbelt"
     shares_loopback = True
+    proves_proxy = True
 
     def confine(self, launch: Launch, rules: Rules) -> Launch:
         """Return `launch` inside `sandbox-exec`, under the supervisor."""
         if sys.platform != "darwin":
             raise OSError("it needs macOS")
         argv = ["/usr/bin/sandbox-exec", "-p", profile(rules), *in_shell(rules.limits, 'exec "$@"', launch.argv)]
-        env = {**launch.env, "PATH": f"{_own_mktemp(rules.scratch)}:{launch.env.get('PATH', '')}"}
+        env = {**_VARIABLES, **launch.env, "PATH": f"{_own_programs(rules.scratch)}:{launch.env.get('PATH', '')}"}
         return under_supervisor(replace(launch, argv=argv, env=env), rules.scratch)
 
 
@@ -78,10 +92,11 @@ def _quoted(path: str) -> str:
     return json.dumps(path, ensure_ascii=False)
 
 
-def _own_mktemp(scratch: str) -> Path:
-    """Return a new folder that holds a `mktemp` which honours TMPDIR."""
-    folder = Path(scratch, ".mktemp")
+def _own_programs(scratch: str) -> Path:
+    """Return a new folder with stand-ins for those of Apple's programs that go wrong in the sandbox."""
+    folder = Path(scratch, ".macos")
     folder.mkdir()
-    (folder / "mktemp").write_text(_MKTEMP)
-    (folder / "mktemp").chmod(0o755)
+    for name, text in (("mktemp", _MKTEMP), ("system_profiler", _SYSTEM_PROFILER)):
+        (folder / name).write_text(text)
+        (folder / name).chmod(0o755)
     return folder

@@ -42,8 +42,7 @@ class RunMark:
                 self.path.unlink()
             else:
                 self.path.rename(self.path.with_suffix(""))
-        self._lock.release()
-        Path(self._lock.lock_file).unlink(missing_ok=True)
+        _drop(self._lock)
 
 
 @dataclass
@@ -68,8 +67,7 @@ def runs_in(paths: WorkspacePaths) -> Runs:
         except Timeout:
             runs.at_work.append(mark)
             continue
-        lock.release()
-        Path(lock.lock_file).unlink(missing_ok=True)
+        _drop(lock)
         if mark.exists():  # otherwise it has just ended
             runs.killed.append(mark)
     return runs
@@ -101,6 +99,12 @@ def set_private(paths: WorkspacePaths, private: bool) -> None:
 
 def _marks_in(paths: WorkspacePaths) -> list[Path]:
     return [paths.machine / name for name in os.listdir(paths.machine) if name.startswith(_RUN)]
+
+
+def _drop(lock: FileLock) -> None:
+    lock.release()
+    with contextlib.suppress(FileNotFoundError, PermissionError):  # Windows removes no file that another has open
+        Path(lock.lock_file).unlink()
 
 
 def _lock_of(mark: Path) -> FileLock:

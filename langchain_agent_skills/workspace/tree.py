@@ -4,13 +4,14 @@ import contextlib
 import os
 import re
 import stat
+import sys
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from langchain_agent_skills._util import WORKSPACE_SUFFIX
+from langchain_agent_skills._util import WORKSPACE_SUFFIX, is_unsafe_on_windows, make_removable
 from langchain_agent_skills.workspace.events import KeepsMovingError, NotAFileError, OutsideError
 
 DRAFT = re.compile(rf"(?:^|/)\.draft-[0-9a-f]{{32}}{re.escape(WORKSPACE_SUFFIX)}$")
@@ -153,6 +154,7 @@ class Tree:
         """Remove a file, a link or an empty folder, if it is there."""
         with contextlib.suppress(FileNotFoundError, NotADirectoryError), self._beside(name) as (here, leaf):
             if not stat.S_ISDIR(here.status(leaf).mode):
+                make_removable(here.at(leaf))
                 os.unlink(here.at(leaf), dir_fd=here.fd)
             with contextlib.suppress(OSError, _MovedError):  # it ends at the first folder that holds something
                 with contextlib.suppress(FileNotFoundError):
@@ -164,6 +166,8 @@ class Tree:
     def _beside(self, name: str, make: bool = False) -> Iterator[tuple["_Cursor", str]]:
         *folders, leaf = name.split("/")
         if {"", ".."} & {*folders, leaf}:
+            raise OutsideError(name)
+        if sys.platform == "win32" and any(is_unsafe_on_windows(part) for part in (*folders, leaf) if part != "."):
             raise OutsideError(name)
         with contextlib.closing(_Cursor(self)) as here:
             for folder in folders:
@@ -276,6 +280,7 @@ class _Cursor:
         draft = f".draft-{uuid.uuid4().hex}{WORKSPACE_SUFFIX}"
         try:
             yield draft
+            make_removable(self.at(name))
             os.replace(self.at(draft), self.at(name), src_dir_fd=self.fd, dst_dir_fd=self.fd)
         except BaseException:
             with contextlib.suppress(OSError):

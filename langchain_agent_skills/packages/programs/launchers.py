@@ -81,7 +81,7 @@ def launcher_folder(commands: Sequence[str]) -> Path:
     draft.chmod(0o755)
     for name, text in files.items():
         (draft / name).parent.mkdir(exist_ok=True)
-        (draft / name).write_text(text, "utf-8")
+        (draft / name).write_bytes(text.encode())  # with LF, on any host
         (draft / name).chmod(0o755)
     try:
         draft.rename(folder)

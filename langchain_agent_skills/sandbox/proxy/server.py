@@ -7,6 +7,7 @@ import os
 import secrets
 import shutil
 import socket
+import sys
 import threading
 from collections.abc import Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -206,7 +207,7 @@ def open_proxy(policy: Policy, folder: Path) -> Iterator[Proxy]:
         folder: A folder for the socket and the files, which no other run or user can enter.
     """
     proxy = Proxy(policy, folder)
-    if not policy.network:
+    if sys.platform != "win32" and not policy.network:  # Python has no Unix sockets on Windows
         proxy._listen(socket.AF_UNIX, str(proxy.socket_path))
     try:
         yield proxy

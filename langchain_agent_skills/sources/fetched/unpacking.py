@@ -15,6 +15,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any, Literal
 
+from langchain_agent_skills._util import is_unsafe_on_windows
 from langchain_agent_skills.errors import SourceError
 from langchain_agent_skills.skill import read_skill, skill_file_in
 
@@ -24,7 +25,6 @@ _MAX_DEPTH = 64
 _MAX_LINK_BYTES = 4096
 _TAR_OVERHEAD = 4096
 _UTF8_FLAG = 0x800
-_WINDOWS_UNSAFE = re.compile(r".*:.*|.*[. ]|(?:con|prn|aux|nul|com\d|lpt\d)(?:\..*)?", re.IGNORECASE)
 # `zipfile` raises RuntimeError for an entry that has a password.
 _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, RuntimeError, UnicodeError)
 
@@ -62,7 +62,7 @@ def safe_parts(name: str) -> list[str]:
     """
     parts = [part for part in name.replace("\\", "/").split("/") if part not in ("", ".")]
     is_absolute = re.match(r"[/\\]|[A-Za-z]:", name)
-    is_reserved = os.name == "nt" and any(map(_WINDOWS_UNSAFE.fullmatch, parts))
+    is_reserved = os.name == "nt" and any(map(is_unsafe_on_windows, parts))
     if is_absolute or is_reserved or ".." in parts or "\0" in name:
         raise SourceError(f"The entry {name[:200]!r} leads outside its folder.")
     if len(parts) > _MAX_DEPTH:
