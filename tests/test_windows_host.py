@@ -17,9 +17,13 @@ from langchain_agent_skills.workspace.events import OutsideError
 
 WINDOWS = SimpleNamespace(platform="win32")
 WITHOUT_POSIX = """
-import functools, importlib, os, pkgutil, select, signal, socket, sys
-import asyncio, filelock, langchain.agents  # others choose their own way by the real platform
+import functools, importlib, os, select, signal, socket, sys, types
+import asyncio, platformdirs, langchain.agents  # others choose their own way by the real platform
+from filelock import FileLock
 
+for name, module in list(sys.modules.items()):  # its locks for Windows cannot run here
+    if name.startswith("filelock") and hasattr(module, "os"):
+        module.os = types.SimpleNamespace(**vars(os))
 pair = functools.partial(socket.socketpair, socket.AF_UNIX)
 socket.socketpair = lambda: pair()  # asyncio needs one, which Windows makes from TCP
 sys.modules.update(dict.fromkeys("fcntl pwd grp resource termios tty pty inotify_simple".split()))

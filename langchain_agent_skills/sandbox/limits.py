@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import stat
 import time
 from collections.abc import Iterator, Sequence
@@ -75,15 +76,15 @@ class DiskLimit:
         disks = {}
         for folder in self._folders:
             with suppress(OSError):
-                disk = os.statvfs(folder)
-                disks[disk.f_fsid] = disk.f_bfree * disk.f_frsize
+                disk = shutil.disk_usage(folder)
+                disks[os.stat(folder).st_dev] = disk.total - disk.used
         return sum(disks.values())
 
 
 def _size(status: os.stat_result) -> int:
     """Count a sparse file in full, as its copies will, and a file with several names once."""
     names = status.st_nlink if stat.S_ISREG(status.st_mode) else 1
-    return max(status.st_size, status.st_blocks * 512) // max(names, 1)
+    return max(status.st_size, getattr(status, "st_blocks", 0) * 512) // max(names, 1)
 
 
 def _walk(root: str, unseen: list[OSError] | None = None) -> Iterator[os.stat_result]:
