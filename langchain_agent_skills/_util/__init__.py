@@ -6,6 +6,7 @@ from langchain_agent_skills._util.cache import (
     can_write,
     existing_spare_folder,
     has_entries,
+    is_noexec,
     spare_folder,
     writable_cache_dir,
 )
@@ -54,6 +55,7 @@ __all__ = [
     "is_address",
     "is_hidden",
     "is_listed",
+    "is_noexec",
     "is_private",
     "is_private_key",
     "is_read_only",

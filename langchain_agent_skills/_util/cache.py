@@ -34,10 +34,17 @@ def writable_cache_dir() -> Path:
 
 def can_write(folder: Path) -> bool:
     """Tell whether files can be put in the absolute `folder`, once it is made."""
-    nearest = next((each for each in folder.parents if os.path.exists(each)), folder)
-    if os.path.exists(folder):
-        nearest = folder
+    nearest = _nearest(folder)
     return os.path.isdir(nearest) and os.access(nearest, os.W_OK | os.X_OK)
+
+
+def is_noexec(folder: Path) -> bool:
+    """Tell whether the absolute `folder` is on a mount from which no program or compiled module can be loaded."""
+    return sys.platform == "linux" and bool(os.statvfs(_nearest(folder)).f_flag & os.ST_NOEXEC)
+
+
+def _nearest(folder: Path) -> Path:
+    return next(filter(os.path.exists, (folder, *folder.parents)), folder)
 
 
 def has_entries(folder: Path) -> bool:

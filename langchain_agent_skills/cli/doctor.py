@@ -2,14 +2,18 @@
 
 import os
 import re
+import tempfile
+import uuid
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from langchain_agent_skills import RunRequest, SandboxRunner, Skill
+from langchain_agent_skills import RunRequest, SandboxRunner, Skill, SkillError, SkillToolkit
+from langchain_agent_skills._util import can_write, is_noexec, remove_tree, writable_cache_dir
 from langchain_agent_skills.cli.models import endpoint
 from langchain_agent_skills.cli.options import Json, open_toolkit
 from langchain_agent_skills.cli.terminal import say, say_json
@@ -28,6 +32,7 @@ from langchain_agent_skills.packages import (
     unmet_python_versions,
 )
 from langchain_agent_skills.sandbox import LANGUAGES, find_interpreters, find_program
+from langchain_agent_skills.workspace import default_root
 
 _WITHOUT_A_SANDBOX = {
     "under gVisor (runsc, Cloud Run's first generation, GKE Sandbox)": (
@@ -37,6 +42,8 @@ _WITHOUT_A_SANDBOX = {
     "on other Linux": "install bubblewrap, or use a kernel that has Landlock",
     "anywhere": "--unconfined, or SubprocessRunner in code, runs scripts with all your rights",
 }
+_TRIAL_SKILL = "---\nname: trial\ndescription: Checks that scripts run.\n---\nRun trial.py.\n"
+_TRIAL_SCRIPT = "with open('trial.txt', 'w') as file:\n    file.write('ran')\n"
 _LABELS = {
     "packages": "Installed when needed",
     "needs_permission": "Packages that need a grant",
@@ -73,12 +80,15 @@ def doctor(
     skills = {}
     if sources:
         skills = {skill.name: _needs_of_skill(skill) for skill in open_toolkit(sources).list_skills()}
-    report = SandboxRunner().report()
+    runner = SandboxRunner()
+    report = runner.report()
+    failure = _failure_of_a_real_run(runner)
+    folders = _folders()
     key = "set" if os.getenv("OPENAI_API_KEY") else "not set"
     model = {"name": default_model(), "endpoint": endpoint(), "key": key}
     if as_json:
-        say_json({**asdict(report), "model": model, "skills": skills})
-        raise typer.Exit(0 if report.backend else 1)
+        say_json({**asdict(report), "run_failure": failure, "folders": folders, "model": model, "skills": skills})
+        raise typer.Exit(1 if failure else 0)
 
     if report.backend:
         _section(
@@ -89,12 +99,57 @@ def doctor(
         _section("What to do:", _WITHOUT_A_SANDBOX)
     if report.backend == "landlock" and not report.has_namespaces:
         say("  There are no namespaces here, so runs are traced. That is slower for jobs that open many files.")
+    if report.backend:
+        say(f"A real run failed: {failure}" if failure else "A real run worked.", "bold")
+    _section("Folders:", folders)
     _section("Interpreters:", report.interpreters)
     _section("Model:" if is_configured() else "Model: none until OPENAI_API_KEY or OPENAI_BASE_URL is set", model)
     for name, needs in skills.items():
         rows = {_LABELS[kind]: ", ".join(items) for kind, items in needs.items() if items}
         _section(f"Skill {name}:" if rows else f"Skill {name}: needs nothing more", rows)
-    raise typer.Exit(0 if report.backend else 1)
+    raise typer.Exit(1 if failure else 0)
+
+
+def _failure_of_a_real_run(runner: SandboxRunner) -> str | None:
+    """Run a script as an application in this folder would, remove what that made, and return why it failed."""
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            skill = Path(folder, "trial")
+            skill.mkdir()
+            (skill / "SKILL.md").write_text(_TRIAL_SKILL, "utf-8")
+            (skill / "trial.py").write_text(_TRIAL_SCRIPT, "utf-8")
+            root = default_root()
+            # A root that is not there yet is tried under another name beside it, so that none is left behind.
+            trial_root = root.with_name(f".trial-{uuid.uuid4().hex}{root.name}")
+            toolkit = SkillToolkit(skill, runner=runner, workspace_root=root if os.path.lexists(root) else trial_root)
+            thread_id = f"doctor-{uuid.uuid4().hex}"
+            workspace = toolkit.workspace(thread_id)
+            try:
+                toolkit.run("trial", "trial.py", thread_id=thread_id, check=True)
+                workspace.read("trial.txt")
+            finally:
+                with suppress(SkillError, OSError):
+                    workspace.delete()
+                remove_tree(trial_root)
+    except (SkillError, OSError) as error:
+        return str(error) or repr(error)
+    return None
+
+
+def _folders() -> dict[str, str]:
+    """Say where files are kept, and what is wrong there."""
+    try:
+        root, cache = default_root(), writable_cache_dir()
+    except OSError as error:
+        return {"cache": str(error)}
+    folders = {"workspaces": str(root), "cache": str(cache)}
+    if not can_write(root):
+        folders["workspaces"] += " (cannot be written: set workspace_root=)"
+    if not can_write(cache):
+        folders["cache"] += " (cannot be written, so no package installs: set LANGCHAIN_AGENT_SKILLS_CACHE)"
+    elif is_noexec(cache):
+        folders["cache"] += " (mounted noexec, so no compiled package loads: set LANGCHAIN_AGENT_SKILLS_CACHE)"
+    return folders
 
 
 def _section(title: str, rows: Mapping[str, object]) -> None:

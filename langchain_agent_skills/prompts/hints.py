@@ -31,6 +31,23 @@ def not_installed(cause: object) -> str:
     return f"{cause}\nThe run started without the packages at fault. Do not try the same install again."
 
 
+def host_has(modules: Sequence[str]) -> str:
+    """Return the note for modules that could not be installed, and that the application has."""
+    return (
+        f"The application itself has {', '.join(modules)}. Tell the user that scripts can import its packages with "
+        "SkillToolkit(..., runner=SandboxRunner(host_packages=True))."
+    )
+
+
+def noexec_cache() -> str:
+    """Return the note for a failed run whose packages are on a mount from which nothing can be executed."""
+    return (
+        "Installed packages are on a noexec mount, so their compiled modules and commands cannot be loaded. If that is "
+        "the failure, tell the user to set LANGCHAIN_AGENT_SKILLS_CACHE to a folder on another mount, or to mount this "
+        "one with exec, as in `--tmpfs /tmp:exec`."
+    )
+
+
 def not_allowed(skill_name: str | None, packages: Sequence[Package]) -> str:
     """Return the advice for packages that were refused."""
     return (

@@ -103,6 +103,11 @@ def limit_reached(event: LimitReached) -> str:
     """Say at which limit a run was stopped, and what helps."""
     if event.resource == "processes":
         return f"Stopped at the limit of {event.limit} processes. SandboxRunner(max_processes=...) raises it."
+    if event.resource == "container_memory":
+        return (
+            f"Stopped because the application's container or machine ran out of memory. Its {event.limit // MEGABYTE} "
+            "MB are shared with the application and other runs. Use fewer workers, or hold less data at once."
+        )
     if event.resource == "memory":
         megabytes = event.limit // MEGABYTE
         return f"Stopped at the limit of {megabytes} MB of memory. SandboxRunner(max_memory_mb=...) raises it."

@@ -9,6 +9,8 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
+from langchain_agent_skills import prompts
+from langchain_agent_skills._util import is_noexec
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.packages import (
     RESOLVER,
@@ -31,6 +33,7 @@ from langchain_agent_skills.workspace import ENVIRONMENT
 _MISSING_FILE = ".missing"
 """The file in the scratch folder where Python and Node note each module or program that they did not find."""
 _MOST_MISSING = 20
+_CANNOT_EXECUTE = 126
 
 
 class RunPackages:
@@ -40,6 +43,7 @@ class RunPackages:
         self._request, self._backend, self._emit, self._cancelled = request, backend, emit, cancelled
         self._granted = granted_packages(request.grant)
         self._in_use = ExitStack()
+        self._noexec_packages = self._noexec_tools = False
         self._gateway = Gateway(
             self._allows, projects=list(filter(None, (request.workspace, request.skill_dir, request.tmp, request.home)))
         )
@@ -63,9 +67,12 @@ class RunPackages:
         programs = [*told.missing_programs, *(name for name in started if re.fullmatch(r"[\w.+-]{1,100}", name))]
         record = self._gateway.record
         refused = tuple(f"{registry}:{name}" for registry, name in record.refused)
+        notes = [*told.notes, *fetch_failures(record.failed)]
+        if (result.exit_code and self._noexec_packages) or (result.exit_code == _CANNOT_EXECUTE and self._noexec_tools):
+            notes.append(prompts.hints.noexec_cache())
         return replace(
             told,
-            notes=(*told.notes, *fetch_failures(record.failed)),
+            notes=tuple(notes),
             refused_packages=refused,
             missing_programs=tuple(programs),
             missing_modules=tuple(dict.fromkeys(modules))[-_MOST_MISSING:],
@@ -83,6 +90,8 @@ class RunPackages:
 
     def _with(self, sets: Sets, machine: Machine, policy: Policy) -> tuple[Command, Policy]:
         policy = replace(policy, read=(*policy.read, *sets.readable), services=(self._gateway,))
+        self._noexec_packages = any(map(is_noexec, filter(None, (sets.python, sets.node))))
+        self._noexec_tools = sets.tools is not None and is_noexec(sets.tools)
         venv = None
         if sys.platform != "win32":
             venv = self._lasting_venv(machine)

@@ -47,6 +47,10 @@ async def run_with_packages(caller: Caller, run: Run, request: RunRequest) -> Ru
     result = await packages.start()
     hint = await packages.explain(result)
     notes = [*result.notes, *packages.notes]
+    not_installed = [name for name, package in needs.imported if package.key in packages.failed]
+    hides_module = capabilities_of(caller.config.runner).hides_module
+    if not_installed and (hidden := await asyncio.to_thread(lambda: sorted(set(filter(hides_module, not_installed))))):
+        notes.append(prompts.hints.host_has(hidden))
     if needs.python_versions and result.backend not in ("remote", "custom"):
         notes += [prompts.hints.other_python(script, wanted) for script, wanted in unmet_python_versions(needs).items()]
     return replace(result, hint=result.hint or hint, notes=tuple(notes))

@@ -37,6 +37,8 @@ class Capabilities:
     """Whether a process can go on beside later ones, and its servers be reached. See `Command.is_background`."""
     has_module: Callable[[str], bool] = lambda name: False
     """Tells whether its processes can import a top-level Python module with nothing installed for them."""
+    hides_module: Callable[[str], bool] = lambda name: False
+    """Tells whether the host has a top-level Python module that `host_packages=True` would let them import."""
 
 
 @dataclass(frozen=True)

@@ -53,7 +53,8 @@ class ConfinedBackend(ABC):
             services=True,
             interactive=True,
             background=not self.shares_loopback,
-            has_module=self._has_module,
+            has_module=lambda name: host_packages and _in_package_folders(name),
+            hides_module=lambda name: not host_packages and _in_package_folders(name),
         )
         self.problem: str | None = None
         """Why its last proof failed."""
@@ -92,8 +93,9 @@ class ConfinedBackend(ABC):
         with ExitStack() as cleanup:
             return sandbox._run(ThreadedProcess(command, policy, sandbox._prepare(policy, cleanup)))
 
-    def _has_module(self, name: str) -> bool:
-        return self.host_packages and PathFinder.find_spec(name, list(system.package_folders())) is not None
+
+def _in_package_folders(name: str) -> bool:
+    return PathFinder.find_spec(name, list(system.package_folders())) is not None
 
 
 def first_working(backends: Sequence[ConfinedBackend]) -> ConfinedBackend:

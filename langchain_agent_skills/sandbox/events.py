@@ -65,7 +65,7 @@ class SandboxError(SkillError):
 class LimitReached:
     """The process was stopped at a limit, which is in bytes or else a number of processes."""
 
-    resource: Literal["memory", "processes", "disk"]
+    resource: Literal["memory", "container_memory", "processes", "disk"]
     limit: int
 
 

@@ -21,6 +21,7 @@ from langchain_agent_skills.sandbox.interpreters import (
     node_modules,
     with_installed_tsx,
 )
+from langchain_agent_skills.sandbox.memory import MemoryWatch, own_group
 from langchain_agent_skills.sandbox.process import (
     BACKGROUND_TICK,
     TICK,
@@ -130,10 +131,12 @@ def run_to_end(
     """Run `launch` as the process. `check` is asked at each tick whether it is over a limit."""
     command, scratch = process.command, process.machine.scratch
     events: list[Event] = []
+    group = own_group()
+    memory = MemoryWatch(group) if group else None
 
     def should_stop(pid: int) -> bool:
         process.leader = pid
-        if reached := check(pid):
+        if reached := check(pid) or (memory and memory.broken_by(pid)):
             events.append(reached)
             return True
         return process.killed.is_set()
@@ -152,6 +155,8 @@ def run_to_end(
         tick=BACKGROUND_TICK if command.is_background else TICK,
     )
     process.leader = None
+    if memory and not events and not process.killed.is_set() and (cause := memory.explains(code)):
+        events.append(cause)
     if os.path.lexists(left_running_marker(scratch)):
         events.append(LeftRunning())
     collected = {name: read_note(scratch, name) for name in command.collect}

@@ -16,6 +16,7 @@ from langchain_agent_skills.sandbox.capture import Capture
 from langchain_agent_skills.sandbox.events import (
     SandboxError,
 )
+from langchain_agent_skills.sandbox.memory import mark_first_to_be_killed
 from langchain_agent_skills.sandbox.standalone.tree import ask_to_end, kill, kill_descendants
 
 TICK = 0.25 if sys.platform == "darwin" else 0.05  # on macOS, each look at a tree starts `ps`
@@ -62,6 +63,7 @@ def run_process(
     If `is_gentle` says so then, the processes get a moment to end by themselves.
     """
     process = _start(launch, stdin is not None)
+    mark_first_to_be_killed(process.pid)
     close_job = end_tree_on_close(process.pid) if sys.platform == "win32" else None
     exited = _thread(process.wait)
     pumps = [_thread(stdout.drain, process.stdout), _thread(stderr.drain, process.stderr)]

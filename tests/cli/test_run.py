@@ -124,3 +124,13 @@ def test_outputs_replace_a_file_only_when_asked_and_never_gits_configuration(run
     assert [Path(output).read_text() for output in outputs] == ["new"] * 3
     found = [(tmp_path / "repo" / name).read_text() for name in ("notes.txt", ".git/config", "fresh.txt")]
     assert found == ["new" if options else "mine", "mine", "new"]
+
+
+def test_doctor_fails_where_runs_fail_and_leaves_nothing(cli, tmp_path, monkeypatch):
+    (tmp_path / "app").mkdir()
+    monkeypatch.chdir(tmp_path / "app")
+    assert "A real run worked" in cli("doctor").out
+    assert list((tmp_path / "app").iterdir()) == []
+    (tmp_path / "app/.skill-workspaces").symlink_to("/dev/null/nowhere")
+    doctor = cli("doctor")
+    assert (doctor.code, "A real run failed" in doctor.out) == (1, True)

@@ -27,9 +27,11 @@ MOST_BYTES = 5 * 2**30
 """The bound of the whole cache, and so of one file."""
 _LONGEST_FRESH = 600
 _SECONDS_TO_STAY_AWAY = 60
+_LONGEST_STAY_AWAY = 900
 _SECONDS_UNTIL_ABANDONED = 24 * 3600
 _UNFINISHED = ".part"
-_unreachable_at: dict[Host, float] = {}
+_outages: dict[Host, tuple[float, float]] = {}
+"""When each host last could not be reached, and for how long it is left alone. That doubles each time."""
 _room: dict[Path, int] = {}
 """How much this process may add to a cache before it counts again."""
 
@@ -68,10 +70,9 @@ class Downloads:
     def get(self, url: str, accept: str = "*/*", digest: Digest | None = None) -> Download:
         """Return what is at an address. With a digest it is checked, and never fetched again. Raises `Unavailable`."""
         key = hashlib.sha256(json.dumps([self._index, url, accept, digest]).encode()).hexdigest()
-        path, host = writable_cache_dir() / "downloads-1" / key, host_of(url)
+        path = writable_cache_dir() / "downloads-1" / key
         kept = _open_entry(path) or _open_entry(cache_dir() / "downloads-1" / key)
-        was_unreachable = time.time() - _unreachable_at.get(host, 0) < _SECONDS_TO_STAY_AWAY
-        if kept and (digest or was_unreachable or time.time() < kept.about["fresh_until"]):
+        if kept and (digest or time.time() < kept.about["fresh_until"]):
             return kept
         try:
             fetched = self._fetch(url, accept, digest, path, kept.about["etag"] if kept else "")
@@ -100,7 +101,8 @@ class Downloads:
     def _fetch(self, url: str, accept: str, digest: Digest | None, path: Path, etag: str) -> Download | None:
         """Return a new entry, or None if the one with this `etag` is still right."""
         host = host_of(url)
-        if host in self._unreachable:
+        since, pause = _outages.get(host, (0, 0))
+        if host in self._unreachable or time.monotonic() - since < pause:
             raise Unavailable("unreachable", host.entry)
         headers = {"Accept": accept, "Authorization": self._login_for(url), "If-None-Match": etag}
         if accept == "*/*":  # some servers would label a .tar.gz as encoded, and it must arrive as it is
@@ -108,6 +110,7 @@ class Downloads:
         headers = {name: value for name, value in headers.items() if value}
         try:
             with self._client_for(url).stream("GET", url, headers=headers, follow_redirects=True) as reply:
+                _outages.pop(host, None)
                 if reply.status_code == 304 and etag:
                     return None
                 _check_status(reply.status_code, host)
@@ -117,7 +120,8 @@ class Downloads:
                 raise Unavailable("untrusted", host.entry) from None
             if isinstance(error, httpx.ConnectError | httpx.TimeoutException | httpx.ProxyError):
                 self._unreachable.add(host)
-                _unreachable_at[host] = time.time()
+            if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError):  # not one slow reply
+                _outages[host] = time.monotonic(), min(2 * pause or _SECONDS_TO_STAY_AWAY, _LONGEST_STAY_AWAY)
             raise Unavailable("unreachable", host.entry) from None
         except OSError:
             raise Unavailable("configuration", host.entry) from None
