@@ -7,7 +7,7 @@ call that only reads or writes a file. What happened comes back as data: an `Eve
 from langchain_agent_skills.workspace.agent_files import AgentFiles, own_copy
 from langchain_agent_skills.workspace.change import Change
 from langchain_agent_skills.workspace.checkout import BackgroundFiles, Checkout, Rights
-from langchain_agent_skills.workspace.default_root import default_root
+from langchain_agent_skills.workspace.defaults import default_root
 from langchain_agent_skills.workspace.events import (
     BadNameError,
     CommitsSetAside,

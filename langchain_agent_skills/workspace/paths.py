@@ -13,7 +13,7 @@ from typing import Any
 
 from langchain_agent_skills._util import WORKSPACE_SUFFIX, writable_cache_dir
 from langchain_agent_skills.errors import ConfigurationError
-from langchain_agent_skills.workspace.default_root import warn_once_about
+from langchain_agent_skills.workspace.defaults import warn_once_about
 from langchain_agent_skills.workspace.storage import Storage, make_private_folder, storage_at
 from langchain_agent_skills.workspace.tree import Tree
 
