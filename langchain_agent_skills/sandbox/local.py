@@ -157,7 +157,7 @@ def run_to_end(
     process.leader = None
     if memory and not events and not process.killed.is_set() and (cause := memory.explains(code)):
         events.append(cause)
-    if os.path.lexists(left_running_marker(scratch)):
+    if not events and os.path.lexists(left_running_marker(scratch)):  # at a limit, its workers are no news
         events.append(LeftRunning())
     collected = {name: read_note(scratch, name) for name in command.collect}
     return replace(process.result(code), events=tuple(events), collected=collected)
