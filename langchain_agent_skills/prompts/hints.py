@@ -12,6 +12,10 @@ from pathlib import PurePosixPath
 from langchain_agent_skills.packages import Package, Registry
 from langchain_agent_skills.skill import RunRequest
 
+KILLED = (
+    "The run was killed with SIGKILL, and no cause was recorded. Unless it killed itself, the machine has probably "
+    "run out of memory: work on less data at once."
+)
 FILE_TOO_LARGE = (
     "A file reached the size limit. Write smaller files, or tell the user that "
     "SandboxRunner(max_file_mb=...) raises it."

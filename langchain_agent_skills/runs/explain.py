@@ -12,6 +12,7 @@ from langchain_agent_skills.skill import Grant, RunRequest, RunResult
 from langchain_agent_skills.thread import Caller
 
 _KILLED_FOR_A_LARGE_FILE = (-25, 128 + 25)  # SIGXFSZ, as Python and a shell report it
+_KILLED = (-9, 128 + 9)
 _LIMIT_FILE_SIZE = ("bubblewrap", "landlock", "seatbelt")
 
 
@@ -24,6 +25,9 @@ def with_hints(caller: Caller, request: RunRequest, result: RunResult) -> RunRes
         hints.append(_about_time(caller, request))
     if result.exit_code in _KILLED_FOR_A_LARGE_FILE and result.backend in _LIMIT_FILE_SIZE:
         hints.append(prompts.hints.FILE_TOO_LARGE)
+    # Not every machine records why, and a background process ends so when it is stopped.
+    if result.exit_code in _KILLED and not result.hint and request.background is None:
+        hints.append(prompts.hints.KILLED)
     return replace(result, hint=" ".join(filter(None, hints)) or None)
 
 

@@ -92,3 +92,10 @@ def test_no_call_outlasts_the_applications_longest_timeout(folder):
     message = use(toolkit, "run_workspace_command", command="sleep 200", timeout=300)
     assert message.artifact["timed_out"]
     assert "the most that this application allows" in message.text
+
+
+@pytest.mark.parametrize(("recorded", "hint"), [(None, "no cause was recorded"), ("Too many processes.", "Too many")])
+def test_a_killed_run_is_explained_once(folder, recorded, hint):
+    message = use(ending_with(folder, exit_code=137, hint=recorded), "run_workspace_command", command="true")
+    assert hint in message.artifact["hint"]
+    assert ("memory" in message.artifact["hint"]) == (recorded is None)
