@@ -45,8 +45,10 @@ def test_a_run_is_stopped_early_where_the_group_dies_together(run):
     assert "ran out of memory" in str(result.text)
 
 
-def test_another_kill_is_not_blamed_on_memory(run):
-    assert "memory" not in run("import os; os.kill(os.getpid(), 9)").text
+def test_another_kill_is_not_reported_as_one_for_memory(run):
+    text = run("import os; os.kill(os.getpid(), 9)").text
+    assert "no cause was recorded" in text
+    assert "ran out of memory" not in text
 
 
 def test_a_run_that_lost_nothing_goes_on(run):
