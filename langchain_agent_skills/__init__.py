@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from langchain_agent_skills.agent import ScriptResult, SkillNodes, SkillState, create_skill_graph
     from langchain_agent_skills.errors import ConfigurationError, SkillError, SourceError
-    from langchain_agent_skills.runners import RemoteRunner, SandboxRunner, SubprocessRunner
+    from langchain_agent_skills.runners import ContainerRunner, RemoteRunner, SandboxRunner, SubprocessRunner
     from langchain_agent_skills.skill import (
         BUNDLED_SKILLS,
         Diagnostic,
@@ -37,6 +37,7 @@ __all__ = [
     "BUNDLED_SKILLS",
     "ArchiveSource",
     "ConfigurationError",
+    "ContainerRunner",
     "Diagnostic",
     "DirectorySource",
     "GitSource",
@@ -76,6 +77,7 @@ _MODULES = {
     "SkillError": "errors",
     "SourceError": "errors",
     "PendingRun": "skill",
+    "ContainerRunner": "runners",
     "RemoteRunner": "runners",
     "RunRequest": "skill",
     "RunResult": "skill",

@@ -32,7 +32,7 @@ from langchain_agent_skills.agent import (
     wrap_model,
 )
 from langchain_agent_skills.errors import ConfigurationError
-from langchain_agent_skills.runners import SandboxRunner
+from langchain_agent_skills.runners import DefaultRunner
 from langchain_agent_skills.runs import forward_port
 from langchain_agent_skills.search import Search
 from langchain_agent_skills.skill import Diagnostic, ScriptRunner, Skill, unmatched_tools
@@ -84,7 +84,8 @@ class SkillToolkit(BaseToolkit):
 
     Args:
         *sources: Folders, URLs, `Skill` objects, `SkillSource`s, or lists of these. The first wins a name.
-        runner: Runs the skills' scripts and the model's commands. The default is a `SandboxRunner`.
+        runner: Runs the skills' scripts and the model's commands. The default is a `SandboxRunner`, or where
+            none works a `ContainerRunner`.
         approval: True to pause for a person before each script or command, or a function of a `PendingRun` that
             says when. It needs a checkpointer.
         permissions: What happens when a run needs a package or a host that no grant gives. `"known"` installs
@@ -152,7 +153,7 @@ class SkillToolkit(BaseToolkit):
         self._config = ToolkitConfig(
             source=_as_source(sources).deduplicated(),
             catalog=prompts.catalog.Catalog(catalog_budget, catalog_template, Search(embeddings)),
-            runner=runner or SandboxRunner(),
+            runner=runner or DefaultRunner(),
             subagents=None if subagents is None else Team(subagents),
             approval=approval,
             permissions=permissions,

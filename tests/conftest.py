@@ -19,6 +19,7 @@ settings.load_profile("seeded")
 def private_cache(tmp_path_factory):
     os.environ["LANGCHAIN_AGENT_SKILLS_CACHE"] = str(tmp_path_factory.mktemp("cache"))
     os.environ["CONDA_CHANNELS"] = (tmp_path_factory.mktemp("empty") / "conda-forge").as_uri()  # nothing is fetched
+    os.environ["LANGCHAIN_AGENT_SKILLS_ENGINE"] = "none"  # the default runner never turns to the machine's own engine
 
 
 @pytest.fixture

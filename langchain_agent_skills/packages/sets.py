@@ -35,6 +35,7 @@ from langchain_agent_skills.sandbox import (
     Command,
     DiskFull,
     Folders,
+    Image,
     LimitReached,
     Limits,
     Machine,
@@ -96,14 +97,20 @@ async def shared_sets(
     if wanted.python:
         names = ", ".join(line.split()[0] for line in wanted.python)
         install = Install(names, emit, cancelled, in_use, valid_packages("python", wanted.python))
-        python = await _python_set(backend, install, wanted.python)
+        python = await _python_set(backend, install, wanted.python, machine.image)
     if wanted.npm:
         install = Install(", ".join(wanted.npm), emit, cancelled, in_use, valid_packages("npm", wanted.npm))
-        node = await _node_set(backend, install, wanted.npm, "node" in machine.interpreters)
+        node = await _node_set(backend, install, wanted.npm, machine)
     if python or node:
         with suppress(InstallError):
             browsers = await playwright_browsers(list(filter(None, (python, node))), helpers)
-    return Sets(tools_folder, python, node, browsers, await asyncio.to_thread(system_browser) if node else None)
+    return Sets(
+        tools_folder,
+        python,
+        node,
+        browsers,
+        await asyncio.to_thread(system_browser) if node and not machine.image else None,
+    )
 
 
 def installer_variables(scratch: str) -> dict[str, str]:
@@ -135,7 +142,7 @@ def _index(install: Install, registry: Registry) -> object:
         raise install.failure("the index's configuration or a constraints file cannot be read.") from error
 
 
-async def _python_set(backend: Backend, install: Install, requirements: Sequence[str]) -> Path:
+async def _python_set(backend: Backend, install: Install, requirements: Sequence[str], image: Image | None) -> Path:
     program = await asyncio.to_thread((tools.INSIDE / "fill.py").read_bytes)
     uv = await asyncio.to_thread(tools.uv_program)
 
@@ -143,17 +150,20 @@ async def _python_set(backend: Backend, install: Install, requirements: Sequence
         python = machine.interpreters["python"][0]
         argv = [python, "-I", "-Wignore", "fill.py", target, machine.translate(str(uv)), "pip", "install"]
         argv += ["--python", python, "--target", target, "--link-mode=hardlink", "-r", "wanted.txt"]
+        if image and sys.platform != "linux":  # the host's uv cannot run in the image, so its own pip installs
+            argv = [*argv[:5], python, "-m", "pip", "install", "--target", target, "-r", "wanted.txt"]
         return argv, {"fill.py": program, "uv.toml": b"", "wanted.txt": "\n".join(requirements).encode()}
 
     index = await asyncio.to_thread(_index, install, "python")
-    identity = (tuple(requirements), index, sys.version, os.path.abspath(sys.executable), program)
+    made_for = (image,) if image else (sys.version, os.path.abspath(sys.executable))
+    identity = (tuple(requirements), index, *made_for, program)
     return await install.folder(identity, partial(_fill, backend, install, recipe, read=(uv,)))
 
 
-async def _node_set(backend: Backend, install: Install, requirements: Sequence[str], has_node: bool) -> Path:
+async def _node_set(backend: Backend, install: Install, requirements: Sequence[str], machine: Machine) -> Path:
     manifest = json.dumps({"private": True, "dependencies": _ranges(requirements)})
-    node = (await asyncio.to_thread(find_interpreters)).get("node")
-    if not has_node:
+    node = None if machine.image else (await asyncio.to_thread(find_interpreters)).get("node")
+    if "node" not in machine.interpreters:
         raise install.failure("Node is not installed on this machine.")
     index = await asyncio.to_thread(_index, install, "npm")
 
@@ -164,7 +174,7 @@ async def _node_set(backend: Backend, install: Install, requirements: Sequence[s
         await asyncio.to_thread((target / "package.json").write_text, manifest, "utf-8")
         await _fill(backend, install, recipe, target, programs=() if node else ("node",))
 
-    return await install.folder((manifest, index, node), fill)
+    return await install.folder((manifest, index, machine.image or node), fill)
 
 
 def _ranges(requirements: Sequence[str]) -> dict[str, str]:

@@ -43,6 +43,7 @@ _FAILURES = {
         "The run would see every workspace in {folder}. Set workspace_root= to a folder of its own."
     ),
     "too_many_rules": "The run's folders hold over {limit} secret or guarded files, too many to confine it.",
+    "container_failed": "The run's container failed. The engine said: {said}",
     "remote_failed": "The remote sandbox failed: {error!r}",
     "remote_no_upload": "The remote sandbox did not take the run's files: {error}",
     "remote_no_python": "The remote sandbox needs Python 3.9 or later as python3. It said: {said}",

@@ -4,6 +4,7 @@ import asyncio
 import contextvars
 import math
 import os
+import sys
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
@@ -189,7 +190,8 @@ class Runner(ABC):
             policy = policy_of(request, self._limits)
             machine = await sandbox.prepare(policy)
             desk = ProgramDesk([*request.grant.programs, *request.programs], lambda text: emit("progress", text))
-            if self._is_on_this_machine:
+            # Programs are fetched for the host's system, and an image is always Linux.
+            if self._is_on_this_machine and (machine.image is None or sys.platform == "linux"):
                 is_confined = backend.name != Unconfined.name
                 machine, policy = await asyncio.to_thread(desk.set_up, machine, policy, is_confined, cancelled)
             command, policy = await packages.provide(machine, policy)

@@ -96,9 +96,9 @@ class RunPackages:
         if sys.platform != "win32":
             venv = self._lasting_venv(machine)
             if venv is None:
-                folder = self._in_use.enter_context(scratch_folder())
+                folder = self._in_use.enter_context(scratch_folder(machine.spare))
                 venv = machine.translate(str(folder / ENVIRONMENT))
-                make_venv(folder, venv)
+                make_venv(folder, venv, machine.image)
                 policy = replace(policy, write=(*policy.write, folder))
         command = command_of(self._request, machine, _installed(sets, venv, machine))
         return replace(command, collect=(*command.collect, _MISSING_FILE)), policy
@@ -110,7 +110,7 @@ class RunPackages:
         if home is None or self._request.grant.is_privileged:
             return None
         with suppress(OSError, SkillError):
-            make_venv(home, f"{machine.home}/{ENVIRONMENT}")
+            make_venv(home, f"{machine.home}/{ENVIRONMENT}", machine.image)
             return f"{machine.home}/{ENVIRONMENT}"
         return None
 

@@ -14,7 +14,7 @@ def with_tool_client(
     service: Service, command: Command, policy: Policy, machine: Machine, cleanup: ExitStack
 ) -> tuple[Command, Policy]:
     """Return a command and a policy that can call `service`, until `cleanup` is closed. It blocks."""
-    folder = cleanup.enter_context(scratch_folder())
+    folder = cleanup.enter_context(scratch_folder(machine.spare))
     client = files("langchain_agent_skills.sandbox.standalone") / "skill_tools.py"
     (folder / "skill_tools.py").write_bytes(client.read_bytes())
     (folder / "call-tool").write_bytes(_PROGRAM)

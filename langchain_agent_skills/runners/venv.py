@@ -11,11 +11,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from langchain_agent_skills.errors import SkillError
+from langchain_agent_skills.sandbox import Image
 from langchain_agent_skills.workspace import ENVIRONMENT, Tree
 
 PATH_VARIABLE = "SKILL_PACKAGE_PATH"
 """Lists the folders that come after the venv's own packages. They differ from run to run."""
-_PYTHON = f"python3.{sys.version_info.minor}"
 _PTH = (
     "import os, site; "
     f"list(map(site.addsitedir, filter(None, os.environ.get('{PATH_VARIABLE}', '').split(os.pathsep))))\n"
@@ -26,20 +26,23 @@ _PYTHON_IN_A_SHEBANG = re.compile(
 _LARGEST_SCRIPT = 100_000
 
 
-def make_venv(parent: Path, known_as: str) -> None:
+def make_venv(parent: Path, known_as: str, image: Image | None = None) -> None:
     """Make sure that `parent` holds the venv, which runs know by the path `known_as`. This blocks.
 
     Raises:
         OSError: If a run has put something else in its place.
     """
-    tree, python = Tree(parent), os.path.realpath(sys.executable)
+    tree = Tree(parent)
+    python = image.python if image else os.path.realpath(sys.executable)
+    version = image.python_version if image else sys.version.split()[0]
+    versioned = f"python3.{version.split('.')[1]}"
     settings = f"home = {os.path.dirname(python)}\ninclude-system-site-packages = false\n"
-    settings += f"version = {sys.version.split()[0]}\nmade-for = {known_as}\n"
-    for name in ("python", "python3", _PYTHON):
+    settings += f"version = {version}\nmade-for = {known_as}\n"
+    for name in ("python", "python3", versioned):
         status = tree.status(f"{ENVIRONMENT}/bin/{name}")
         if status is None or status.target != python:
             tree.link(f"{ENVIRONMENT}/bin/{name}", python)
-    _write(tree, f"lib/{_PYTHON}/site-packages/_skill_sets.pth", _PTH.encode())
+    _write(tree, f"lib/{versioned}/site-packages/_skill_sets.pth", _PTH.encode())
     if _write(tree, "pyvenv.cfg", os.fsencode(settings)):
         _mend_commands(tree, known_as)
 

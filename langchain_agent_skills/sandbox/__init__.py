@@ -7,6 +7,7 @@ from langchain_agent_skills.sandbox.api import (
     Capabilities,
     Command,
     Folders,
+    Image,
     Limits,
     Machine,
     Policy,
@@ -20,6 +21,7 @@ from langchain_agent_skills.sandbox.api import (
 )
 from langchain_agent_skills.sandbox.capture import Capture
 from langchain_agent_skills.sandbox.confined import ConfinedBackend, first_working
+from langchain_agent_skills.sandbox.container import DEFAULT_IMAGE, Containers
 from langchain_agent_skills.sandbox.events import (
     DiskFull,
     Event,
@@ -45,6 +47,7 @@ from langchain_agent_skills.sandbox.survey import survey
 from langchain_agent_skills.sandbox.user_programs import find_program
 
 __all__ = [
+    "DEFAULT_IMAGE",
     "LANGUAGES",
     "MEGABYTE",
     "Answer",
@@ -54,10 +57,12 @@ __all__ = [
     "Capture",
     "Command",
     "ConfinedBackend",
+    "Containers",
     "DiskFull",
     "Event",
     "Folders",
     "HostRefused",
+    "Image",
     "Interpreters",
     "JoinedServers",
     "Landlock",

@@ -154,6 +154,16 @@ class Policy:
     """Any name. Processes with the same one have one share of the proxy's connections between them."""
 
 
+@dataclass(frozen=True)
+class Image:
+    """A system that is not the host's, so that the host's Python says nothing about it."""
+
+    identity: str
+    """What tells it from systems for which other packages would be installed."""
+    python: str
+    python_version: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class Machine:
     """Where one process will run. Every path is spelt as the process knows it."""
@@ -173,6 +183,9 @@ class Machine:
     path_separator: str = os.pathsep
     translate: Callable[[str], str] = str
     """Rewrites the host's paths in a text as the process's."""
+    image: Image | None = None
+    spare: Path | None = None
+    """Where the host should make folders that serve this process alone. With None, among its temporary files."""
 
 
 @dataclass(frozen=True)

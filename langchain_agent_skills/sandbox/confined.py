@@ -184,9 +184,11 @@ def _environment(launch: Launch, rules: Rules, machine: Machine, proxy: "Proxy |
         inherited = {name: os.environ.get(name, "") for name in (*CERTIFICATE_VARIABLES, *_PROXY_VARIABLES)}
         env = {name: value for name, value in inherited.items() if value and "@" not in value} | env
     if proxy and rules.proxy:
-        added = proxy.environment(rules.proxy[0], asks_run=is_linux)
-        node_options = " ".join(filter(None, (added.get("NODE_OPTIONS"), env.get("NODE_OPTIONS"))))
-        env |= added
-        if node_options:
-            env["NODE_OPTIONS"] = node_options
+        env = with_proxy_variables(env, proxy.environment(rules.proxy[0], asks_run=is_linux))
     return env
+
+
+def with_proxy_variables(env: dict[str, str], added: dict[str, str]) -> dict[str, str]:
+    """Return both, with the options that each has for Node."""
+    node_options = " ".join(filter(None, (added["NODE_OPTIONS"], env.get("NODE_OPTIONS"))))
+    return env | added | {"NODE_OPTIONS": node_options}

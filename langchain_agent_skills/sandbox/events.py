@@ -15,6 +15,7 @@ Failure = Literal[
     "no_program",
     "sees_other_sandboxes",
     "too_many_rules",
+    "container_failed",
     "remote_failed",
     "remote_no_upload",
     "remote_no_python",

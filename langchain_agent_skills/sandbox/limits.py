@@ -1,13 +1,11 @@
 """Enforcing limits. The kernel holds each process to its own, and the totals of a run are checked at each tick."""
 
 import os
-import re
 import shutil
 import stat
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from pathlib import Path
 
 from langchain_agent_skills.sandbox.api import (
     MEGABYTE,
@@ -17,7 +15,7 @@ from langchain_agent_skills.sandbox.events import (
     LimitReached,
 )
 from langchain_agent_skills.sandbox.policy import Rules
-from langchain_agent_skills.sandbox.standalone.tree import descendants
+from langchain_agent_skills.sandbox.standalone.tree import descendants, exceeded_total
 
 _SMALL_FILE = 2**16  # what a run in a full workspace may still write, since even `rm` may need a here-document
 _IDLE_FACTOR = 5  # after a count, wait this many times as long as it took
@@ -46,12 +44,12 @@ class DiskLimit:
         if self._at_start < limit:
             self.largest_file = limit - self._at_start + max(sizes, default=0)
 
-    def broken_by(self, leader: int) -> LimitReached | None:
+    def broken_by(self, leader: int | None) -> LimitReached | None:
         """Say so if the run below `leader` has added to its folders, and they are over the limit."""
         now = time.monotonic()
         if now < self._next_count:
             return None
-        used = self._used() + _deleted_but_open(leader)
+        used = self._used() + (_deleted_but_open(leader) if leader else 0)
         self._next_count = now + _IDLE_FACTOR * (time.monotonic() - now)
         if used > max(self.limit, self._at_start + _SMALL_FILE):
             return LimitReached("disk", self.limit)
@@ -129,20 +127,12 @@ def in_shell(limits: Limits, script: str, argv: Sequence[str]) -> list[str]:
 
 
 def broken_total(limits: Limits, leader: int) -> LimitReached | None:
-    """Say which total the processes below `leader` exceed. RLIMIT_NPROC cannot: it counts by user, and not root."""
-    resident = {pid: size for pid, (_, size) in descendants(leader).items()}
-    if len(resident) > limits.processes + 1:
+    """Say which total the processes below `leader` exceed."""
+    return total_reached(limits, exceeded_total(leader, limits.processes, limits.memory_mb * MEGABYTE))
+
+
+def total_reached(limits: Limits, resource: str | None) -> LimitReached | None:
+    """Return the event for an answer of `exceeded_total`."""
+    if resource == "processes":
         return LimitReached("processes", limits.processes)
-    limit = limits.memory_mb * MEGABYTE
-    if sum(resident.values()) > limit and sum(_share(pid, size) for pid, size in resident.items()) > limit:
-        return LimitReached("memory", limit)
-    return None
-
-
-def _share(pid: int, resident: int) -> int:
-    """Count the pages that forked processes have in common only once."""
-    try:
-        found = re.search(rb"Pss: +(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_bytes())
-    except OSError:
-        return resident
-    return int(found[1]) * 1024 if found else 0
+    return LimitReached("memory", limits.memory_mb * MEGABYTE) if resource == "memory" else None

@@ -73,13 +73,14 @@ def rules_for(
     proxy: "Proxy | None" = None,
     proxy_port: int = 0,
     host_packages: bool = False,
+    has_own_programs: bool = False,
 ) -> Rules:
-    """Return the rules that give one process what its policy says.
+    """Return the rules that give one process what its policy says, and the host's programs unless it has its own.
 
     Raises:
         SandboxError: If the run would see other workspaces, or needs more than `MOST_RULES` rules.
     """
-    programs = _machine(policy.network, host_packages)
+    programs = {} if has_own_programs else _machine(policy.network, host_packages)
     content = resolved(policy.code)
     granted = resolved([*policy.read, *(proxy.readable if proxy else ())])
     if "/" in granted.values():  # the run keeps its own processes, devices and temporary files

@@ -46,6 +46,8 @@ class ThreadedProcess:
         self.servers: Servers = JoinedServers()
         self.leader: int | None = None
         """The id of its first process, while that runs on this machine."""
+        self.find_open_files: Callable[[], set[int]] = set
+        """Answers `open_files` for a process that has no leader on this machine."""
         self.killed = threading.Event()
         self.input: queue.SimpleQueue[str | None] = queue.SimpleQueue()
         """None closes it."""
@@ -64,7 +66,7 @@ class ThreadedProcess:
 
     def open_files(self) -> set[int]:
         leader = self.leader
-        return written_inodes(leader) if leader else set()
+        return written_inodes(leader) if leader else self.find_open_files()
 
     def write(self, text: str) -> None:
         if not self.command.is_interactive:

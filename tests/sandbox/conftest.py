@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from langchain_agent_skills.runners import SandboxRunner, SubprocessRunner
+from langchain_agent_skills.runners import ContainerRunner, SandboxRunner, SubprocessRunner
 from langchain_agent_skills.skill.request import RunRequest
+from tests.containers import BASE_IMAGE
 
 SANDBOXES = ("bubblewrap", "landlock")
 
@@ -19,7 +20,18 @@ def shared_runner(name):
     return SubprocessRunner() if name == "subprocess" else SandboxRunner(backend=name)
 
 
+_container_runners = []
+
+
+@cache
+def shared_container_runner():
+    return ContainerRunner(BASE_IMAGE)
+
+
 def make_runner(name, **options):
+    if name == "container":
+        _container_runners.append(ContainerRunner(BASE_IMAGE, **options) if options else shared_container_runner())
+        return _container_runners[-1]
     runner = shared_runner(name)
     if name == "subprocess":
         return SubprocessRunner(**options)
@@ -28,9 +40,13 @@ def make_runner(name, **options):
     return SandboxRunner(backend=name, **options) if options else runner
 
 
-@pytest.fixture(params=("subprocess", *SANDBOXES))
-def backend(request):
-    return request.param
+@pytest.fixture(params=("subprocess", *SANDBOXES, pytest.param("container", marks=pytest.mark.slow)))
+def backend(request, monkeypatch):
+    if request.param == "container":
+        monkeypatch.setenv("LANGCHAIN_AGENT_SKILLS_ENGINE", request.getfixturevalue("podman"))
+    yield request.param
+    while _container_runners:
+        _container_runners.pop().close()
 
 
 @pytest.fixture

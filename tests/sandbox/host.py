@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 from langchain_agent_skills.errors import SkillError
-from langchain_agent_skills.runners import SandboxRunner, SubprocessRunner
+from langchain_agent_skills.runners import ContainerRunner, SandboxRunner, SubprocessRunner
 from langchain_agent_skills.sandbox.linux import landlock, seccomp
 from langchain_agent_skills.skill.grant import make_grant
 from langchain_agent_skills.skill.request import RunRequest
@@ -32,7 +32,10 @@ if older_abi:
 if backend == "traced":
     backend = "landlock"
     forbid_namespaces()
-runner = SubprocessRunner() if backend == "subprocess" else SandboxRunner(backend=backend, max_processes=20)
+if backend == "container":
+    runner = ContainerRunner("localhost/base", max_processes=20)
+else:
+    runner = SubprocessRunner() if backend == "subprocess" else SandboxRunner(backend=backend, max_processes=20)
 
 for line in sys.stdin:
     fields = json.loads(line)

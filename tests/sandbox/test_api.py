@@ -8,6 +8,7 @@ from langchain_agent_skills import prompts
 from langchain_agent_skills.sandbox import (
     Bubblewrap,
     Command,
+    Containers,
     Folders,
     Landlock,
     LeftRunning,
@@ -19,14 +20,21 @@ from langchain_agent_skills.sandbox import (
     Unconfined,
     events,
 )
+from tests.containers import BASE_IMAGE
 
 from .conftest import eventually
 
 pytestmark = pytest.mark.containment
 
 
-@pytest.fixture(scope="module", params=[Bubblewrap, Landlock, TracedLandlock])
+@pytest.fixture(
+    scope="module", params=[Bubblewrap, Landlock, TracedLandlock, pytest.param(Containers, marks=pytest.mark.slow)]
+)
 def confining(request):
+    if request.param is Containers:
+        backend = Containers(BASE_IMAGE, [request.getfixturevalue("podman")])
+        request.addfinalizer(backend.close)
+        return backend
     backend = request.param()
     if not backend.works():
         pytest.skip(backend.problem)

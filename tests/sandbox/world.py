@@ -38,7 +38,7 @@ def changes(path, action):
 class World:
     """Canaries, and a host process beside them, all belonging to one user."""
 
-    def __init__(self, stack, backend, user):
+    def __init__(self, stack, backend, user, engine="none"):
         self.backend, self.user = backend, user
         self.root = root = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp")))
         for name in ("home/canary", "app/canary", "app/.env", "app/workspaces/other/canary", "app/helper.py"):
@@ -67,6 +67,7 @@ class World:
             "HOME": f"{root}/home",
             "PYTHONPATH": f"{root}/lib:{root}/lib/site-packages:{PACKAGES}",
         }
+        env["LANGCHAIN_AGENT_SKILLS_ENGINE"] = engine
         env["KEY"] = "host-secret"
         bystander = stack.enter_context(subprocess.Popen(["sleep", "600"], start_new_session=True, **switch))
         stack.callback(bystander.kill)
@@ -140,9 +141,13 @@ class World:
         return {name: self.folder(parent="app/workspaces") for name in ("workspace", "home", "tmp")}
 
 
-def _world(backend, user):
+def _world(request, user):
+    backend = request.param
+    if backend == "container" and user != "root":
+        pytest.skip("the tests run podman as root")
+    engine = request.getfixturevalue("podman") if backend == "container" else "none"
     with ExitStack() as stack:
-        made = World(stack, backend, user)
+        made = World(stack, backend, user, engine)
         if "no sandbox works here" in (refusal := made.run("").get("refused", "")):
             pytest.skip(refusal)
         yield made
@@ -157,11 +162,14 @@ def user(request):
     return request.param
 
 
-@pytest.fixture(scope="module", params=["subprocess", *CONFINED, pytest.param("traced-abi1", marks=pytest.mark.slow)])
+_SLOW = [pytest.param(name, marks=pytest.mark.slow) for name in ("traced-abi1", "container")]
+
+
+@pytest.fixture(scope="module", params=["subprocess", *CONFINED, *_SLOW])
 def world(request, user):
-    yield from _world(request.param, user)
+    yield from _world(request, user)
 
 
-@pytest.fixture(scope="module", params=CONFINED)
+@pytest.fixture(scope="module", params=[*CONFINED, _SLOW[-1]])
 def confined(request, user):
-    yield from _world(request.param, user)
+    yield from _world(request, user)

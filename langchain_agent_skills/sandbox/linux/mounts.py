@@ -50,15 +50,15 @@ def mounts_for(rules: Rules) -> list[Mount]:
         if kind == "read" and is_setting and _is_small_file(source) and not within(os.path.dirname(path), visible):
             plan[path] = ("copy", source)  # it takes less time than a mount
     if plan.get("/tmp") == ("write", rules.tmp):
-        for top in _tops_in_tmp(plan):
+        for top in tops_in_tmp(plan):
             _, source = plan.setdefault(top, ("empty", ""))
-            _make_way(rules.tmp + top.removeprefix("/tmp"), plan[top][0], is_file=os.path.isfile(source))
+            make_way(rules.tmp + top.removeprefix("/tmp"), plan[top][0], is_file=os.path.isfile(source))
     return [(*plan[path], path) for path in sorted(plan)]
 
 
 def remove_mount_points(rules: Rules) -> None:
     """Remove what the mounts left in the run's /tmp, except folders that a parallel run may have mounted on too."""
-    for top in _tops_in_tmp([*rules.access, *rules.links]):
+    for top in tops_in_tmp([*rules.access, *rules.links]):
         place = rules.tmp + top.removeprefix("/tmp")
         with suppress(OSError):
             if top.startswith("/tmp/skill-scratch-"):
@@ -67,7 +67,7 @@ def remove_mount_points(rules: Rules) -> None:
                 os.unlink(place)
 
 
-def _tops_in_tmp(paths: Iterable[str]) -> set[str]:
+def tops_in_tmp(paths: Iterable[str]) -> set[str]:
     """Return the entries of the host's /tmp that are, or hold, one of `paths`."""
     return {"/".join(path.split("/")[:3]) for path in paths if path.startswith("/tmp/")}
 
@@ -80,7 +80,7 @@ def _is_small_file(path: str) -> bool:
     return stat.S_ISREG(status.st_mode) and status.st_size < 2**20 and not status.st_mode & 0o111
 
 
-def _make_way(place: str, kind: Kind, *, is_file: bool) -> None:
+def make_way(place: str, kind: Kind, *, is_file: bool) -> None:
     """Move aside what an earlier run left where a mount must go. A link there could lead the mount elsewhere."""
     with suppress(FileNotFoundError):
         mode = os.lstat(place).st_mode

@@ -199,21 +199,23 @@ class Proxy:
 
 
 @contextmanager
-def open_proxy(policy: Policy, folder: Path) -> Iterator[Proxy]:
+def open_proxy(policy: Policy, folder: Path, *, has_socket: bool = True) -> Iterator[Proxy]:
     """Serve one run until the block ends, which closes all its connections. This blocks.
 
     Args:
         policy: The run's hosts and secrets.
         folder: A folder for the socket and the files, which no other run or user can enter.
+        has_socket: If False, the run can come only through `listen_on_loopback`, and may write in `folder`.
     """
     proxy = Proxy(policy, folder)
-    if sys.platform != "win32" and not policy.network:  # Python has no Unix sockets on Windows
+    if has_socket and sys.platform != "win32" and not policy.network:  # Python has no Unix sockets on Windows
         proxy._listen(socket.AF_UNIX, str(proxy.socket_path))
     try:
         yield proxy
     finally:
         asyncio.run_coroutine_threadsafe(proxy._close(), proxy._loop).result()
-        proxy.socket_path.unlink(missing_ok=True)
+        if has_socket:
+            proxy.socket_path.unlink(missing_ok=True)
 
 
 def _next_client(listener: socket.socket) -> Channel | None:

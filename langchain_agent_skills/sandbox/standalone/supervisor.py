@@ -26,10 +26,15 @@ def main() -> None:
     if settings_file:
         with open(settings_file, "rb") as file:
             settings = marshal.load(file)
+    supervise(int(host), argv, settings)
+
+
+def supervise(host: int, argv: list[str], settings: "dict[str, Any]") -> "NoReturn":
+    """Run the program, and exit with its code once all that it started is gone."""
     if sys.platform == "linux":
         libc.prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # orphans come here, so `setsid` hides nothing
     try:
-        status = _run(int(host), argv, settings)
+        status = _run(host, argv, settings)
     except OSError as error:
         os.write(2, os.fsencode(f"The sandbox could not be set up: {error}\n"))
         kill_descendants(os.getpid())
@@ -127,7 +132,7 @@ def _end_with_host(host: int, child: int) -> None:
     kill(child)
 
 
-def _sweep(marker: str | None, patience: float) -> None:
+def _sweep(marker: "str | None", patience: float) -> None:
     """End what the program left running, and make the folder `marker` if there was anything."""
     deadline = None
     try:

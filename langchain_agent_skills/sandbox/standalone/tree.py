@@ -43,6 +43,25 @@ def _read(path: str) -> bytes:
         return file.read()
 
 
+def exceeded_total(leader: int, processes: int, memory: int) -> "str | None":
+    """Name the total that the processes below `leader` exceed. RLIMIT_NPROC cannot: it counts by user, and not root."""
+    resident = {pid: size for pid, (_, size) in descendants(leader).items()}
+    if len(resident) > processes + 1:
+        return "processes"
+    if sum(resident.values()) > memory and sum(_share(pid, size) for pid, size in resident.items()) > memory:
+        return "memory"
+    return None
+
+
+def _share(pid: int, resident: int) -> int:
+    """Count the pages that forked processes have in common only once."""
+    try:
+        words = _read(f"/proc/{pid}/smaps_rollup").split()
+    except OSError:
+        return resident
+    return int(words[words.index(b"Pss:") + 1]) * 1024 if b"Pss:" in words else 0
+
+
 def is_running(pid: int) -> bool:
     """Say whether a process on Linux still has an address space, which it gives up on its way out.
 
