@@ -1,6 +1,8 @@
 """A sandboxed run of the unit converter, as a ratio to a bare `subprocess.run` of the same script.
 
-Usage: python benchmarks/sandbox.py [rounds]
+Usage: python benchmarks/sandbox.py [rounds [image]]
+
+With an image, a warm run in a container is measured too.
 """
 
 import asyncio
@@ -13,13 +15,14 @@ import time
 from pathlib import Path
 from unittest.mock import patch
 
-from langchain_agent_skills.runners import SandboxRunner, SubprocessRunner
+from langchain_agent_skills.runners import ContainerRunner, SandboxRunner, SubprocessRunner
 from langchain_agent_skills.sandbox import Landlock
 from langchain_agent_skills.skill.request import RunRequest
 
 SKILL = Path(__file__).resolve().parents[1] / "skills" / "unit-converter"
 SCRIPT, ARGS = SKILL / "scripts" / "convert.py", ("--value", "26.2", "--factor", "1.60934")
 TARGET_MS = 25
+TARGET_FOR_A_CONTAINER = 1.5
 WARM_UP = 3
 
 
@@ -38,6 +41,9 @@ async def measure(request: RunRequest, rounds: int) -> None:
             runners[name] = runner
         else:
             print(f"{name:<11} not measured: {report.passed_over}")
+    local = next((name for name in runners if name not in ("bare", "unconfined")), None)
+    if len(sys.argv) > 2:
+        runners["container"] = ContainerRunner(sys.argv[2])
     times = {name: [] for name in runners}
     for _ in range(WARM_UP + rounds):
         for name in random.sample(list(runners), len(runners)):
@@ -51,6 +57,9 @@ async def measure(request: RunRequest, rounds: int) -> None:
         verdict = f"  target {TARGET_MS} ms: {'met' if added <= TARGET_MS else 'MISSED'}"
         if name in ("bare", "unconfined"):
             verdict = ""
+        if name == "container" and local:
+            relative = median / medians[local]
+            verdict = f"  {relative:.2f}x {local}: {'met' if relative <= TARGET_FOR_A_CONTAINER else 'MISSED'}"
         ratio = median / medians["bare"]
         print(f"{name:<11} {median * 1000:6.1f} ms  {ratio:.2f}x  adds {added:4.1f} ms{verdict}")
 

@@ -17,9 +17,10 @@ A_COMMAND = "A command"
 NOTHING_TO_RUN = "A run needs either a script or a command."
 _NEEDS = {"typescript": "tsx, bun, deno, or node 22.6 or later", "pwsh": "PowerShell (pwsh)"}
 _NO_SANDBOX = (
-    "Scripts are refused because no sandbox works here ({causes}). The application can run them in a sandbox service "
+    "Scripts are refused because no sandbox works here ({causes}). The application can run them in containers, "
+    "which needs docker or podman, in a sandbox service "
     "with SkillToolkit(..., runner=RemoteRunner(...)), or unconfined with runner=SubprocessRunner(). "
-    "Under gVisor, which has no Landlock and cannot start bubblewrap, only these two work: it keeps scripts from the "
+    "Under gVisor, which has no Landlock and cannot start bubblewrap, only the last two work: it keeps scripts from the "
     "machine, but not from this application's files and keys."
 )
 _LEFT_RUNNING = (

@@ -14,7 +14,7 @@ class ContainerRunner(Runner):
     """Runs scripts in containers that have no network and no capabilities, and mount only what a run may see.
 
     Args:
-        image: An image with `python3`, 3.9 or later, and `bash`. The engine pulls it at first use if need be.
+        image: An image with `python3`, 3.10 or later, and `bash`. The engine pulls it at first use if need be.
         engine: `"docker"`, `"podman"`, a path, or the words of a command. By default the first of the two that works.
         idle_timeout: Seconds that a container waits for its conversation's next run.
         timeout: Seconds after which a run and everything it started are ended, unless its call asks for others.

@@ -79,7 +79,7 @@ class LocalSandbox(ThreadedSandbox):
         home = str(self._folders.home or _made(scratch / "home"))
         tmp = str(self._folders.tmp or _made(scratch / "tmp"))
         search_path = self._search_path(policy)
-        _link_into_home(policy.read, home, cleanup)
+        link_into_home(policy.read, home, cleanup)
         node_folders = {os.path.dirname(node) for node in find_interpreters().get("node", ())} - set(search_path)
         return Machine(
             interpreters=with_installed_tsx(find_interpreters()),
@@ -168,7 +168,7 @@ def _host_has_module(name: str) -> bool:
     return PathFinder.find_spec(name, folders) is not None
 
 
-def _link_into_home(granted: Iterable[Path], home: str, cleanup: ExitStack) -> None:
+def link_into_home(granted: Iterable[Path], home: str, cleanup: ExitStack) -> None:
     """While the process runs, let what was granted of the user's home appear at the same place in its own."""
     users_home = Path(os.path.expanduser("~"))
     for path in granted:

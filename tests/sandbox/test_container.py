@@ -93,6 +93,16 @@ async def test_only_a_listed_host_is_reached_and_it_gets_the_secret(contained, b
 
 
 @slow
+async def test_the_whole_network_is_reached_through_the_proxy(contained, bench, site):
+    code = f"""
+        import os, urllib.request as u
+        del os.environ['NO_PROXY'], os.environ['no_proxy']
+        print(u.urlopen('http://{site.host}/').status)
+    """
+    assert (await contained(bench.script(code, grant=make_grant("demo", network=True)))).stdout == "200\n"
+
+
+@slow
 async def test_a_background_server_is_reached_by_later_runs_and_the_host(contained, bench):
     (bench.workspace / "page").write_text("served")
     started = []

@@ -24,9 +24,9 @@ SCRIPTS = {
 
 
 @pytest.mark.parametrize("name", SCRIPTS)
-async def test_interpreter_is_chosen_and_no_shell_touches_arguments(runner, bench, name):
+async def test_interpreter_is_chosen_and_no_shell_touches_arguments(backend, runner, bench, name):
     language, content = SCRIPTS[name]
-    if language not in find_interpreters():
+    if language not in (("python", "bash") if backend == "container" else find_interpreters()):
         pytest.skip(f"nothing here runs {language}")
     result = await runner(bench.script(content, name, args=("a  $HOME; 中 *",)))
     assert (result.stdout, result.stderr, result.exit_code) == ("a  $HOME; 中 *\n", "", 0)
@@ -104,7 +104,9 @@ async def test_death_by_signal_is_an_exit_code(runner, bench):
         pytest.param("wc -l <<EOF | tr -d ' '\n" + "long line\n" * 30_000 + "EOF", "30000\n", id="300 KB"),
     ],
 )
-async def test_commands_as_skills_spell_them(runner, bench, command, expected):
+async def test_commands_as_skills_spell_them(backend, runner, bench, command, expected):
+    if backend == "container" and "base_prefix" in command:
+        expected = "/usr\n"  # the image's Python
     bench.file("scripts/show.py", "import sys; print(open(sys.argv[1]).read(), end='')")
     bench.file("assets/a.txt", "bundled")
     notes = bench.file("NOTES.md", "notes")

@@ -24,6 +24,8 @@ from langchain_agent_skills.sandbox.events import DiskFull, Event, LeftRunning, 
 from langchain_agent_skills.sandbox.interpreters import with_installed_tsx
 from langchain_agent_skills.sandbox.limits import DiskLimit, rlimits, total_reached
 from langchain_agent_skills.sandbox.linux.mounts import tops_in_tmp
+from langchain_agent_skills.sandbox.linux.seccomp import namespaces_filter
+from langchain_agent_skills.sandbox.local import link_into_home
 from langchain_agent_skills.sandbox.policy import Rules, rules_for
 from langchain_agent_skills.sandbox.process import (
     BACKGROUND_TICK,
@@ -53,6 +55,8 @@ class _Proven:
     image: Image
     search_path: list[str]
     programs: dict[str, str | None]
+    filter: bytes
+    """What the engine's own seccomp profile leaves open is closed as in the other backends."""
 
 
 class Containers:
@@ -125,7 +129,8 @@ class Containers:
                 if (folder / "made").exists() and (folder / "made").stat().st_uid == os.geteuid():
                     found = json.loads(answer)
                     image = Image(f"{self.image} {found['build']}", found["python"], found["version"])
-                    return _Proven(engine, user, image, found["search_path"], found["programs"])
+                    calls = namespaces_filter(False, machine=found["machine"])
+                    return _Proven(engine, user, image, found["search_path"], found["programs"], calls)
         raise OSError("its containers cannot write this machine's files as the application's user")
 
 
@@ -155,12 +160,14 @@ class ContainerSandbox(ThreadedSandbox):
             folder.mkdir()
         for name in ("python", "python3"):
             (programs / name).symlink_to(image.python)
+        home = self._folders.home or berth.scratch / "home"
+        link_into_home(policy.read, str(home), cleanup)
         interpreters = {name: (path,) for name, path in self._proven.programs.items() if path}
         return Machine(
             interpreters=with_installed_tsx({"python": (image.python,), **interpreters}),
             search_path=[inside(programs), *self._proven.search_path],
             scratch=inside(berth.scratch),
-            home=inside(self._folders.home or berth.scratch / "home"),
+            home=inside(home),
             tmp=inside(self._folders.tmp or berth.tmp),
             variables={"LANG": "C.UTF-8", "USER": "user"} | {name: os.environ[name] for name in {"TZ"} & {*os.environ}},
             path_separator=":",
@@ -188,7 +195,7 @@ class ContainerSandbox(ThreadedSandbox):
                 env = with_proxy_variables(env, proxy.environment(PROXY_PORT)) | proxy.service_variables(PROXY_PORT)
             container.connect = partial(_connect, policy, port)
             cleanup.callback(setattr, container, "connect", refuse)
-            code, events = _Run(process, container, rules).to_end(env)
+            code, events = _Run(process, container, rules).to_end(env, self._proven.filter)
             events += proxy.events if proxy else ()
         if os.path.lexists(left_running_marker(berth.scratch)):
             events.append(LeftRunning())
@@ -256,12 +263,12 @@ class _Run:
         self._outcome: dict[str, Any] = {}
         self._events: list[Event] = []
 
-    def to_end(self, env: dict[str, str]) -> tuple[int | None, list[Event]]:
+    def to_end(self, env: dict[str, str], calls: bytes) -> tuple[int | None, list[Event]]:
         """Return the exit code, which is None at the time limit, and what happened."""
         process, servers = self._process, _Servers(self._container.pipe)
         process.servers, process.find_open_files = servers, partial(servers.numbers, "files")
         with self._container.pipe.open("run") as sock:
-            spawn(self._send, sock, self._order(env))
+            spawn(self._send, sock, self._order(env, calls))
             receiving = spawn(self._receive, sock)
             try:
                 is_in_time = self._watch(receiving)
@@ -278,7 +285,7 @@ class _Run:
             self._events.append(DiskFull(self._disk.limit))
         return self._outcome["code"] if is_in_time else None, self._events
 
-    def _order(self, env: dict[str, str]) -> bytes:
+    def _order(self, env: dict[str, str], calls: bytes) -> bytes:
         command, limits = self._process.command, self._limits
         if self._disk:
             limits = replace(limits, file_bytes=min(limits.file_bytes, self._disk.largest_file))
@@ -286,6 +293,7 @@ class _Run:
             "argv": list(command.argv),
             "cwd": inside(command.cwd),
             "env": env,
+            "filter": calls.hex(),
             "rlimits": list(rlimits(limits).items()),
             "processes": limits.processes,
             "memory": limits.memory_mb * MEGABYTE,

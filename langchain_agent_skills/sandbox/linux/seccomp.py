@@ -1,6 +1,5 @@
 """The seccomp filters of the two Linux backends."""
 
-import errno
 import os
 import socket
 import stat
@@ -13,7 +12,7 @@ from langchain_agent_skills.sandbox.standalone.syscalls import (
     MACHINES,
     PATH_CALLS,
     RECEIVE_MARK,
-    numbers,
+    numbers_on,
 )
 
 Test = tuple[int, int, int]
@@ -22,7 +21,9 @@ Rule = tuple[str, int, *tuple[Test, ...]]
 """System calls, the verdict, and the tests that must all hold. The first rule that matches decides."""
 
 ALLOW, TRACE, NOTIFY, KILL, _ERRNO = 0x7FFF0000, 0x7FF00000, 0x7FC00000, 0x80000000, 0x00050000
-DENY, ABSENT, UNSUPPORTED, IGNORE = (_ERRNO | code for code in (errno.EPERM, errno.ENOSYS, errno.ENOTSUP, 0))
+# Linux's own numbers, since a Mac writes filters for its containers too.
+EPERM, ENOSYS, ENOTSUP, AF_INET6 = 1, 38, 95, 10
+DENY, ABSENT, UNSUPPORTED, IGNORE = (_ERRNO | code for code in (EPERM, ENOSYS, ENOTSUP, 0))
 _LOAD, _AND, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
 _ARCHITECTURES = dict(zip(MACHINES, (0xC000003E, 0xC00000B7), strict=True))
 CLONE_NEWUSER, AT_EMPTY_PATH, SOCKET_TYPE = 0x10000000, 0x1000, 0xF
@@ -68,18 +69,18 @@ def _unix_stream(verdict: int) -> Rule:
 
 
 def _internet(verdict: int) -> list[Rule]:
-    return [("socket", verdict, _is(0, family)) for family in (socket.AF_INET, socket.AF_INET6)]
+    return [("socket", verdict, _is(0, family)) for family in (socket.AF_INET, AF_INET6)]
 
 
 @cache
-def namespaces_filter(network: bool, is_scoped: bool = False) -> bytes:
+def namespaces_filter(network: bool, is_scoped: bool = False, machine: str | None = None) -> bytes:
     """Return the filter for what namespaces leave open. `is_scoped` says that Landlock guards abstract sockets."""
     rules = _common(network)
     if network and is_scoped:
         rules.append(_unix_stream(ALLOW))
     if not network:
         rules += [*_internet(ALLOW), ("socket socketpair", ALLOW, _is(0, socket.AF_UNIX))]
-    return _assemble([*rules, ("socket socketpair", DENY)])
+    return _assemble([*rules, ("socket socketpair", DENY)], machine)
 
 
 @cache
@@ -126,9 +127,10 @@ def require_known_machine() -> None:
         raise OSError("it needs a 64-bit Python on x86-64 or Arm")
 
 
-def _assemble(rules: list[Rule]) -> bytes:
-    known = numbers()
-    program = [(_LOAD, 0, 0, 4), (_IF_EQUAL, 1, 0, _ARCHITECTURES[os.uname().machine]), (_RETURN, 0, 0, KILL)]
+def _assemble(rules: list[Rule], machine: str | None = None) -> bytes:
+    machine = machine or os.uname().machine
+    known = numbers_on(machine)
+    program = [(_LOAD, 0, 0, 4), (_IF_EQUAL, 1, 0, _ARCHITECTURES[machine]), (_RETURN, 0, 0, KILL)]
     program += [(_LOAD, 0, 0, 0), (_IF_AT_LEAST, 0, 1, FIRST_UNKNOWN), (_RETURN, 0, 0, ABSENT)]
     bodies: dict[int, list[tuple[int, int, int, int]]] = {}
     for names, verdict, *tests in rules:

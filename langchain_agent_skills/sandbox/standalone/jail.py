@@ -36,7 +36,7 @@ def fork_into_namespaces(settings: "dict[str, Any]") -> int:
     rights = {"/": READ, "/dev": EVERYTHING}
     rights |= {target: EVERYTHING for kind, _, target in settings["mounts"] if kind == "write"}
     _restrict(_ruleset(settings["abi"], rights))
-    _install_filter(settings["filter"], 0)
+    install_filter(settings["filter"], 0)
     return 0
 
 
@@ -81,7 +81,7 @@ def _fork_filtered(program: bytes, in_child: "Callable[[], None]") -> tuple[int,
 
     def fork() -> None:
         try:
-            listener = _install_filter(program, NEW_LISTENER)
+            listener = install_filter(program, NEW_LISTENER)
             if child := os.fork():
                 started.extend((child, listener))
                 done.release()
@@ -103,7 +103,7 @@ def _drop_privileges() -> None:
     call("capset", struct.pack("Ii", CAPABILITY_VERSION_3, 0), bytes(24))
 
 
-def _install_filter(program: bytes, flags: int) -> int:
+def install_filter(program: bytes, flags: int) -> int:
     code = ctypes.create_string_buffer(program)
     header = struct.pack("HP", len(program) // 8, ctypes.addressof(code))
     return call("syscall", numbers()["seccomp"], SET_MODE_FILTER, flags, header)

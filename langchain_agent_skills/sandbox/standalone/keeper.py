@@ -1,4 +1,4 @@
-"""The first process of a container, which needs Python 3.9. It does one run at a time, until its pipe ends.
+"""The first process of a container, which needs Python 3.10. It does one run at a time, until its pipe ends.
 
 A run cannot signal the first process, and cannot read or trace one that is not dumpable. So none can use the pipe.
 """
@@ -19,6 +19,7 @@ from typing import IO, Any, NoReturn
 
 from . import ports, supervisor
 from .frames import CHUNK, ORDER, OUTCOME, STDERR, STDOUT, Pipe, answered, frame, read_frame, spawn
+from .jail import install_filter
 from .libc import call
 from .tree import ask_to_end, exceeded_total, kill, written_inodes
 
@@ -130,6 +131,7 @@ class Keeper:
             os.environ.clear()
             os.environ.update(order["env"])
             settings = {**lines, "rlimits": dict(order["rlimits"]), "left_running": order["left_running"]}
+            install_filter(bytes.fromhex(order["filter"]), 0)
             supervisor.supervise(1, argv, settings)
         except BaseException as error:
             os.write(2, os.fsencode(f"The run could not start: {error}\n"))
@@ -177,6 +179,7 @@ def _description() -> dict[str, Any]:
         "python": os.path.realpath(sys.executable),
         "version": platform.python_version(),
         "build": " ".join([sys.version, platform.machine(), *platform.libc_ver()]),
+        "machine": platform.machine(),
         "search_path": os.get_exec_path(),
         "programs": {name: shutil.which(name) for name in ("bash", "node")},
     }

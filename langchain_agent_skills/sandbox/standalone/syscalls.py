@@ -75,6 +75,11 @@ times, and `n` a number.
 def numbers() -> dict[str, int]:
     """Return this machine's number for each call that it has."""
     if not _OWN:
-        column = MACHINES.index(os.uname().machine)
-        _OWN.update({name: number for name, row in _NUMBERS.items() if (number := row[column]) is not None})
+        _OWN.update(numbers_on(os.uname().machine))
     return _OWN
+
+
+def numbers_on(machine: str) -> dict[str, int]:
+    """Return the same for one of `MACHINES`."""
+    column = MACHINES.index(machine)
+    return {name: number for name, row in _NUMBERS.items() if (number := row[column]) is not None}
