@@ -20,8 +20,8 @@ _NO_SANDBOX = (
     "Scripts are refused because no sandbox works here ({causes}). The application can run them in containers, "
     "which needs docker or podman, in a sandbox service "
     "with SkillToolkit(..., runner=RemoteRunner(...)), or unconfined with runner=SubprocessRunner(). "
-    "Under gVisor, which has no Landlock and cannot start bubblewrap, only the last two work: it keeps scripts from the "
-    "machine, but not from this application's files and keys."
+    "Under gVisor, which has no Landlock and cannot start bubblewrap, only the last two work: it keeps scripts from "
+    "the machine, but not from this application's files and keys."
 )
 _LEFT_RUNNING = (
     "A background process was still running when this run finished, and was ended. "

@@ -20,6 +20,7 @@ from langchain_agent_skills.sandbox.policy import CERTIFICATE_VARIABLES, Rules, 
 from langchain_agent_skills.sandbox.process import Launch
 from langchain_agent_skills.sandbox.proof import prove
 from langchain_agent_skills.sandbox.servers import line_from, line_to
+from langchain_agent_skills.sandbox.standalone.tree import deleted_but_open
 from langchain_agent_skills.sandbox.threaded import ThreadedProcess
 
 if TYPE_CHECKING:
@@ -150,7 +151,7 @@ class ConfinedSandbox(LocalSandbox):
             rules = replace(rules, limits=replace(limits, file_bytes=min(limits.file_bytes, disk.largest_file)))
 
         def check(leader: int) -> LimitReached | None:
-            return broken_total(limits, leader) or (disk.broken_by(leader) if disk else None)
+            return broken_total(limits, leader) or (disk.broken_by(lambda: deleted_but_open(leader)) if disk else None)
 
         launch = self._backend.confine(launch, rules)
         try:

@@ -4,7 +4,7 @@ import os
 import shutil
 import stat
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
 from langchain_agent_skills.sandbox.api import (
@@ -15,7 +15,7 @@ from langchain_agent_skills.sandbox.events import (
     LimitReached,
 )
 from langchain_agent_skills.sandbox.policy import Rules
-from langchain_agent_skills.sandbox.standalone.tree import descendants, exceeded_total
+from langchain_agent_skills.sandbox.standalone.tree import exceeded_total
 
 _SMALL_FILE = 2**16  # what a run in a full workspace may still write, since even `rm` may need a here-document
 _IDLE_FACTOR = 5  # after a count, wait this many times as long as it took
@@ -44,12 +44,12 @@ class DiskLimit:
         if self._at_start < limit:
             self.largest_file = limit - self._at_start + max(sizes, default=0)
 
-    def broken_by(self, leader: int | None) -> LimitReached | None:
-        """Say so if the run below `leader` has added to its folders, and they are over the limit."""
+    def broken_by(self, deleted_but_open: Callable[[], int]) -> LimitReached | None:
+        """Say so if the run has added to its folders, and they are over the limit."""
         now = time.monotonic()
         if now < self._next_count:
             return None
-        used = self._used() + (_deleted_but_open(leader) if leader else 0)
+        used = self._used() + deleted_but_open()
         self._next_count = now + _IDLE_FACTOR * (time.monotonic() - now)
         if used > max(self.limit, self._at_start + _SMALL_FILE):
             return LimitReached("disk", self.limit)
@@ -100,18 +100,6 @@ def _walk(root: str, unseen: list[OSError] | None = None) -> Iterator[os.stat_re
         except OSError as error:
             if unseen is not None:
                 unseen.append(error)
-
-
-def _deleted_but_open(leader: int) -> int:
-    sizes = {}
-    for pid in descendants(leader):
-        with suppress(OSError):
-            for fd in os.listdir(f"/proc/{pid}/fd"):
-                with suppress(OSError):
-                    status = os.stat(f"/proc/{pid}/fd/{fd}")
-                    if stat.S_ISREG(status.st_mode) and status.st_nlink == 0:
-                        sizes[status.st_dev, status.st_ino] = status.st_blocks * 512
-    return sum(sizes.values())
 
 
 def rlimits(limits: Limits) -> dict[int, int]:

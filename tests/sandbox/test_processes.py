@@ -66,8 +66,6 @@ async def test_death_of_the_host_ends_the_tree(backend, runner, bench, marker, s
     await eventually(lambda: not processes_with(marker))
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     await runner(bench.command("true"))
-    if backend == "container":
-        runner.close()  # an idle container keeps its folder
     assert not list(tmp_path.glob("skill-*"))
 
 

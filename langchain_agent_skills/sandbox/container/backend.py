@@ -17,7 +17,7 @@ from typing import Any
 
 from langchain_agent_skills.sandbox.api import MEGABYTE, Capabilities, Folders, Image, Machine, Policy, Result
 from langchain_agent_skills.sandbox.confined import PROXY_PORT, with_proxy_variables
-from langchain_agent_skills.sandbox.container.berths import Berth, Berths
+from langchain_agent_skills.sandbox.container.berths import Berth, Berths, shared_folder
 from langchain_agent_skills.sandbox.container.engine import Container, refuse
 from langchain_agent_skills.sandbox.container.mounts import binds_for, identity_of, inside, plan_for
 from langchain_agent_skills.sandbox.events import DiskFull, Event, LeftRunning, SandboxError
@@ -33,7 +33,6 @@ from langchain_agent_skills.sandbox.process import (
     SECONDS_TO_END_BY_ITSELF,
     left_running_marker,
 )
-from langchain_agent_skills.sandbox.scratch import scratch_folder
 from langchain_agent_skills.sandbox.standalone import frames
 from langchain_agent_skills.sandbox.standalone.frames import Pipe, frame, read_frame, spawn
 from langchain_agent_skills.sandbox.standalone.output import read_note
@@ -117,7 +116,7 @@ class Containers:
             raise OSError("it is not installed")
         # An engine that runs without root maps its root to the host's user, and any other user to a stranger.
         for user in dict.fromkeys((f"{os.geteuid()}:{os.getegid()}", "0:0")):
-            with scratch_folder() as folder:
+            with shared_folder() as folder:
                 container = Container(engine, self.image, [f"--user={user}"], [(str(folder), "/tmp", True)])
                 try:
                     answer = container.pipe.ask("describe", _SECONDS_TO_PULL)
@@ -183,7 +182,7 @@ class ContainerSandbox(ThreadedSandbox):
         for name, content in command.files.items():
             (berth.scratch / name).write_bytes(content)
         rules = rules_for(policy, self._folders, machine, has_own_programs=True)
-        container, env = self._container(berth, rules), dict(command.env)
+        container, env = self._container(berth, rules, machine.home), dict(command.env)
         if "/tmp" not in rules.access and env.get("TMPDIR") == machine.tmp:
             env["TMPDIR"] = "/tmp"
         with ExitStack() as cleanup:
@@ -202,7 +201,7 @@ class ContainerSandbox(ThreadedSandbox):
         collected = {name: read_note(str(berth.scratch), name) for name in command.collect}
         return replace(process.result(code), events=tuple(events), collected=collected, sees=rules.sees)
 
-    def _container(self, berth: Berth, rules: Rules) -> Container:
+    def _container(self, berth: Berth, rules: Rules, home: str) -> Container:
         plan = plan_for(rules)
         berth.mount_points |= set(map(os.path.basename, tops_in_tmp(plan)))
         # The keeper counts processes. This limit only stops a flood between two of its counts.
@@ -210,7 +209,10 @@ class ContainerSandbox(ThreadedSandbox):
         options = [f"--user={self._proven.user}", f"--pids-limit={most_threads}"]
 
         def start() -> Container:
-            container = Container(self._proven.engine, self._image, options, binds_for(plan, berth.root))
+            users = berth.root / "passwd"  # the image knows nothing of the host's user
+            users.write_bytes(os.fsencode(f"user:x:{self._proven.user}::{home}:/bin/sh\n"))
+            binds = binds_for({"/etc/passwd": ("read", str(users)), **plan}, berth.root)
+            container = Container(self._proven.engine, self._image, options, binds)
             with suppress(OSError):
                 if container.pipe.ask("describe", _SECONDS_TO_START):
                     return container
@@ -271,7 +273,7 @@ class _Run:
             spawn(self._send, sock, self._order(env, calls))
             receiving = spawn(self._receive, sock)
             try:
-                is_in_time = self._watch(receiving)
+                is_in_time = self._watch(receiving, servers)
             finally:
                 self._stop(receiving)
                 servers.has_ended = True
@@ -322,7 +324,7 @@ class _Run:
                     return
                 (self._process.stdout if kind == frames.STDOUT else self._process.stderr).feed(data)
 
-    def _watch(self, receiving: threading.Thread) -> bool:
+    def _watch(self, receiving: threading.Thread, servers: _Servers) -> bool:
         """Wait until it has ended or must be stopped. Return False at the time limit."""
         command = self._process.command
         left, last_tick = command.timeout, time.monotonic()
@@ -330,7 +332,7 @@ class _Run:
             receiving.join(self._tick)
             if not receiving.is_alive() or self._process.killed.is_set():
                 return True
-            if self._disk and (reached := self._disk.broken_by(None)):
+            if self._disk and (reached := self._disk.broken_by(lambda: sum(servers.numbers("deleted")))):
                 self._events.append(reached)
                 return True
             now = time.monotonic()

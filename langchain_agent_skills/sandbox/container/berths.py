@@ -8,10 +8,10 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 
-from langchain_agent_skills._util import remove_tree
+from langchain_agent_skills._util import cache_dir, remove_tree
 from langchain_agent_skills.sandbox.api import Folders
 from langchain_agent_skills.sandbox.container.engine import Container
 from langchain_agent_skills.sandbox.scratch import scratch_folder
@@ -19,6 +19,13 @@ from langchain_agent_skills.sandbox.standalone.frames import spawn
 
 MOST_IDLE_BERTHS = 16
 MOST_CONTAINERS_IN_A_BERTH = 3
+
+
+def shared_folder() -> AbstractContextManager[Path]:
+    """Lend a folder of the cache. An engine in a virtual machine sees the user's home, but not always /tmp."""
+    parent = cache_dir() / "containers"
+    parent.mkdir(parents=True, exist_ok=True)
+    return scratch_folder(parent)
 
 
 class Berth:
@@ -30,7 +37,7 @@ class Berth:
         self.mount_points: set[str] = set()
         """The names in `tmp` that must stay."""
         self._cleanup = ExitStack()
-        self.root = self._cleanup.enter_context(scratch_folder())
+        self.root = self._cleanup.enter_context(shared_folder())
         self.scratch, self.tmp = self.root / "scratch", self.root / "tmp"
         self.scratch.mkdir()
         self.tmp.mkdir()
@@ -61,8 +68,6 @@ class Berth:
         """Remove the containers and the folder. This blocks."""
         while self._containers:
             self._containers.popitem()[1].close()
-        with suppress(OSError):
-            ((self.folders.tmp or self.tmp) / self.root.name).rmdir()  # its mount point, if the host keeps it in /tmp
         self._cleanup.close()
 
 

@@ -57,7 +57,7 @@ def binds_for(plan: Plan, folder: Path) -> list[Bind]:
     """
     blanks: dict[str, Path] = {}
     binds = []
-    for target, (level, source) in plan.items():
+    for target, (level, source) in sorted(plan.items()):
         is_file = os.path.exists(source) and not os.path.isdir(source)
         above = max((path for path in plan if path != target and within(target, [path])), key=len, default=None)
         if above in blanks:

@@ -21,7 +21,7 @@ from . import ports, supervisor
 from .frames import CHUNK, ORDER, OUTCOME, STDERR, STDOUT, Pipe, answered, frame, read_frame, spawn
 from .jail import install_filter
 from .libc import call
-from .tree import ask_to_end, exceeded_total, kill, written_inodes
+from .tree import ask_to_end, deleted_but_open, exceeded_total, kill, written_inodes
 
 PR_SET_DUMPABLE, EVERY_OTHER_PROCESS = 4, -1
 _LARGEST_ORDER = 2**26
@@ -68,6 +68,8 @@ class Keeper:
             answer = list(servers.ports())
         elif purpose == "files":
             answer = list(written_inodes(1))[:1000]
+        elif purpose == "deleted":
+            answer = [deleted_but_open(1)]
         elif purpose == "end" and self._leader:
             ask_to_end(self._leader)
         elif purpose == "touch":  # so that the host can see whose files a run makes

@@ -101,6 +101,24 @@ def written_inodes(leader: int) -> set[int]:
     return inodes
 
 
+def deleted_but_open(leader: int) -> int:
+    """Return the bytes in files that have no name, but that the processes below `leader` have open."""
+    sizes = {}
+    for pid in descendants(leader):
+        try:
+            names = os.listdir(f"/proc/{pid}/fd")
+        except OSError:
+            continue  # it has just ended
+        for name in names:
+            try:
+                status = os.stat(f"/proc/{pid}/fd/{name}")
+            except OSError:
+                continue  # it has just been closed
+            if stat.S_ISREG(status.st_mode) and status.st_nlink == 0:
+                sizes[status.st_dev, status.st_ino] = status.st_blocks * 512
+    return sum(sizes.values())
+
+
 def ask_to_end(leader: int) -> None:
     """Give everything below `leader` the signal on which a server removes its lock and pid files."""
     for pid in descendants(leader):
