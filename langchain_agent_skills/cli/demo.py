@@ -7,8 +7,17 @@ from datetime import UTC, datetime
 
 from langchain_core.messages import BaseMessage, ToolCall
 
-from langchain_agent_skills import BUNDLED_SKILLS, SandboxRunner, Skill, SkillError, SkillToolkit, SubprocessRunner
+from langchain_agent_skills import (
+    BUNDLED_SKILLS,
+    ContainerRunner,
+    SandboxRunner,
+    Skill,
+    SkillError,
+    SkillToolkit,
+    SubprocessRunner,
+)
 from langchain_agent_skills.cli.chat import Conversation
+from langchain_agent_skills.cli.doctor import problems_with_containers
 from langchain_agent_skills.cli.models import open_model
 from langchain_agent_skills.cli.options import Unconfined
 from langchain_agent_skills.cli.terminal import say
@@ -43,11 +52,7 @@ def demo(unconfined: Unconfined = False) -> None:
         model, label = ScriptedModel(_stand_in), "stand-in"
         say("A scripted model is standing in: no LLM is called. The tools and the scripts are real.", "bold")
         say("Set OPENAI_API_KEY or OPENAI_BASE_URL to use a real model.")
-    sandbox = SandboxRunner()
-    if not unconfined and not (report := sandbox.report()).backend:
-        causes = "; ".join(f"{name}: {why}" for name, why in report.passed_over.items()) or "this system has none"
-        raise SkillError(f"No sandbox works here ({causes}). `demo --unconfined` runs the bundled script without one.")
-    runner = SubprocessRunner() if unconfined else sandbox
+    runner = SubprocessRunner() if unconfined else _confined_runner()
     folder = BUNDLED_SKILLS / _NAME
     for title, skill in (("The skill in files", folder), ("The same skill in code", _code_skill())):
         say(f"\n== {title} ==", "bold magenta")
@@ -56,6 +61,18 @@ def demo(unconfined: Unconfined = False) -> None:
             for question in _QUESTIONS:
                 say(f"\nUser: {question}", "bold")
                 conversation.ask(question)
+
+
+def _confined_runner() -> SandboxRunner | ContainerRunner:
+    """Choose as the default runner does, but refuse before a model is asked anything."""
+    sandbox = SandboxRunner()
+    report = sandbox.report()
+    if report.backend:
+        return sandbox
+    if problems := problems_with_containers():
+        causes = "; ".join(f"{name}: {why}" for name, why in (report.passed_over | problems).items())
+        raise SkillError(f"No sandbox works here ({causes}). `demo --unconfined` runs the bundled script without one.")
+    return ContainerRunner()
 
 
 def _code_skill() -> Skill:

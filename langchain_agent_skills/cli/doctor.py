@@ -12,7 +12,7 @@ from typing import Annotated
 
 import typer
 
-from langchain_agent_skills import RunRequest, SandboxRunner, Skill, SkillError, SkillToolkit
+from langchain_agent_skills import ContainerRunner, RunRequest, SandboxRunner, Skill, SkillError, SkillToolkit
 from langchain_agent_skills._util import can_write, is_noexec, remove_tree, writable_cache_dir
 from langchain_agent_skills.cli.models import endpoint
 from langchain_agent_skills.cli.options import Json, open_toolkit
@@ -31,7 +31,14 @@ from langchain_agent_skills.packages import (
     system_package,
     unmet_python_versions,
 )
-from langchain_agent_skills.sandbox import LANGUAGES, find_interpreters, find_program
+from langchain_agent_skills.sandbox import (
+    DEFAULT_IMAGE,
+    LANGUAGES,
+    Containers,
+    SandboxError,
+    find_interpreters,
+    find_program,
+)
 from langchain_agent_skills.workspace import default_root
 
 _WITHOUT_A_SANDBOX = {
@@ -40,6 +47,7 @@ _WITHOUT_A_SANDBOX = {
         "skills SubprocessRunner. gVisor protects the host from a script, but not your application"
     ),
     "on other Linux": "install bubblewrap, or use a kernel that has Landlock",
+    "on Linux or macOS": "start docker or podman, and scripts run in containers",
     "anywhere": "--unconfined, or SubprocessRunner in code, runs scripts with all your rights",
 }
 _TRIAL_SKILL = "---\nname: trial\ndescription: Checks that scripts run.\n---\nRun trial.py.\n"
@@ -82,24 +90,31 @@ def doctor(
         skills = {skill.name: _needs_of_skill(skill) for skill in open_toolkit(sources).list_skills()}
     runner = SandboxRunner()
     report = runner.report()
-    failure = _failure_of_a_real_run(runner)
+    passed_over, uses_containers = report.passed_over, False
+    if not report.backend:  # the default runner then turns to containers
+        problems = problems_with_containers()
+        passed_over, uses_containers = passed_over | problems, not problems
+    failure = _failure_of_a_real_run(ContainerRunner() if uses_containers else runner)
     folders = _folders()
     key = "set" if os.getenv("OPENAI_API_KEY") else "not set"
     model = {"name": default_model(), "endpoint": endpoint(), "key": key}
     if as_json:
-        say_json({**asdict(report), "run_failure": failure, "folders": folders, "model": model, "skills": skills})
+        sandbox = asdict(report) | {"passed_over": passed_over, "uses_containers": uses_containers}
+        say_json({**sandbox, "run_failure": failure, "folders": folders, "model": model, "skills": skills})
         raise typer.Exit(1 if failure else 0)
 
     if report.backend:
         _section(
             f"Sandbox: {report.backend}, the first to run a script and keep an outside file from it", report.passed_over
         )
+    elif uses_containers:
+        _section(f"Sandbox: containers of {DEFAULT_IMAGE}, because this machine has none that works", passed_over)
     else:
-        _section("Sandbox: none works, so scripts are refused", report.passed_over)
+        _section("Sandbox: none works, so scripts are refused", passed_over)
         _section("What to do:", _WITHOUT_A_SANDBOX)
     if report.backend == "landlock" and not report.has_namespaces:
         say("  There are no namespaces here, so runs are traced. That is slower for jobs that open many files.")
-    if report.backend:
+    if report.backend or uses_containers:
         say(f"A real run failed: {failure}" if failure else "A real run worked.", "bold")
     _section("Folders:", folders)
     _section("Interpreters:", report.interpreters)
@@ -110,7 +125,16 @@ def doctor(
     raise typer.Exit(1 if failure else 0)
 
 
-def _failure_of_a_real_run(runner: SandboxRunner) -> str | None:
+def problems_with_containers() -> dict[str, str]:
+    """Return why each engine cannot run the default image, or nothing if one can."""
+    try:
+        Containers().prove()
+    except SandboxError as error:
+        return dict(error.details["problems"])
+    return {}
+
+
+def _failure_of_a_real_run(runner: SandboxRunner | ContainerRunner) -> str | None:
     """Run a script as an application in this folder would, remove what that made, and return why it failed."""
     try:
         with tempfile.TemporaryDirectory() as folder:

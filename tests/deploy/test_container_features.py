@@ -5,9 +5,11 @@ import urllib.request
 
 import pytest
 
-from langchain_agent_skills import ContainerRunner, DirectorySource, SkillError, SkillToolkit
+from langchain_agent_skills import ContainerRunner, DirectorySource, SandboxRunner, SkillError, SkillToolkit
 from langchain_agent_skills.runs import processes
-from tests.containers import BASE_IMAGE
+from langchain_agent_skills.sandbox import DEFAULT_IMAGE
+from tests.cli.conftest import cli  # noqa: F401
+from tests.containers import BASE_IMAGE, call
 from tests.packages.conftest import index  # noqa: F401
 from tests.packages.test_programs import channel  # noqa: F401
 from tests.proxy.conftest import api, stack, trusted  # noqa: F401
@@ -56,8 +58,11 @@ def test_a_granted_and_an_imported_package_are_installed(make):
 @pytest.mark.usefixtures("index")
 def test_what_a_command_installs_is_there_for_the_next(make):
     toolkit = make()
-    assert "tabulate" in sh(toolkit, "pip install tabulate 2>&1")
-    assert sh(toolkit, "python -c \"print(__import__('tabu' + 'late').WORD)\"") == "tabulate 1\n"
+    # No import names it, so nothing but pip installs it.
+    look = "python -c \"print(__import__('tabu' + 'late').WORD)\""
+    assert "ModuleNotFoundError" in sh(toolkit, f"{look} 2>&1 || true")
+    sh(toolkit, "pip install tabulate")
+    assert sh(toolkit, look) == "tabulate 1\n"
 
 
 @pytest.mark.usefixtures("channel")
@@ -114,3 +119,22 @@ def test_a_background_server_is_reached_by_a_command_and_by_the_application(make
     assert "GET /page.html" in stopped.text
     with pytest.raises(SkillError, match="no background process"), toolkit.forward_port("t", 5173):
         pass
+
+
+@pytest.mark.usefixtures("in_tmp_path")
+def test_doctor_and_demo_turn_to_containers_where_no_sandbox_works(cli, podman, monkeypatch, request):  # noqa: F811
+    call(podman, "tag", BASE_IMAGE, DEFAULT_IMAGE)
+    request.addfinalizer(lambda: call(podman, "untag", DEFAULT_IMAGE, DEFAULT_IMAGE))
+    monkeypatch.setenv("LANGCHAIN_AGENT_SKILLS_ENGINE", podman)
+    for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL"):
+        monkeypatch.delenv(name, raising=False)
+    runner = ContainerRunner()
+    request.addfinalizer(runner.close)
+    for name in ("doctor", "demo"):
+        monkeypatch.setattr(f"langchain_agent_skills.cli.{name}.ContainerRunner", lambda: runner)
+        monkeypatch.setattr(
+            f"langchain_agent_skills.cli.{name}.SandboxRunner", lambda: SandboxRunner(backend="seatbelt")
+        )
+    doctor, demo = cli("doctor"), cli("demo")
+    assert (doctor.code, "Sandbox: containers" in doctor.out, "A real run worked" in doctor.out) == (0, True, True)
+    assert (demo.code, demo.out.count("= 42.1647")) == (0, 2), demo.out
