@@ -76,8 +76,8 @@ def test_mistakes_are_one_line(run, args, cause):
 
 def test_unconfined_is_only_ever_chosen_by_the_user(run, cli, monkeypatch):
     foreign = "bubblewrap" if SandboxRunner().report().backend == "seatbelt" else "seatbelt"
-    for module in ("toolkit", "cli.doctor"):
-        monkeypatch.setattr(f"langchain_agent_skills.{module}.SandboxRunner", lambda: SandboxRunner(backend=foreign))
+    for name in ("toolkit.DefaultRunner", "cli.doctor.SandboxRunner"):
+        monkeypatch.setattr(f"langchain_agent_skills.{name}", lambda: SandboxRunner(backend=foreign))
     assert "--unconfined" in run("echo.py").error
     assert run("echo.py", "--unconfined").out == "[]\n"
     doctor = cli("doctor")

@@ -55,14 +55,11 @@ def test_a_granted_and_an_imported_package_are_installed(make):
     assert script(make({"run.py": code}, packages=["demo-lib"]), "run.py") == "installed tabulate 1\n"
 
 
-@pytest.mark.usefixtures("index")
-def test_what_a_command_installs_is_there_for_the_next(make):
+def test_what_a_command_installs_is_there_for_the_next(make, index):  # noqa: F811
+    index.publish("tabulate", {"tabulate.py": "WORD = 'older'"}, version="0.9")  # an import alone would get 1.0
     toolkit = make()
-    # No import names it, so nothing but pip installs it.
-    look = "python -c \"print(__import__('tabu' + 'late').WORD)\""
-    assert "ModuleNotFoundError" in sh(toolkit, f"{look} 2>&1 || true")
-    sh(toolkit, "pip install tabulate")
-    assert sh(toolkit, look) == "tabulate 1\n"
+    sh(toolkit, "pip install tabulate==0.9")
+    assert sh(toolkit, "python -c 'import tabulate; print(tabulate.WORD)'") == "older\n"
 
 
 @pytest.mark.usefixtures("channel")
@@ -126,15 +123,11 @@ def test_doctor_and_demo_turn_to_containers_where_no_sandbox_works(cli, podman, 
     call(podman, "tag", BASE_IMAGE, DEFAULT_IMAGE)
     request.addfinalizer(lambda: call(podman, "untag", DEFAULT_IMAGE, DEFAULT_IMAGE))
     monkeypatch.setenv("LANGCHAIN_AGENT_SKILLS_ENGINE", podman)
-    for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL"):
-        monkeypatch.delenv(name, raising=False)
-    runner = ContainerRunner()
+    runner, foreign = ContainerRunner(), SandboxRunner(backend="seatbelt")
     request.addfinalizer(runner.close)
     for name in ("doctor", "demo"):
         monkeypatch.setattr(f"langchain_agent_skills.cli.{name}.ContainerRunner", lambda: runner)
-        monkeypatch.setattr(
-            f"langchain_agent_skills.cli.{name}.SandboxRunner", lambda: SandboxRunner(backend="seatbelt")
-        )
+        monkeypatch.setattr(f"langchain_agent_skills.cli.{name}.SandboxRunner", lambda: foreign)
     doctor, demo = cli("doctor"), cli("demo")
     assert (doctor.code, "Sandbox: containers" in doctor.out, "A real run worked" in doctor.out) == (0, True, True)
     assert (demo.code, demo.out.count("= 42.1647")) == (0, 2), demo.out
