@@ -59,7 +59,15 @@ def test_the_public_names():
         *("Skill", "Diagnostic", "BUNDLED_SKILLS", "SkillError", "SourceError", "ConfigurationError"),
         *("SkillSource", "DirectorySource", "InMemorySource", "ArchiveSource", "GitSource", "StoreSource", "MCPSource"),
         "WellKnownSource",
-        *("SandboxRunner", "ContainerRunner", "SubprocessRunner", "RemoteRunner", "ScriptRunner", "RunRequest", "RunResult"),
+        *(
+            "SandboxRunner",
+            "ContainerRunner",
+            "SubprocessRunner",
+            "RemoteRunner",
+            "ScriptRunner",
+            "RunRequest",
+            "RunResult",
+        ),
     }
 
 

@@ -36,7 +36,9 @@ def execute(tmp_path):
         env = offline_environment() | {"IPYTHONDIR": str(tmp_path / "ipython")} | variables
         nbclient.NotebookClient(notebook, timeout=600).execute(cwd=folder, env=env)
         outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
-        assert not [output for output in outputs if output.get("name") == "stderr" and "font cache" not in output.text]
+        warnings = [line for output in outputs if output.get("name") == "stderr" for line in output.text.splitlines()]
+        # These two are about the machine that runs the tests.
+        assert not [line for line in warnings if "font cache" not in line and "outlast this container" not in line]
         return json.dumps(outputs, ensure_ascii=False)
 
     return execute

@@ -101,7 +101,9 @@ def test_no_message_metadata_or_state_from_a_client_gains_a_right(world, has_che
     world.grants.clear()
 
     rng = random.Random(22)
-    for number in range(30):
+    for number in range(200):
+        if number >= 30 and len(world.grants) >= 15:  # enough forgeries were sound enough to reach a run
+            break
         tenant = rng.choice(["acme", "zeta"])
         memory = copy.deepcopy(real) | {"tenant": tenant}
         memory["skills"] = [{"name": name, "id": name, "tenant": tenant} for name in ("demo", "hidden", "off")]
