@@ -8,6 +8,7 @@ MARKERS = [
     "slow: heavy, or a repeat for one more user or backend. It runs with --all, or when its file or folder is named",
     "containment: shows that the sandbox holds. With CI=true it fails instead of skipping",
     "may_skip: among containment tests, one that only tries a program that the machine may lack",
+    "native_only(reason): a test of the sandboxes that cannot apply to the container backend",
 ]
 
 

@@ -122,9 +122,8 @@ assert child.wait() == -15
     assert result["exit_code"] == 0, result
 
 
+@pytest.mark.native_only("it has the network only through the proxy, which test_container.py covers")
 def test_granted_network_reaches_a_server(world):
-    if world.backend == "container":
-        pytest.skip("a container has the network only through the proxy, which test_container.py covers")
     assert world.run(f"{ATTEMPTS['tcp']}\n{ATTEMPTS['udp']}", network=True)["exit_code"] == 0
 
 

@@ -76,16 +76,24 @@ import getpass, mimetypes, platform, pwd, subprocess
 mimetypes.init()
 assert 'lo' in dict(socket.if_nameindex()).values()
 assert pwd.getpwuid(os.getuid()).pw_dir == os.environ['HOME'] and getpass.getuser()
-assert platform.freedesktop_os_release() and socket.getservbyname('http') == 80
-assert b'Name:' in subprocess.check_output(['cat', '/proc/self/status'])
+assert platform.freedesktop_os_release()
+assert b'Name:' in subprocess.check_output(['cat', '/proc/self/status'])"""
+    assert printed(confined, code) == ""
+
+
+@pytest.mark.native_only("its /etc is the image's, and the tests' image has no list of services")
+def test_services_and_time_zone_are_the_hosts(confined):
+    code = """
+assert socket.getservbyname('http') == 80
 print(os.path.realpath('/etc/localtime'))"""
     assert printed(confined, code) == os.path.realpath("/etc/localtime") + "\n"
 
 
 @pytest.mark.parametrize("command", ["git init -q r", "npm --version", "node -e 'os.networkInterfaces()'"])
 @pytest.mark.may_skip
+@pytest.mark.native_only("its programs are the image's, and the tests' image has none of these")
 def test_installed_program_starts(confined, command):
-    if confined.backend == "container" or not shutil.which(command.split()[0], path="/usr/bin:/usr/local/bin"):
+    if not shutil.which(command.split()[0], path="/usr/bin:/usr/local/bin"):
         pytest.skip("it is not installed")
     output(confined, command, **confined.thread())
 
@@ -180,9 +188,9 @@ def api():
 
 def test_proxy_is_the_only_way_out(confined, api):
     code = f"""
-import http.client, urllib.request
-proxy = http.client.HTTPConnection(os.environ['HTTP_PROXY'].removeprefix('http://'))
-proxy.request('GET', 'http://{api}/'); print(proxy.getresponse().status)
+import urllib.request
+os.environ['no_proxy'] = ''
+print(urllib.request.urlopen('http://{api}/').status)
 for port in ({api.partition(":")[2]}, tcp):
     print(socket.socket().connect_ex(('127.0.0.1', port)) != 0)
 if not os.fork(): os.execvp('sleep', ['sleep', '60'])"""

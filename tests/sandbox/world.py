@@ -143,8 +143,6 @@ class World:
 
 def _world(request, user):
     backend = request.param
-    if backend == "container" and user != "root":
-        pytest.skip("the tests run podman as root")
     engine = request.getfixturevalue("podman") if backend == "container" else "none"
     with ExitStack() as stack:
         made = World(stack, backend, user, engine)
