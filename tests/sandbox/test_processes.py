@@ -45,7 +45,7 @@ async def test_timeout_ends_the_tree_and_keeps_output(backend, bench, marker):
 async def test_cancellation_ends_the_tree(runner, bench, marker):
     started = asyncio.Event()
     task = asyncio.ensure_future(runner(bench.command(family(marker, "wait"), on_output=lambda *_: started.set())))
-    await started.wait()
+    await eventually(started.is_set)
     assert processes_with(marker)
     task.cancel()
     with pytest.raises(asyncio.CancelledError):

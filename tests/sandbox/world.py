@@ -2,6 +2,7 @@
 
 import json
 import os
+import select
 import shutil
 import socket
 import subprocess
@@ -19,6 +20,7 @@ import langchain_agent_skills
 CONFINED = ("bubblewrap", "landlock", "traced")
 """The last is Landlock in a host that may not make namespaces."""
 NOBODY = 65534
+SECONDS_TO_ANSWER = 180
 PACKAGES = sysconfig.get_path("purelib")
 PREAMBLE = """
 import ctypes, os, resource, socket, sys
@@ -119,6 +121,9 @@ class World:
     def ask(self, **fields):
         """Return the result of a request with these fields, as a dictionary."""
         print(json.dumps({**self.folders, **fields}, default=str), file=self.host.stdin, flush=True)
+        if not select.select([self.host.stdout], [], [], SECONDS_TO_ANSWER)[0]:
+            self.host.kill()  # or its late answer would be taken for that of the next request
+            pytest.fail("the host did not answer")
         return json.loads(self.host.stdout.readline())
 
     def run(self, code, *, skill="skill", **fields):
