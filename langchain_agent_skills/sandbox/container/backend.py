@@ -23,8 +23,7 @@ from langchain_agent_skills.sandbox.container.mounts import binds_for, identity_
 from langchain_agent_skills.sandbox.events import DiskFull, Event, LeftRunning, SandboxError
 from langchain_agent_skills.sandbox.interpreters import with_installed_tsx
 from langchain_agent_skills.sandbox.limits import DiskLimit, rlimits, total_reached
-from langchain_agent_skills.sandbox.linux.mounts import tops_in_tmp
-from langchain_agent_skills.sandbox.linux.seccomp import namespaces_filter
+from langchain_agent_skills.sandbox.linux import namespaces_filter, tops_in_tmp
 from langchain_agent_skills.sandbox.local import link_into_home
 from langchain_agent_skills.sandbox.policy import Rules, rules_for
 from langchain_agent_skills.sandbox.process import (

@@ -5,7 +5,7 @@ import stat
 import tempfile
 from pathlib import Path, PurePath
 
-from langchain_agent_skills.sandbox.linux.mounts import make_way, tops_in_tmp
+from langchain_agent_skills.sandbox.linux import make_way, tops_in_tmp
 from langchain_agent_skills.sandbox.policy import Rules
 from langchain_agent_skills.sandbox.system import within
 
