@@ -8,10 +8,11 @@ whatever they are to that user, `/dev/null` included.
 import os
 import shlex
 import shutil
+import signal
 import socket
 import subprocess
 import tempfile
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -66,9 +67,23 @@ def private_podman(store=None, images=None):
     try:
         yield command
     finally:
-        call(command, "rm", "--all", "--force", "--time", "0")
+        remove_containers(command, state)
         remove_cgroups(state.name)
         shutil.rmtree(state)
+
+
+def remove_containers(command, state, patience=45):
+    """A `podman run` can stall while it holds its container's lock, and only its death frees the lock."""
+    remove = (command, "rm", "--all", "--force", "--time", "0")
+    try:
+        call(*remove, timeout=patience)
+    except subprocess.TimeoutExpired:
+        own = os.fsencode(f"\0--runroot\0{state / 'run'}\0")  # only this store's commands have it
+        for process in Path("/proc").glob("[0-9]*"):
+            with suppress(OSError):
+                if own in (process / "cmdline").read_bytes():
+                    os.kill(int(process.name), signal.SIGKILL)
+        call(*remove)
 
 
 def remove_cgroups(name):
