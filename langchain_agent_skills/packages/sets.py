@@ -92,8 +92,9 @@ async def shared_sets(
     helpers = Install("helpers", emit, cancelled, in_use)
     tools_folder = python = node = browsers = None
     with suppress(InstallError):  # a run can do without them when the cache is read-only
-        identity = await asyncio.to_thread(tools.identity)
-        tools_folder = await helpers.folder(identity, lambda target: asyncio.to_thread(tools.fill, target))
+        if not (machine.image and sys.platform == "win32"):  # they link to the host's uv, which no image can run
+            identity = await asyncio.to_thread(tools.identity)
+            tools_folder = await helpers.folder(identity, lambda target: asyncio.to_thread(tools.fill, target))
     if wanted.python:
         names = ", ".join(line.split()[0] for line in wanted.python)
         install = Install(names, emit, cancelled, in_use, valid_packages("python", wanted.python))

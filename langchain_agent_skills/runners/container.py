@@ -1,9 +1,11 @@
 """`ContainerRunner`, and the default runner, which turns to containers where no sandbox works."""
 
 import math
+import sys
 from collections.abc import Sequence
 
 from langchain_agent_skills.errors import ConfigurationError
+from langchain_agent_skills.packages import granted_packages
 from langchain_agent_skills.runners.base import Runner
 from langchain_agent_skills.runners.local import SandboxRunner
 from langchain_agent_skills.sandbox import DEFAULT_IMAGE, MEGABYTE, Backend, Containers, Limits, SandboxError
@@ -92,4 +94,6 @@ class DefaultRunner(SandboxRunner):
 
 def _for_request(containers: Containers, request: RunRequest) -> Backend:
     """A run with more rights than the model shares no container with the model's commands."""
+    if sys.platform == "win32" and (granted_packages(request.grant) or request.grant.programs):
+        raise SandboxError("not_from_windows")
     return containers.apart if request.grant.is_privileged else containers

@@ -16,6 +16,8 @@ Failure = Literal[
     "sees_other_sandboxes",
     "too_many_rules",
     "container_failed",
+    "cannot_hide",
+    "not_from_windows",
     "remote_failed",
     "remote_no_upload",
     "remote_no_python",

@@ -152,7 +152,8 @@ def _private_files(content: Iterable[str], granted: Collection[str]) -> list[str
     paths = []
     for folder, found in surveys.items():
         paths += _inside(folder, [*found.secrets, *found.closed])
-        paths += [path for path in (*found.repositories, f"{folder}/.git") if os.path.basename(path) == ".git"]
+        repositories = (*found.repositories, os.path.join(folder, ".git"))
+        paths += [path for path in repositories if os.path.basename(path) == ".git"]
     return [path for path in paths if os.path.exists(path) and not os.path.islink(path)]
 
 
@@ -169,7 +170,7 @@ def _inside(folder: str, paths: list[str]) -> list[str]:
 
 def _level(path: str, access: Mapping[str, Access]) -> Access:
     while path and path not in access:
-        path = path.rpartition("/")[0]
+        path = system.above(path)
     return access.get(path or "/", "hidden")
 
 

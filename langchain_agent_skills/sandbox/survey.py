@@ -2,6 +2,7 @@
 
 import os
 import stat
+import sys
 import time
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -57,7 +58,8 @@ def _listing(folder: str) -> _Listing:
         raise NotADirectoryError(folder)
     # No process can set a change time. But a second change may get the same one, until the clock has moved on.
     stamp = (status.st_dev, status.st_ino, status.st_ctime_ns)
-    if time.time_ns() - status.st_ctime_ns < _SETTLED_NANOSECONDS:
+    # Windows gives the time of creation in its place.
+    if sys.platform == "win32" or time.time_ns() - status.st_ctime_ns < _SETTLED_NANOSECONDS:
         return _read.__wrapped__(folder, stamp)
     return _read(folder, stamp)
 
@@ -69,7 +71,7 @@ def _read(folder: str, _stamp: tuple[int, ...]) -> _Listing:
     with os.scandir(folder + "/.") as scan:  # the dot asks for the right to enter it too
         entries = list(scan)
     names = {entry.name for entry in entries}
-    is_repository = folder.endswith("/.git") or {"HEAD", "objects"} <= names or {"HEAD", "commondir"} <= names
+    is_repository = os.path.basename(folder) == ".git" or {"HEAD", "objects"} <= names or {"HEAD", "commondir"} <= names
     folders, secrets = [], []
     for entry in entries:
         path, is_folder = os.path.join(folder, entry.name), entry.is_dir(follow_symlinks=False)

@@ -53,8 +53,16 @@ def resolved(paths: Iterable[Path | str | None]) -> dict[str, str]:
 def within(path: str, folders: Container[str]) -> bool:
     """Tell whether the absolute `path` is one of `folders` or lies below one."""
     while path and path not in folders:
-        path = path.rpartition("/")[0]
+        path = above(path)
     return bool(path) or "/" in folders
+
+
+def above(path: str) -> str:
+    """Return the folder that holds an absolute path. That is empty for what lies in `/`, and for a drive."""
+    if os.sep == "/":
+        return path.rpartition("/")[0]
+    folder = os.path.dirname(path)
+    return "" if folder == path else folder
 
 
 @cache

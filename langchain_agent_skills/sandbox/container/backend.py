@@ -13,13 +13,14 @@ from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from langchain_agent_skills.sandbox.api import MEGABYTE, Capabilities, Folders, Image, Machine, Policy, Result
 from langchain_agent_skills.sandbox.confined import PROXY_PORT, with_proxy_variables
 from langchain_agent_skills.sandbox.container.berths import Berth, Berths, shared_folder
 from langchain_agent_skills.sandbox.container.engine import Container, refuse
-from langchain_agent_skills.sandbox.container.mounts import binds_for, identity_of, inside, plan_for
+from langchain_agent_skills.sandbox.container.mounts import binds_for, identity_of, inside, plan_for, translator
 from langchain_agent_skills.sandbox.events import DiskFull, Event, LeftRunning, SandboxError
 from langchain_agent_skills.sandbox.interpreters import with_installed_tsx
 from langchain_agent_skills.sandbox.limits import DiskLimit, rlimits, total_reached
@@ -109,12 +110,11 @@ class Containers:
         return [named] if named else [["docker"], ["podman"]]
 
     def _try(self, engine: Sequence[str]) -> _Proven:
-        if sys.platform == "win32":  # `policy` cannot yet tell which of a drive's paths to hide
-            raise OSError("containers need Linux or macOS, so on Windows start the application in WSL")
         if not shutil.which(engine[0]):
             raise OSError("it is not installed")
         # An engine that runs without root maps its root to the host's user, and any other user to a stranger.
-        for user in dict.fromkeys((f"{os.geteuid()}:{os.getegid()}", "0:0")):
+        uid, gid = (0, 0) if sys.platform == "win32" else (os.geteuid(), os.getegid())  # Windows says 0 of every file
+        for user in dict.fromkeys((f"{uid}:{gid}", "0:0")):
             with shared_folder() as folder:
                 container = Container(engine, self.image, [f"--user={user}"], [(str(folder), "/tmp", True)])
                 try:
@@ -124,7 +124,7 @@ class Containers:
                     said = container.close()
                 if not answer:
                     raise OSError(said)
-                if (folder / "made").exists() and (folder / "made").stat().st_uid == os.geteuid():
+                if (folder / "made").exists() and (folder / "made").stat().st_uid == uid:
                     found = json.loads(answer)
                     image = Image(f"{self.image} {found['build']}", found["python"], found["version"])
                     calls = namespaces_filter(False, machine=found["machine"])
@@ -157,10 +157,11 @@ class ContainerSandbox(ThreadedSandbox):
         for folder in (programs, berth.scratch / "home"):
             folder.mkdir()
         for name in ("python", "python3"):
-            (programs / name).symlink_to(image.python)
+            _add_command(programs / name, image.python)
         home = self._folders.home or berth.scratch / "home"
         link_into_home(policy.read, str(home), cleanup)
         interpreters = {name: (path,) for name, path in self._proven.programs.items() if path}
+        roots = [*policy.code, *policy.read, *policy.write, self._folders.work, self._folders.tmp, home, berth.root]
         return Machine(
             interpreters=with_installed_tsx({"python": (image.python,), **interpreters}),
             search_path=[inside(programs), *self._proven.search_path],
@@ -169,6 +170,7 @@ class ContainerSandbox(ThreadedSandbox):
             tmp=inside(self._folders.tmp or berth.tmp),
             variables={"LANG": "C.UTF-8", "USER": "user"} | {name: os.environ[name] for name in {"TZ"} & {*os.environ}},
             path_separator=":",
+            translate=translator(map(Path, filter(None, roots))),
             image=image,
             spare=berth.scratch,
         )
@@ -180,7 +182,9 @@ class ContainerSandbox(ThreadedSandbox):
         berth = self._lent.pop(machine.scratch)
         for name, content in command.files.items():
             (berth.scratch / name).write_bytes(content)
-        rules = rules_for(policy, self._folders, machine, has_own_programs=True)
+        home, tmp = self._folders.home or berth.scratch / "home", self._folders.tmp or berth.tmp
+        on_host = replace(machine, scratch=str(berth.scratch), home=str(home), tmp=str(tmp))
+        rules = rules_for(policy, self._folders, on_host, has_own_programs=True)
         container, env = self._container(berth, rules, machine.home), dict(command.env)
         if "/tmp" not in rules.access and env.get("TMPDIR") == machine.tmp:
             env["TMPDIR"] = "/tmp"
@@ -190,7 +194,8 @@ class ContainerSandbox(ThreadedSandbox):
                 (berth.scratch / ".proxy").mkdir()
                 proxy = cleanup.enter_context(open_proxy(policy, berth.scratch / ".proxy", has_socket=False))
                 port = proxy.listen_on_loopback()
-                env = with_proxy_variables(env, proxy.environment(PROXY_PORT)) | proxy.service_variables(PROXY_PORT)
+                env = with_proxy_variables(env, _translated(proxy.environment(PROXY_PORT), machine))
+                env |= _translated(proxy.service_variables(PROXY_PORT), machine)
             container.connect = partial(_connect, policy, port)
             cleanup.callback(setattr, container, "connect", refuse)
             code, events = _Run(process, container, rules).to_end(env, self._proven.filter)
@@ -218,6 +223,18 @@ class ContainerSandbox(ThreadedSandbox):
             raise SandboxError("container_failed", said=container.close())
 
         return berth.container((identity_of(plan), most_threads), start)
+
+
+def _add_command(place: Path, program: str) -> None:
+    if sys.platform == "win32":  # where a link needs a privilege, and cannot name a path of the image
+        place.write_bytes(f'#!/bin/sh\nexec {shlex.quote(program)} "$@"\n'.encode())
+        place.chmod(0o755)
+    else:
+        place.symlink_to(program)
+
+
+def _translated(variables: dict[str, str], machine: Machine) -> dict[str, str]:
+    return {name: "/dev/null" if value == os.devnull else machine.translate(value) for name, value in variables.items()}
 
 
 def _connect(policy: Policy, proxy_port: int | None, purpose: str) -> socket.socket:
@@ -261,6 +278,7 @@ class _Run:
         self._process, self._container, self._limits = process, container, rules.limits
         self._disk = None if rules.limits.disk_bytes is None else DiskLimit(rules, rules.limits.disk_bytes)
         self._tick = BACKGROUND_TICK if process.command.is_background else _TICK
+        self._scratch = rules.scratch
         self._outcome: dict[str, Any] = {}
         self._events: list[Event] = []
 
@@ -292,14 +310,14 @@ class _Run:
             limits = replace(limits, file_bytes=min(limits.file_bytes, self._disk.largest_file))
         order = {
             "argv": list(command.argv),
-            "cwd": inside(command.cwd),
+            "cwd": self._process.machine.translate(str(command.cwd)),
             "env": env,
             "filter": calls.hex(),
             "rlimits": list(rlimits(limits).items()),
             "processes": limits.processes,
             "memory": limits.memory_mb * MEGABYTE,
             "tick": self._tick,
-            "left_running": left_running_marker(self._process.machine.scratch),
+            "left_running": inside(left_running_marker(self._scratch)),
             "offers": command.is_background,
             "reaches": self._process.policy.servers is not None,
         }

@@ -1,10 +1,14 @@
 """What a container sees of the host, and under which names."""
 
 import os
+import re
 import stat
+import sys
 import tempfile
+from collections.abc import Callable, Iterable
 from pathlib import Path, PurePath
 
+from langchain_agent_skills.sandbox.events import SandboxError
 from langchain_agent_skills.sandbox.linux import make_way, tops_in_tmp
 from langchain_agent_skills.sandbox.policy import Rules
 from langchain_agent_skills.sandbox.system import within
@@ -23,8 +27,29 @@ def inside(path: PurePath | str) -> str:
     return "/".join(["", path.drive.strip("\\:").replace("\\", "/").lower(), *path.parts[1:]])
 
 
+def translator(roots: Iterable[PurePath]) -> Callable[[str], str]:
+    """Return what rewrites, in a text, the host's paths below `roots` as the container's."""
+    moved = [root for root in roots if inside(root) != str(root)]
+    if not moved:
+        return str
+    names = {str(root): inside(root) for root in moved} | {root.as_posix(): inside(root) for root in moved}
+    names |= {name.replace("\\", "\\\\"): new for name, new in names.items()}  # as JSON and double quotes spell them
+    starts = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
+    paths = re.compile(rf"(?<![\w./-])({starts})(?![\w.-])((?:[\\/]+[\w.@+-]+)*)")
+
+    def translate(text: str) -> str:
+        if paths.match(text) and os.path.lexists(text):  # then its spaces are part of it
+            return inside(text)
+        return paths.sub(lambda found: names[found[1]] + re.sub(r"\\+", "/", found[2]), text)
+
+    return translate
+
+
 def plan_for(rules: Rules) -> Plan:
     """Return what to mount, and make room in the run's /tmp for what the host keeps in its own."""
+    # A blank covers one name, but Windows also opens `.env` as `.ENV` and as `ENV~1`.
+    if sys.platform == "win32" and (hidden := rules.paths("hidden")):
+        raise SandboxError("cannot_hide", path=hidden[0])
     plan: Plan = {inside(path): (level, path) for path, level in rules.access.items()}
     linked: set[str] = set()
     for name, real in sorted(rules.links.items()):

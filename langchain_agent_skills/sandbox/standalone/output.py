@@ -20,6 +20,8 @@ KEPT_CHARACTERS = 4_000_000
 
 def read_note(scratch: str, name: str) -> str:
     """Read a file that a run left. It could be anything, so no link is followed and nothing is waited for."""
+    if not hasattr(os, "O_NOFOLLOW") and os.path.islink(os.path.join(scratch, name)):
+        return ""
     flags = os.O_RDONLY | getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
     try:
         with open(os.open(os.path.join(scratch, name), flags), "rb") as file:
