@@ -46,7 +46,7 @@ _FAILURES = {
     "too_many_rules": "The run's folders hold over {limit} secret or guarded files, too many to confine it.",
     "container_failed": "The run's container failed. The engine said: {said}",
     "cannot_hide": "From Windows, a container cannot hide {path} in a folder that the run sees. Move it, or use WSL.",
-    "not_from_windows": "From Windows, a container gets no granted packages or programs. Use an image that has them.",
+    "not_from_windows": "From Windows, a container gets no packages or programs. Start the application in WSL.",
     "remote_failed": "The remote sandbox failed: {error!r}",
     "remote_no_upload": "The remote sandbox did not take the run's files: {error}",
     "remote_no_python": "The remote sandbox needs Python 3.9 or later as python3. It said: {said}",

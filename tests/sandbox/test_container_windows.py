@@ -120,7 +120,7 @@ async def test_runs_work_where_the_container_has_other_names(podman, bench, site
         assert (result.stdout, site.keys) == (f"/c{bench.skill}/scripts/run.py True True\n", ["real-secret-value"])
         result = await runner(bench.command(f"python -c 'print(1)' > {bench.workspace}/made && touch ~/a && pwd"))
         assert (result.stdout, (bench.workspace / "made").read_text()) == (f"/c{bench.workspace}\n", "1\n")
-        with pytest.raises(SkillError, match="gets no granted packages or programs"):
+        with pytest.raises(SkillError, match="gets no packages or programs"):
             await runner(bench.command("true", grant=make_grant("demo", programs=["node"])))
         bench.file(".env", "KEY=1")
         with pytest.raises(SkillError, match=r"cannot hide .*\.env"):
