@@ -29,6 +29,7 @@ from langchain_agent_skills._util.guarded import (
     is_secret,
 )
 from langchain_agent_skills._util.hosts import Host, is_address, is_listed, parse_entry, parse_host
+from langchain_agent_skills._util.lazy import on_first_use
 from langchain_agent_skills._util.lru import LRU
 from langchain_agent_skills._util.names import LONGEST_NAME, find_file, find_name, is_unsafe_on_windows, not_found
 from langchain_agent_skills._util.progress import with_progress
@@ -64,6 +65,7 @@ __all__ = [
     "load_snapshot",
     "make_removable",
     "not_found",
+    "on_first_use",
     "parse_entry",
     "parse_host",
     "read_bounded",

@@ -1,22 +1,39 @@
 """`list`, `search` and `show`."""
 
+import warnings
 from typing import Annotated
 
 import typer
-from langchain_core.messages.utils import count_tokens_approximately
 from rich.table import Column, Table
 
 from langchain_agent_skills import Skill
-from langchain_agent_skills.cli.options import Json, Sources, name_and_sources, open_toolkit
-from langchain_agent_skills.cli.run import call_tool
+from langchain_agent_skills.cli.options import (
+    Json,
+    Sources,
+    listing_of,
+    name_and_sources,
+    no_skills,
+    open_source,
+    open_toolkit,
+)
 from langchain_agent_skills.cli.terminal import console, inert, note, say, say_json
+from langchain_agent_skills.skill import unmatched_tools
+
+# A default toolkit's tools, which a skill may name. To ask a toolkit for them would import LangChain.
+OWN_TOOLS = {"load_skill", "read_skill_resource", "run_skill_script", "search_skills", "manage_process"}
 
 
 def list_skills(sources: Sources = None, as_json: Json = False) -> None:
     """List the skills, and what was repaired, shadowed or skipped."""
-    toolkit = open_toolkit(sources)
-    _print_skills(toolkit.list_skills(), as_json)
-    for diagnostic in toolkit.diagnostics():
+    opened = [open_source(location) for location in sources or ["."]]
+    with warnings.catch_warnings(action="ignore"):  # the library only warns of an empty folder
+        listing = listing_of(*opened)
+    skills = list(listing)
+    if not skills:
+        raise no_skills(sources)
+    _print_skills(skills, as_json)
+    about_tools = [found for skill in skills for found in unmatched_tools(skill, OWN_TOOLS)]
+    for diagnostic in (*listing.diagnostics, *about_tools):
         if diagnostic.level == "warning":  # the library logs errors itself
             note(diagnostic)
 
@@ -42,6 +59,11 @@ def show(
     as_json: Json = False,
 ) -> None:
     """Print what the model gets when it loads a skill, and its size."""
+    # Here, so that `list` does not wait for LangChain.
+    from langchain_core.messages.utils import count_tokens_approximately
+
+    from langchain_agent_skills.cli.run import call_tool
+
     skill, sources = name_and_sources(skill, sources)
     toolkit = open_toolkit(sources)
     if resource:

@@ -5,14 +5,17 @@ import re
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
-from langchain_agent_skills import ConfigurationError, SkillSource, SkillToolkit, SourceError
-from langchain_agent_skills._util import find_name
-from langchain_agent_skills.skill import read_skill
-from langchain_agent_skills.sources import RemoteSource, public_url, source_at
+from langchain_agent_skills import ConfigurationError, SkillSource, SourceError
+from langchain_agent_skills._util import find_name, run_sync
+from langchain_agent_skills.skill import Listing, read_skill
+from langchain_agent_skills.sources import Combined, RemoteSource, list_source, public_url, source_at
+
+if TYPE_CHECKING:
+    from langchain_agent_skills import SkillToolkit
 
 SOURCES_HELP = "Folders, archives, or URLs: as a browser shows one, or URL#ref:folder. Default: the current folder."
 Sources = Annotated[list[str] | None, typer.Argument(help=SOURCES_HELP)]
@@ -39,8 +42,19 @@ def open_source(location: str) -> SkillSource:
     return source
 
 
-def open_toolkit(locations: Sequence[str] | None, grants: Sequence[str] | None = None, **options: Any) -> SkillToolkit:
+def listing_of(*sources: SkillSource) -> Listing:
+    """Return what a toolkit would list for sources from `open_source`, without the cost of importing one."""
+    source = sources[0] if len(sources) == 1 else Combined(*sources)
+    no_runtime = cast(Any, None)  # a path or URL gives every caller the same skills
+    return run_sync(list_source(source.deduplicated(), no_runtime))
+
+
+def open_toolkit(
+    locations: Sequence[str] | None, grants: Sequence[str] | None = None, **options: Any
+) -> "SkillToolkit":
     """Return a toolkit with at least one skill, and with the rights that `--grant` gives."""
+    from langchain_agent_skills import SkillToolkit  # here, since `list` and `validate` need no agent
+
     toolkit = SkillToolkit([open_source(location) for location in locations or ["."]])
     with warnings.catch_warnings(action="ignore"):  # the library only warns of an empty folder
         names = [skill.name for skill in toolkit.list_skills()]

@@ -14,8 +14,8 @@ from urllib.parse import unquote
 
 import typer
 
-from langchain_agent_skills import Diagnostic, DirectorySource, RunRequest, SkillError, SkillToolkit
-from langchain_agent_skills.cli.options import Json, Sources, no_skills, open_source
+from langchain_agent_skills import Diagnostic, DirectorySource, RunRequest, SkillError
+from langchain_agent_skills.cli.options import Json, Sources, listing_of, no_skills, open_source
 from langchain_agent_skills.cli.terminal import say, say_json
 from langchain_agent_skills.packages import for_module, wanted_by
 from langchain_agent_skills.skill import SKILL_DIR_PLACEHOLDER, bundled_files, check_specification, read_skill
@@ -66,9 +66,9 @@ def _check_source(location: str) -> dict[Path, list[Diagnostic]]:
     if isinstance(source, DirectorySource):
         root = source.path
     else:
-        toolkit = SkillToolkit(source)
-        paths = [skill.path for skill in toolkit.list_skills() if skill.path]
-        paths += [finding.path for finding in toolkit.diagnostics() if finding.path]
+        listing = listing_of(source)
+        paths = [skill.path for skill in listing if skill.path]
+        paths += [finding.path for finding in listing.diagnostics if finding.path]
         if not paths:
             raise no_skills([location])
         root = Path(os.path.commonpath(paths))

@@ -1,5 +1,8 @@
 """Starting a process under a policy. It knows nothing of skills, LangChain or wording. Read `api` first."""
 
+from typing import TYPE_CHECKING
+
+from langchain_agent_skills._util import on_first_use
 from langchain_agent_skills.sandbox.api import (
     MEGABYTE,
     Answer,
@@ -20,8 +23,6 @@ from langchain_agent_skills.sandbox.api import (
     Service,
 )
 from langchain_agent_skills.sandbox.capture import Capture
-from langchain_agent_skills.sandbox.confined import ConfinedBackend, first_working
-from langchain_agent_skills.sandbox.container import DEFAULT_IMAGE, Containers
 from langchain_agent_skills.sandbox.events import (
     DiskFull,
     Event,
@@ -33,18 +34,32 @@ from langchain_agent_skills.sandbox.events import (
     SandboxError,
 )
 from langchain_agent_skills.sandbox.interpreters import LANGUAGES, Interpreters, find_interpreters, language_of
-from langchain_agent_skills.sandbox.linux import Bubblewrap, Landlock, TracedLandlock
-from langchain_agent_skills.sandbox.local import Unconfined
 from langchain_agent_skills.sandbox.policy import hidden_in
 from langchain_agent_skills.sandbox.process import Launch, run_process, supervised
-from langchain_agent_skills.sandbox.remote import Remote, SandboxBackend
 from langchain_agent_skills.sandbox.scratch import scratch_folder
-from langchain_agent_skills.sandbox.seatbelt import Seatbelt
 from langchain_agent_skills.sandbox.servers import JoinedServers, forwarded
 from langchain_agent_skills.sandbox.standalone.masking import Masker, masked
 from langchain_agent_skills.sandbox.standalone.output import read_note
 from langchain_agent_skills.sandbox.survey import survey
 from langchain_agent_skills.sandbox.user_programs import find_program
+
+if TYPE_CHECKING:
+    from langchain_agent_skills.sandbox.confined import ConfinedBackend, first_working
+    from langchain_agent_skills.sandbox.container import DEFAULT_IMAGE, Containers
+    from langchain_agent_skills.sandbox.linux import Bubblewrap, Landlock, TracedLandlock
+    from langchain_agent_skills.sandbox.local import Unconfined
+    from langchain_agent_skills.sandbox.remote import Remote, SandboxBackend
+    from langchain_agent_skills.sandbox.seatbelt import Seatbelt
+else:  # reading a skill needs no backend
+    __getattr__ = on_first_use(
+        __name__,
+        confined=["ConfinedBackend", "first_working"],
+        container=["DEFAULT_IMAGE", "Containers"],
+        linux=["Bubblewrap", "Landlock", "TracedLandlock"],
+        local=["Unconfined"],
+        remote=["Remote", "SandboxBackend"],
+        seatbelt=["Seatbelt"],
+    )
 
 __all__ = [
     "DEFAULT_IMAGE",

@@ -5,6 +5,9 @@
 serves any source to other clients.
 """
 
+from typing import TYPE_CHECKING
+
+from langchain_agent_skills._util import on_first_use
 from langchain_agent_skills.sources.base import (
     Combined,
     InMemorySource,
@@ -25,11 +28,20 @@ from langchain_agent_skills.sources.fetched import (
 )
 from langchain_agent_skills.sources.folder import DirectorySource, Scan
 from langchain_agent_skills.sources.locations import source_at
-from langchain_agent_skills.sources.mcp_server import create_mcp_server
 from langchain_agent_skills.sources.redaction import public_url
 from langchain_agent_skills.sources.servers import MCPSource, WellKnownSource
-from langchain_agent_skills.sources.store import StoreSource
-from langchain_agent_skills.sources.tools import ToolLike, as_tool, tools_by_name
+
+if TYPE_CHECKING:
+    from langchain_agent_skills.sources.mcp_server import create_mcp_server
+    from langchain_agent_skills.sources.store import StoreSource
+    from langchain_agent_skills.sources.tools import ToolLike, as_tool, tools_by_name
+else:  # these import LangChain or LangGraph, which listing a folder does not need
+    __getattr__ = on_first_use(
+        __name__,
+        mcp_server=["create_mcp_server"],
+        store=["StoreSource"],
+        tools=["ToolLike", "as_tool", "tools_by_name"],
+    )
 
 __all__ = [
     "MAX_BYTES",

@@ -1,5 +1,7 @@
 """The one-method base of all sources, the decorators that it hands out, and the simplest source."""
 
+from __future__ import annotations
+
 import inspect
 import itertools
 import logging
@@ -10,10 +12,9 @@ import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Hashable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cachetools import TTLCache
-from langgraph.runtime import Runtime
 
 from langchain_agent_skills._util import LRU, call_maybe_async
 from langchain_agent_skills.errors import ConfigurationError, SourceError
@@ -28,11 +29,15 @@ from langchain_agent_skills.sources.listings import (
     room_for_views,
     with_grant,
 )
-from langchain_agent_skills.sources.tools import ToolLike, tools_by_name
+
+if TYPE_CHECKING:
+    from langgraph.runtime import Runtime
+
+    from langchain_agent_skills.sources.tools import ToolLike
 
 logger = logging.getLogger("langchain_agent_skills")
-SkillFilter = Callable[[Skill, Runtime[Any]], bool | Awaitable[bool]]
-CallerTest = Callable[[Runtime[Any]], bool | Awaitable[bool]]
+SkillFilter = Callable[[Skill, "Runtime[Any]"], bool | Awaitable[bool]]
+CallerTest = Callable[["Runtime[Any]"], bool | Awaitable[bool]]
 
 
 class SkillSource(ABC):
@@ -63,10 +68,10 @@ class SkillSource(ABC):
             runtime: LangGraph's runtime, with the caller's `context` and `store`.
         """
 
-    def __add__(self, other: "SkillSource") -> "SkillSource":
+    def __add__(self, other: SkillSource) -> SkillSource:
         return Combined(self, other) if isinstance(other, SkillSource) else NotImplemented
 
-    def filtered(self, predicate: SkillFilter) -> "SkillSource":
+    def filtered(self, predicate: SkillFilter) -> SkillSource:
         """Keep the skills that a caller may see. To that caller, the others do not exist.
 
         Args:
@@ -75,7 +80,7 @@ class SkillSource(ABC):
         """
         return _Filtered(self, predicate)
 
-    def only(self, *names: str) -> "SkillSource":
+    def only(self, *names: str) -> SkillSource:
         """Keep the skills with these names. Unlike a predicate, this costs nothing at each call."""
         kept = frozenset(names)
 
@@ -85,11 +90,11 @@ class SkillSource(ABC):
 
         return _Mapped(self, keep)
 
-    def deduplicated(self) -> "SkillSource":
+    def deduplicated(self) -> SkillSource:
         """Keep the first skill of each name, with a diagnostic for each different one that it shadows."""
         return _Mapped(self, first_of_each_name)
 
-    def prefixed(self, prefix: str) -> "SkillSource":
+    def prefixed(self, prefix: str) -> SkillSource:
         """Rename each skill to `prefix-name`, to keep it apart from another source's of that name."""
 
         def rename(listing: Listing) -> Listing:
@@ -114,7 +119,7 @@ class SkillSource(ABC):
         home: bool = False,
         when: CallerTest | None = None,
         tenants: bool = False,
-    ) -> "SkillSource":
+    ) -> SkillSource:
         """Allow one skill's runs more than the sandbox does by default. Grants for the same skill add up.
 
         Args:
@@ -145,6 +150,8 @@ class SkillSource(ABC):
             source.granted("weather", network=["api.example.com"], when=lambda runtime: runtime.context.is_paying)
             ```
         """
+        from langchain_agent_skills.sources.tools import tools_by_name  # it imports LangChain
+
         if when is not None and not callable(when):
             raise ConfigurationError(f"granted({name!r}) needs a function of the runtime as `when`.")
         grant = make_grant(
@@ -163,7 +170,7 @@ class SkillSource(ABC):
         )
         return _Mapped(self, with_grant(name, grant, tenants=tenants), when)
 
-    def cached(self, ttl: float = 60, *, key: Callable[[Runtime[Any]], Hashable] | None = None) -> "SkillSource":
+    def cached(self, ttl: float = 60, *, key: Callable[[Runtime[Any]], Hashable] | None = None) -> SkillSource:
         """Ask this source at most once in `ttl` seconds for each caller.
 
         Args:

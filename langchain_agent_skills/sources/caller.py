@@ -1,15 +1,18 @@
 """Who is asking a source for its skills: LangGraph's runtime, and what the toolkit knows beyond it."""
 
+from __future__ import annotations
+
 import contextlib
 from collections.abc import Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any
-
-from langgraph.runtime import Runtime, get_runtime
-from langgraph.store.base import BaseStore
+from typing import TYPE_CHECKING, Any
 
 from langchain_agent_skills.errors import ConfigurationError
+
+if TYPE_CHECKING:
+    from langgraph.runtime import Runtime
+    from langgraph.store.base import BaseStore
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,8 @@ def asking_as(caller: CallerInfo) -> Iterator[None]:
 
 def current_runtime(context: Any = None, store: BaseStore | None = None) -> Runtime[Any]:
     """Return the running graph's runtime, or an empty one outside a graph. Another `context` is another caller."""
+    from langgraph.runtime import Runtime, get_runtime  # here, so that listing a folder needs no LangGraph
+
     try:
         running = get_runtime() or Runtime()
     except (RuntimeError, KeyError):

@@ -4,8 +4,10 @@ import sys
 
 import pytest
 
-from langchain_agent_skills import SkillToolkit
+from langchain_agent_skills import SkillToolkit, SubprocessRunner
+from langchain_agent_skills.cli.browse import OWN_TOOLS
 from langchain_agent_skills.cli.options import open_toolkit
+from langchain_agent_skills.tools import all_actions
 from tests.sources.helpers import git
 from tests.support import use, write_skill
 
@@ -87,6 +89,17 @@ def test_a_skills_text_stays_text(cli, tmp_path, monkeypatch, terminal):
     write_skill(tmp_path / "noisy", description=NOISY, body=NOISY)
     for command in (["list"], ["show", "noisy"]):
         assert SPELT_OUT in cli(*command).out
+
+
+def test_list_warns_of_the_tools_that_a_toolkit_would(cli, tmp_path):
+    (tmp_path / "caller").mkdir()
+    header = f"name: caller\ndescription: Calls.\nallowed-tools: {' '.join(OWN_TOOLS)} look_up"
+    (tmp_path / "caller/SKILL.md").write_text(f"---\n{header}\n---\nCall.")
+    toolkit = SkillToolkit(tmp_path / "caller", runner=SubprocessRunner())
+    assert {action.name for action in all_actions(toolkit._config)} == OWN_TOOLS
+    [warning] = toolkit.diagnostics()
+    assert "look_up" in warning.message
+    assert cli("list", "caller").err == f"{warning}\n"
 
 
 def test_help_imports_no_command():

@@ -1,5 +1,7 @@
 """What every remote source shares: refresh in the background, the last good copy, and backing off."""
 
+from __future__ import annotations
+
 import asyncio
 import atexit
 import contextlib
@@ -14,14 +16,15 @@ from abc import abstractmethod
 from concurrent.futures import Future, wait
 from pathlib import Path
 from types import ModuleType
-from typing import Any
-
-from langgraph.runtime import Runtime
+from typing import TYPE_CHECKING, Any
 
 from langchain_agent_skills.errors import ConfigurationError, SourceError
 from langchain_agent_skills.skill import Diagnostic, Listing
 from langchain_agent_skills.sources.base import SkillSource, logger
 from langchain_agent_skills.sources.redaction import Redactor
+
+if TYPE_CHECKING:
+    from langgraph.runtime import Runtime
 
 # Without these two waits, a short-lived program would never get past the copy that its first run left.
 _START_WAIT_SECONDS = 1.0

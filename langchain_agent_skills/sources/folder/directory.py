@@ -1,13 +1,13 @@
 """Skills in a local folder, kept up to date as it is edited."""
 
+from __future__ import annotations
+
 import os
 import threading
 import time
 import warnings
 from pathlib import Path
-from typing import Any
-
-from langgraph.runtime import Runtime
+from typing import TYPE_CHECKING, Any
 
 from langchain_agent_skills._util import call_maybe_async
 from langchain_agent_skills.errors import SourceError
@@ -17,6 +17,9 @@ from langchain_agent_skills.sources.folder.folders import stamp
 from langchain_agent_skills.sources.folder.scan import Scan
 from langchain_agent_skills.sources.folder.watch import Watcher
 from langchain_agent_skills.sources.redaction import public_url
+
+if TYPE_CHECKING:
+    from langgraph.runtime import Runtime
 
 _FRESH_SECONDS = 1.0
 _SWEEP_SECONDS = 60.0

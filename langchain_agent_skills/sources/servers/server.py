@@ -1,5 +1,7 @@
 """What MCP servers and web sites share: files fetched when needed and always verified, and loaded skills held."""
 
+from __future__ import annotations
+
 import asyncio
 import hashlib
 import io
@@ -9,9 +11,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-
-from langgraph.runtime import Runtime
+from typing import TYPE_CHECKING, Any
 
 from langchain_agent_skills._util import LRU, is_private
 from langchain_agent_skills.errors import SourceError
@@ -36,6 +36,9 @@ from langchain_agent_skills.sources.servers.entry import (
     pin_prefix,
     to_pin,
 )
+
+if TYPE_CHECKING:
+    from langgraph.runtime import Runtime
 
 _HELD_LISTINGS = 1024
 
