@@ -1,5 +1,6 @@
 """`new` and `pack`."""
 
+import json
 import re
 import shlex
 import zipfile
@@ -37,6 +38,12 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--name", default="world")
 print(f"Hello, {parser.parse_args().name}!")
 '''
+_CASE = {
+    "id": 1,
+    "prompt": "Greet Ada.",
+    "expected_output": "The greeting that the script prints.",
+    "assertions": ["The answer contains `Hello, Ada!`"],
+}
 # Beyond what the library never counts as part of a skill, such as .env, .git and __pycache__.
 _NOT_PACKED = re.compile(
     r"(?:^|/)(?:\.(?:idea|vscode|ipynb_checkpoints|\w+_cache|_.*)|thumbs\.db|desktop\.ini)(?:/|$)"
@@ -56,6 +63,9 @@ def new(folder: Annotated[Path, typer.Argument(help="The folder to make. Its nam
     (folder / "scripts").mkdir(parents=True)
     (folder / "SKILL.md").write_text(text, "utf-8")
     (folder / "scripts/main.py").write_text(_SCRIPT, "utf-8")
+    (folder / "evals").mkdir()
+    cases = json.dumps({"skill_name": skill.name, "evals": [_CASE]}, indent=2, ensure_ascii=False)
+    (folder / "evals/evals.json").write_text(cases + "\n", "utf-8")
     say(f"Made {folder}. Try it:")
     say(f"  langchain-agent-skills run {skill.name} main.py -s {shlex.quote(str(folder))} -- --name Ada")
 

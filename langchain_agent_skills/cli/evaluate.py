@@ -2,12 +2,12 @@
 
 from collections import Counter, defaultdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import typer
 from rich.progress import track
 
-from langchain_agent_skills import Skill, SkillToolkit, SubprocessRunner
+from langchain_agent_skills import Skill, SkillError, SkillToolkit, SubprocessRunner
 from langchain_agent_skills._util import find_name
 from langchain_agent_skills.cli.models import BaseUrl, ModelName, failures_of, open_model
 from langchain_agent_skills.cli.options import Grants, Json, Output, Sources, Unconfined, name_and_sources, open_toolkit
@@ -19,10 +19,13 @@ from langchain_agent_skills.evals import (
     Measure,
     Spread,
     Trial,
+    Triggers,
     evaluate_skill,
     model_pick,
     read_requests,
+    read_triggers,
 )
+from langchain_agent_skills.skill import read_skill, skill_file_in
 
 _ROWS: dict[Measure, tuple[str, str]] = {
     "pass_rate": ("Pass rate", ".0%"),
@@ -33,9 +36,17 @@ _ROWS: dict[Measure, tuple[str, str]] = {
 }
 
 
+class _Request(NamedTuple):
+    """A request, and the skill that should be picked for it, or that should not."""
+
+    text: str
+    skill: str | None
+    should_trigger: bool = True
+
+
 def evaluate(
     target: Annotated[
-        str, typer.Argument(help="A skill's folder or name, or a CSV file with the columns request and skill.")
+        str, typer.Argument(help="A skill, a JSON file of cases or should_trigger queries, or a CSV file of requests.")
     ],
     sources: Sources = None,
     model: ModelName = None,
@@ -54,12 +65,20 @@ def evaluate(
     fail_under: Annotated[float, typer.Option(min=0, max=100, help="Exit with 1 below this percentage.")] = 0,
     as_json: Json = False,
 ) -> None:
-    """Run a skill's evals/evals.json with and without it. Given a CSV file, measure which skills get picked."""
+    """Run a skill's evals/evals.json with and without it. Given requests, measure which skills get picked."""
     path = Path(target)
     is_cases_file = path.suffix.lower() == ".json"
     is_skill_file = path.name.lower() == "skill.md"
     if (path.is_file() or path.suffix.lower() in (".csv", ".tsv")) and not is_cases_file and not is_skill_file:
-        percent = _score_picks(path, open_toolkit(sources), model, base_url, as_json)
+        toolkit = open_toolkit(sources)
+        rows = read_requests(path, [skill.name for skill in toolkit.list_skills()])
+        percent = _score_picks([_Request(*row) for row in rows], toolkit, model, base_url, as_json)
+        raise typer.Exit(int(percent < fail_under))
+
+    if is_cases_file and (triggers := read_triggers(path)):
+        name, toolkit = _skill_of_triggers(triggers, path, sources)
+        requests = [_Request(text, name, should_trigger) for text, should_trigger in triggers.queries]
+        percent = _score_picks(requests, toolkit, model, base_url, as_json)
         raise typer.Exit(int(percent < fail_under))
 
     if is_cases_file or is_skill_file:
@@ -97,18 +116,34 @@ def _open_skill(target: str, sources: Sources, grants: Grants) -> Skill:
     return skills[find_name(name, list(skills), "skill")]
 
 
-def _score_picks(file: Path, toolkit: SkillToolkit, model: ModelName, base_url: BaseUrl, as_json: bool) -> float:
+def _skill_of_triggers(triggers: Triggers, file: Path, sources: Sources) -> tuple[str, SkillToolkit]:
+    """Return the name of the skill that the queries are about, and a toolkit with it and its rivals."""
+    name = triggers.skill_name
+    main = next(filter(None, map(skill_file_in, file.resolve().parents)), None)
+    if main and (owner := read_skill(main)[0]):
+        name = name or owner.name
+        sources = [str(main.parent), *(sources or ())]
+    toolkit = open_toolkit(sources)
+    names = [skill.name for skill in toolkit.list_skills()]
+    if name is None and len(names) > 1:
+        raise SkillError(f"{file} names no skill. Keep it in the skill's folder, or give that folder after it.")
+    return find_name(name or names[0], names, "skill"), toolkit
+
+
+def _score_picks(
+    cases: list[_Request], toolkit: SkillToolkit, model: ModelName, base_url: BaseUrl, as_json: bool
+) -> float:
     """Print how often the expected skill is picked, and which skills get confused. Return the percentage."""
-    cases = read_requests(file, [skill.name for skill in toolkit.list_skills()])
     chat_model, picker = open_model(model, base_url) if model or base_url else (None, "search")
     misses, screen = [], console(stderr=True)
-    for request, expected in track(cases, console=screen, transient=True, disable=not screen.is_terminal):
+    for request, name, should_trigger in track(cases, console=screen, transient=True, disable=not screen.is_terminal):
         if chat_model:
             with failures_of(picker):
                 picked = model_pick(chat_model, toolkit, request)
         else:
             picked = next((skill.name for skill in toolkit.search(request, 1)), None)
-        if picked != expected:
+        if (picked == name) != should_trigger:
+            expected = name if should_trigger else f"anything but {name}"
             misses.append({"request": request, "expected": expected, "picked": picked})
     right = len(cases) - len(misses)
     percent = 100 * right / len(cases)

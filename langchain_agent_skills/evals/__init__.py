@@ -7,6 +7,7 @@ turns to for a request.
 from langchain_agent_skills.evals.picks import model_pick, read_requests
 from langchain_agent_skills.evals.results import EvalReport, Grade, Measure, Spread, Trial
 from langchain_agent_skills.evals.run import DEFAULT_MAX_CALLS, aevaluate_skill, evaluate_skill
+from langchain_agent_skills.evals.triggers import Triggers, read_triggers
 
 __all__ = [
     "DEFAULT_MAX_CALLS",
@@ -15,8 +16,10 @@ __all__ = [
     "Measure",
     "Spread",
     "Trial",
+    "Triggers",
     "aevaluate_skill",
     "evaluate_skill",
     "model_pick",
     "read_requests",
+    "read_triggers",
 ]

@@ -13,7 +13,10 @@ from langchain_agent_skills.skill import bundled_files
 
 EVALS_FOLDER = "evals"
 MAX_FILE_BYTES = 10_000_000
-_PROMPT_KEYS = ("prompt", "question", "query")
+PROMPT_KEYS = ("prompt", "question", "query")
+_EXPECTED_KEYS = ("expected_output", "ground_truth")
+_ASSERTION_KEYS = ("assertions", "expectations", "expected_behavior")
+GRADING_KEYS = (*_EXPECTED_KEYS, *_ASSERTION_KEYS, "must_not")
 
 
 @dataclass(frozen=True)
@@ -41,11 +44,11 @@ def read_cases(file: Path, skill_folder: Path) -> list[Case]:
     Raises:
         ConfigurationError: The file is missing or wrong. The message names the line or the case.
     """
-    document = _load(file)
+    document = load_json(file)
     entries = document
     if isinstance(document, dict):
-        entries = _first(document, "evals", "cases", "test_cases")
-        if entries is None and _first(document, *_PROMPT_KEYS):
+        entries = first_of(document, "evals", "cases", "test_cases")
+        if entries is None and first_of(document, *PROMPT_KEYS):
             entries = [document]
     if not isinstance(entries, list) or not entries:
         raise ConfigurationError(f"{file} needs `evals`: a list of cases, each with a `prompt`.")
@@ -63,7 +66,8 @@ def read_cases(file: Path, skill_folder: Path) -> list[Case]:
     return list(cases.values())
 
 
-def _load(file: Path) -> Any:
+def load_json(file: Path) -> Any:
+    """Return what a file of cases holds, or raise a `ConfigurationError` that says why it cannot be read."""
     if not file.is_file():
         example = '{"evals": [{"prompt": "...", "assertions": ["..."]}]}'
         raise ConfigurationError(f"There is no {file}. Write the skill's cases there, as in {example}.")
@@ -80,14 +84,14 @@ def _load(file: Path) -> Any:
 
 
 def _case(entry: Any, number: int, folder: Path, bundled: list[str]) -> Case:
-    prompt = _first(entry, *_PROMPT_KEYS) if isinstance(entry, dict) else None
+    prompt = first_of(entry, *PROMPT_KEYS) if isinstance(entry, dict) else None
     if not isinstance(prompt, str) or not prompt.strip():
         raise ValueError("it has no `prompt`")
-    expected = _first(entry, "expected_output", "ground_truth") or ""
+    expected = first_of(entry, *_EXPECTED_KEYS) or ""
     if not isinstance(expected, str):
         expected = json.dumps(expected, ensure_ascii=False)
     checks = []
-    for key in ("assertions", "expectations", "expected_behavior"):
+    for key in _ASSERTION_KEYS:
         checks += [parse_check(assertion) for assertion in _list(entry.get(key))]
     checks += [Check(prompts.judging.must_not(text)) for text in _list(entry.get("must_not"))]
     if not checks and expected:
@@ -113,7 +117,8 @@ def _workspace_name(name: str) -> str:
     return name.removeprefix(f"{EVALS_FOLDER}/").removeprefix("files/")
 
 
-def _first(entry: dict[str, Any], *keys: str) -> Any:
+def first_of(entry: dict[str, Any], *keys: str) -> Any:
+    """Return the value of the first of `keys` that is filled in, or None."""
     return next((entry[key] for key in keys if entry.get(key) not in (None, "")), None)
 
 

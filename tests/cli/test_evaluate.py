@@ -109,3 +109,51 @@ def test_what_is_missing_is_named(cli, codes, closed_port):
     assert "forms/evals/evals.json" in cli("eval", "forms", "--base-url", url).error
     assert "has no case '9'" in cli("eval", codes, "--base-url", url, "--case", 9).error
     assert "absent.csv" in cli("eval", "absent.csv").error
+
+
+QUERIES = [
+    {"query": "fill a form", "should_trigger": True},
+    {"query": "zebra", "should_trigger": True},
+    {"query": "draw charts, and not in a form", "should_trigger": False},
+    {"query": "sing", "should_trigger": False},
+]
+
+
+def test_marked_queries_are_about_the_skill_that_holds_them(cli, tmp_path):
+    (tmp_path / "forms/evals").mkdir()
+    (tmp_path / "forms/evals/triggers.json").write_text(json.dumps(QUERIES))
+    among_rivals = cli("eval", "forms/evals/triggers.json", ".", "--fail-under", 75)
+    assert among_rivals.out == "search: 3 of 4 right (75.0%)\nExpected forms, picked no skill: 1\n  zebra\n"
+    assert among_rivals.code == 0
+    alone = cli("eval", "forms/evals/triggers.json", "--fail-under", 75)
+    assert "Expected anything but forms, picked forms: 1\n  draw charts" in alone.out
+    assert alone.code == 1
+
+
+def test_marked_queries_kept_elsewhere_need_to_know_their_skill(cli, tmp_path):
+    (tmp_path / "bare.json").write_text(json.dumps(QUERIES))
+    assert "names no skill" in cli("eval", "bare.json").error
+    assert cli("eval", "bare.json", "forms", "--json").json["right"] == 2
+    (tmp_path / "named.json").write_text(json.dumps({"skill_name": "forms", "queries": QUERIES}))
+    assert cli("eval", "named.json", "--json").json["right"] == 3
+
+
+def test_a_model_picks_for_marked_queries(cli, tmp_path):
+    (tmp_path / "forms/triggers.json").write_text(json.dumps(QUERIES))
+    with openai_server(lambda _: raw_call("load_skill", {"skill_name": "forms"})) as (url, _):
+        report = cli("eval", "forms/triggers.json", "--base-url", url, "--model", "local", "--json").json
+    assert [miss["request"] for miss in report["misses"]] == [query["query"] for query in QUERIES[2:]]
+
+
+def test_a_new_skills_case_passes_with_it_and_fails_without(cli):
+    def answer(messages):
+        if messages[-1]["role"] == "tool":
+            return {"content": messages[-1]["content"]}
+        arguments = {"skill_name": "greeter", "script_name": "main.py", "args": ["--name", "Ada"]}
+        return raw_call("run_skill_script", arguments)
+
+    cli("new", "greeter")
+    with openai_server(answer) as (url, _):
+        outcome = cli("eval", "greeter", "--base-url", url, "--model", "local", "--fail-under", 100)
+    assert outcome.code == 0
+    assert "1/1      0/1      plain  The answer contains `Hello, Ada!`" in outcome.out
