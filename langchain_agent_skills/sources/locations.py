@@ -45,7 +45,7 @@ def source_at(location: str) -> SkillSource:
 
     Args:
         location: A folder or `SKILL.md`; an archive's path or URL; a repository's URL, as a browser shows it or as
-            `URL#ref:folder`; the URL of a `SKILL.md`; or a site's `.well-known` index.
+            `URL#ref:folder`; the URL of a `SKILL.md`; or a site's address or `.well-known` index.
 
     Raises:
         SourceError: There is nothing at a local path.
@@ -76,7 +76,8 @@ def _web_source(location: str) -> SkillSource:
         return RepositorySource(page.repository, page.places, public_url(location))
     if is_skill_file:
         return SkillFileSource(location)
-    if "/.well-known/" in url.path:
+    is_bare_address = not url.path.strip("/") and not url.fragment
+    if is_bare_address or "/.well-known/" in url.path:
         return WellKnownSource(location)
     # After a query, or as `#readme`, a fragment is a place on the repository's page.
     is_anchor = url.query or url.fragment == "readme"

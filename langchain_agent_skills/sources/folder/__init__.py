@@ -4,6 +4,7 @@ A `Scan` walks the folders and parses each `SKILL.md`. Sources that fetch files 
 """
 
 from langchain_agent_skills.sources.folder.directory import DirectorySource
+from langchain_agent_skills.sources.folder.plugins import plugins_above
 from langchain_agent_skills.sources.folder.scan import Scan, stamp
 
-__all__ = ["DirectorySource", "Scan", "stamp"]
+__all__ = ["DirectorySource", "Scan", "plugins_above", "stamp"]
