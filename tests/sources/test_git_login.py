@@ -8,7 +8,7 @@ import pytest
 
 from langchain_agent_skills.errors import SourceError
 from langchain_agent_skills.sources.fetched.git import GitSource
-from tests.sources.helpers import commit, names, site, skill_md, write
+from tests.sources.helpers import commit, git, listed, names, site, skill_md, write
 
 TOKEN = "t0ken0123456789"
 
@@ -111,3 +111,12 @@ def test_a_redirect_to_another_server_gets_no_token(forge, tmp_path):
         with pytest.raises(SourceError):
             names(source_at(first, forge.login))
     assert set(forge.logins) == {""}
+
+
+def test_a_token_also_fetches_a_part_of_a_repository(forge, home, cache, tmp_path):
+    commit(tmp_path / "site/repo", {"other/a.txt": "A"})
+    git(tmp_path / "site/repo", "config", "uploadpack.allowFilter", "true")
+    forge.login = f"ann:{TOKEN}"
+    [skill] = listed(GitSource(f"{forge.url.replace('//', f'//{forge.login}@')}/repo", path="one"))
+    assert not (skill.shared_root / "other").exists()
+    assert TOKEN not in "".join(forge.seen) + text_in(home, cache)
