@@ -39,6 +39,8 @@ from langchain_agent_skills.skill import Diagnostic, ScriptRunner, Skill, unmatc
 from langchain_agent_skills.sources import (
     Combined,
     InMemorySource,
+    SavedFolder,
+    SaveTo,
     SkillFilter,
     SkillSource,
     StoreSource,
@@ -110,6 +112,8 @@ class SkillToolkit(BaseToolkit):
         embeddings: Adds ranking by meaning to search.
         subagents: A model, or its name, for sub-agents. It adds the tool `delegate_task`, and a skill with
             `context: fork` then does its work in a sub-agent.
+        save_to: A `StoreSource` or a folder. It adds the tool `save_skill`, and serves the skills that were saved.
+        save_approval: Whether a person approves each skill before it is saved, whatever `approval` says.
 
     Raises:
         ConfigurationError: If an option has a value that it does not take.
@@ -141,6 +145,8 @@ class SkillToolkit(BaseToolkit):
         tools: Tools = (),
         embeddings: Embeddings | None = None,
         subagents: str | BaseChatModel | None = None,
+        save_to: StoreSource | str | os.PathLike[str] | None = None,
+        save_approval: bool = True,
     ) -> None:
         super().__init__()
         if not isinstance(approval, bool) and not callable(approval):
@@ -150,8 +156,14 @@ class SkillToolkit(BaseToolkit):
             raise ConfigurationError(f"`permissions` must be {choices}, not {permissions!r}.")
         if not isinstance(max_workspace_bytes, int) or max_workspace_bytes <= 0:
             raise ConfigurationError(f"`max_workspace_bytes` must be a number above 0, not {max_workspace_bytes!r}.")
+        if not isinstance(save_approval, bool):
+            raise ConfigurationError("`save_approval` must be True or False.")
+        source = _as_source(sources)
+        saving = None if save_to is None else SaveTo.beside(source, save_to, has_tenants=tenant is not None)
         self._config = ToolkitConfig(
-            source=_as_source(sources).deduplicated(),
+            source=(saving.library if saving else source).deduplicated(),
+            save_to=saving,
+            save_approval=save_approval,
             catalog=prompts.catalog.Catalog(catalog_budget, catalog_template, Search(embeddings)),
             runner=runner or DefaultRunner(),
             subagents=None if subagents is None else Team(subagents),
@@ -388,7 +400,7 @@ class SkillToolkit(BaseToolkit):
             store: The store, for a `StoreSource` that uses the graph's.
         """
         name = _tenant_name(tenant)
-        erase_tenant(self._config.workspace_root, name)
+        self._erase_files(name)
         forget_tenant(self.source, name)
         for stored in self._stores():
             stored.erase(name, store=store)
@@ -396,7 +408,7 @@ class SkillToolkit(BaseToolkit):
     async def aerase(self, tenant: object, *, store: BaseStore | None = None) -> None:
         """Like `erase`, for async code."""
         name = _tenant_name(tenant)
-        await asyncio.to_thread(erase_tenant, self._config.workspace_root, name)
+        await asyncio.to_thread(self._erase_files, name)
         forget_tenant(self.source, name)
         for stored in self._stores():
             await stored.aerase(name, store=store)
@@ -474,6 +486,12 @@ class SkillToolkit(BaseToolkit):
         runner = getattr(config.runner, "__name__", type(config.runner).__name__)
         settings = f"{runner} · approval {approval} · workspace tools {'on' if config.workspace_tools else 'off'}"
         return toolkit_html(self.list_skills, self.diagnostics, settings)
+
+    def _erase_files(self, tenant: str) -> None:
+        erase_tenant(self._config.workspace_root, tenant)
+        for origin in origins_in(self.source):
+            if isinstance(origin, SavedFolder):
+                origin.erase(tenant)
 
     def _stores(self) -> list[StoreSource]:
         return [origin for origin in origins_in(self.source) if isinstance(origin, StoreSource)]

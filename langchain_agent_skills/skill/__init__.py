@@ -8,6 +8,7 @@ from langchain_agent_skills.skill.bundled import BUNDLED_SKILLS
 from langchain_agent_skills.skill.diagnostic import Diagnostic
 from langchain_agent_skills.skill.export import export_files, render
 from langchain_agent_skills.skill.files import (
+    SAVED_FOLDER,
     bundled_files,
     folder_digest,
     installed_elsewhere,
@@ -22,6 +23,7 @@ from langchain_agent_skills.skill.grant import PROGRAM_NAME, Grant, Secrets, mak
 from langchain_agent_skills.skill.listing import Listing
 from langchain_agent_skills.skill.model import Skill, as_flag
 from langchain_agent_skills.skill.parsing import (
+    IGNORED,
     MAX_DESCRIPTION_CHARACTERS,
     MAX_NAME_CHARACTERS,
     MAX_SKILL_FILE_BYTES,
@@ -48,10 +50,12 @@ from langchain_agent_skills.skill.usage import Parameter, Script, Usage, read_sc
 
 __all__ = [
     "BUNDLED_SKILLS",
+    "IGNORED",
     "MAX_DESCRIPTION_CHARACTERS",
     "MAX_NAME_CHARACTERS",
     "MAX_SKILL_FILE_BYTES",
     "PROGRAM_NAME",
+    "SAVED_FOLDER",
     "SKILL_DIR_PLACEHOLDER",
     "WORKSPACE_SUFFIX",
     "BackgroundRun",

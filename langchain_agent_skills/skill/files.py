@@ -9,7 +9,9 @@ from pathlib import Path, PurePosixPath
 
 from langchain_agent_skills._util import LRU, WORKSPACE_SUFFIX, is_private
 
-_NOT_SEARCHED = {".git", ".hg", ".svn", "node_modules", "__pycache__", "__MACOSX", ".skill-workspaces"}
+SAVED_FOLDER = ".saved-skills"
+"""Holds what agents have saved, which must never be found as the application's own."""
+_NOT_SEARCHED = {".git", ".hg", ".svn", "node_modules", "__pycache__", "__MACOSX", ".skill-workspaces", SAVED_FOLDER}
 _SCRIPT_SUFFIXES = {".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".cts", ".sh", ".bash", ".ps1", ".rb", ".pl"}
 _digests: LRU[bytes] = LRU(20_000)
 _SETTLED_NANOSECONDS = 2 * 10**9

@@ -78,6 +78,8 @@ class Skill:
     """Whether its scripts pause for approval whatever the toolkit's `approval` says."""
     is_foreign: bool = False
     """Whether it came from a store or a server. What such a skill declares is only a request."""
+    is_saved: bool = False
+    """Whether an agent saved it. Such a skill gets no grant, unlocks no tool and wins no name."""
     tenant: str | None = None
     """The tenant that it belongs to, if it is not the application's own."""
     pin: str | None = None

@@ -29,6 +29,7 @@ from langchain_agent_skills.sources.fetched import (
 from langchain_agent_skills.sources.folder import DirectorySource, Scan
 from langchain_agent_skills.sources.locations import source_at
 from langchain_agent_skills.sources.redaction import public_url
+from langchain_agent_skills.sources.saved import SavedFolder, SaveTo
 from langchain_agent_skills.sources.servers import MCPSource, WellKnownSource
 
 if TYPE_CHECKING:
@@ -54,6 +55,8 @@ __all__ = [
     "InMemorySource",
     "MCPSource",
     "RemoteSource",
+    "SaveTo",
+    "SavedFolder",
     "Scan",
     "SkillFilter",
     "SkillSource",

@@ -36,7 +36,7 @@ def with_grant(name: str, grant: Grant, *, tenants: bool) -> Callable[[Listing],
         return copies[id(skill)]
 
     def change(listing: Listing) -> Listing:
-        places = [place for place, skill in enumerate(listing) if skill.name == name]
+        places = [place for place, skill in enumerate(listing) if skill.name == name and not skill.is_saved]
         for place in places:
             if tenants or listing.skills[place].tenant is None:
                 skills = list(listing)
@@ -58,7 +58,8 @@ def first_of_each_name(listing: Listing) -> Listing:
     winners: dict[str, Skill] = {}
     diagnostics = list(listing.diagnostics)
     # A server chooses its skills' names, so it may never take one from the application, wherever it is listed.
-    for skill in sorted(listing, key=lambda skill: skill.needs_approval):
+    # A skill that an agent saved may take one from nobody.
+    for skill in sorted(listing, key=lambda skill: (skill.is_saved, skill.needs_approval)):
         winner = winners.setdefault(skill.name, skill)
         if winner is skill or (skill.path and skill.path == winner.path):
             continue

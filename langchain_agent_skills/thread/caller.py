@@ -221,7 +221,7 @@ class Caller(RunningCall):
 
     def tools_of(self, skill: Skill) -> dict[str, BaseTool]:
         """Return the tools that a skill names or carries. Front matter only picks among the application's."""
-        named = [] if skill.needs_approval else skill.included_tools + skill.allowed_tools
+        named = [] if skill.needs_approval or skill.is_saved else skill.included_tools + skill.allowed_tools
         chosen = [self.tools[name] for name in match_tools(named, self.tools).values()]
         return {tool.name: tool for tool in (*chosen, *map(as_tool, skill.tools))}
 

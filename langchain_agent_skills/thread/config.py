@@ -14,7 +14,7 @@ from langchain_agent_skills import prompts
 from langchain_agent_skills._util import call_maybe_async
 from langchain_agent_skills.errors import ConfigurationError
 from langchain_agent_skills.skill import PendingRun, ScriptRunner, Skill
-from langchain_agent_skills.sources import SkillSource, ToolLike, callback_error, tools_by_name
+from langchain_agent_skills.sources import SaveTo, SkillSource, ToolLike, callback_error, tools_by_name
 from langchain_agent_skills.thread.team import Assignment, Subagents
 from langchain_agent_skills.workspace import Workspace, default_root
 
@@ -70,6 +70,8 @@ class ToolkitConfig:
     restore_budget: int
     tools: Mapping[str, BaseTool] | Callable[[Runtime[Any]], Any]
     subagents: Subagents | None = None
+    save_to: SaveTo | None = None
+    save_approval: bool = True
     assignment: Assignment = field(default_factory=Assignment)
 
     def forks(self, skill: Skill) -> bool:

@@ -11,7 +11,7 @@ from langchain_agent_skills.skill import Skill
 from langchain_agent_skills.thread.caller import Caller
 
 EVENT_NAME = "skill_event"
-EventType = Literal["loaded", "read", "ran", "decided", "permission", "host_refused", "tool_called"]
+EventType = Literal["loaded", "read", "ran", "decided", "permission", "host_refused", "tool_called", "saved"]
 logger = logging.getLogger("langchain_agent_skills.audit")
 
 

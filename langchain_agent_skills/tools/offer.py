@@ -14,6 +14,7 @@ from langchain_agent_skills.tools.permissions import REQUEST_PERMISSION
 from langchain_agent_skills.tools.processes import MANAGE_PROCESS
 from langchain_agent_skills.tools.resources import READ
 from langchain_agent_skills.tools.running import RUN_COMMAND, RUN_SCRIPT
+from langchain_agent_skills.tools.saving import SAVE
 from langchain_agent_skills.tools.searching import SEARCH
 from langchain_agent_skills.tools.spec import ToolSpec
 from langchain_agent_skills.tools.workspace_files import EDIT_FILE, READ_FILE, WRITE_FILE
@@ -29,6 +30,8 @@ def all_actions(config: ToolkitConfig) -> list[ToolSpec[Any]]:
         actions.append(MANAGE_PROCESS)
     if config.subagents:
         actions.append(DELEGATE)
+    if config.save_to:
+        actions.append(SAVE)
     if can_ask(config):
         actions.append(REQUEST_PERMISSION)
     return actions
@@ -49,6 +52,8 @@ def offered_actions(caller: Caller) -> list[ToolSpec[Any]]:
         actions.append(MANAGE_PROCESS)
     if caller.config.subagents:
         actions.append(DELEGATE)
+    if caller.config.save_to:
+        actions.append(SAVE)
     if can_ask(caller.config) and any(action.runs_code for action in actions):
         actions.append(REQUEST_PERMISSION)
     return actions

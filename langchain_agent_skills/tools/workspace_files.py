@@ -5,6 +5,7 @@ import contextlib
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, BinaryIO
 
 from pydantic import Field, ValidationInfo, field_validator
@@ -60,11 +61,15 @@ class FileAccess:
         workspace, folder = self._find(folder)
         return workspace.files(folder)
 
-    def is_folder(self, name: str) -> bool:
-        """Tell whether a name is a folder's."""
+    def real_path(self, name: str) -> Path:
+        """Return where a name lies on this machine, or raise `SkillError` if it leads outside."""
         location = self.own.locate(name) if self.own else None
         workspace, found = self._find(name)
-        path = location.path if location else workspace.resolve(found)
+        return location.path if location else workspace.resolve(found)
+
+    def is_folder(self, name: str) -> bool:
+        """Tell whether a name is a folder's."""
+        path = self.real_path(name)
         if path.is_dir() or name.rstrip("/") in ("~", "/tmp"):
             return True
         # It may be a folder in the HOME or `/tmp` of a skill's scripts.

@@ -163,7 +163,7 @@ def test_a_reader_never_sees_a_mix(store):
     assert all((a, b) == (text.encode(), b"\0\xff" + text.encode()) for text, a, b in reader.result())
 
 
-@pytest.mark.parametrize(("change", "cause"), [({"format": 3}, "format is 3"), ({"zip": "AAAA"}, "neither a zip")])
+@pytest.mark.parametrize(("change", "cause"), [({"format": 4}, "format is 4"), ({"zip": "AAAA"}, "neither a zip")])
 def test_an_unreadable_item_costs_only_itself(store, change, cause):
     source = StoreSource(store)
     for name in ("good", "odd"):

@@ -87,7 +87,7 @@ class _CachedTree:
 
 def successor(listed: Skill, fresh: Skill) -> Skill:
     """Return `fresh` with what decorators gave to `listed`, the skill that it replaces."""
-    return fresh.with_changes(name=listed.name, grant=listed.grant)
+    return fresh.with_changes(name=listed.name, grant=fresh.grant if fresh.is_saved else listed.grant)
 
 
 def omissions(tree: Manifest | Unpacked, origin: str, folder: str = "") -> list[Diagnostic]:

@@ -11,7 +11,7 @@ from langchain_agent_skills.errors import SourceError
 from langchain_agent_skills.skill import Diagnostic, Listing, Skill
 from langchain_agent_skills.sources.fetched import MAX_FILES, RemoteSource, VersionCache, fingerprint, successor, unpack
 from langchain_agent_skills.sources.folder import Scan
-from langchain_agent_skills.sources.store.items import MAX_SKILL_BYTES, Library, archive_in, check_format
+from langchain_agent_skills.sources.store.items import MAX_SKILL_BYTES, Library, archive_in, check_format, is_saved
 
 _IDLE_WAIT_SECONDS = 0.2
 # A script that started before its skill was replaced may still be reading the old files.
@@ -119,15 +119,15 @@ class LibraryCopy(RemoteSource):
             except SourceError as error:
                 return self._unusable(key, version, error)
             if self.versions.has(version):
-                return self._read(key, version)
+                return self._read(key, version, index)
             content = self.library.read(key, index)
             if content is not None:
-                return self._add(key, version, content)
+                return self._add(key, version, index, content)
             newer = self.library.index_item(key)
             index = None if newer == index else newer
         return None
 
-    def _add(self, key: str, version: str, content: dict[str, Any]) -> _Fetched:
+    def _add(self, key: str, version: str, index: dict[str, Any], content: dict[str, Any]) -> _Fetched:
         with self.versions.staging(self._timeout) as staging:
             try:
                 (staging / "zip").write_bytes(archive_in(content))
@@ -135,13 +135,13 @@ class LibraryCopy(RemoteSource):
             except (SourceError, ValueError, KeyError, TypeError) as error:
                 return self._unusable(key, version, error)
             self.versions.add(version, unpacked, staging)
-        return self._read(key, version)
+        return self._read(key, version, index)
 
     def _unusable(self, key: str, version: str, error: Exception) -> _Fetched:
         message = f"Skipped {unquote(key)!r} in {self.origin}: {self._explain(error)}"
         return _Fetched(version, None, (Diagnostic("error", message, "Put it again, or upgrade this package."),))
 
-    def _read(self, key: str, version: str) -> _Fetched:
+    def _read(self, key: str, version: str, index: dict[str, Any]) -> _Fetched:
         found = Scan(self.versions.folder() / version).listing
         if not found:
             return _Fetched(version, None, found.diagnostics)
@@ -150,6 +150,7 @@ class LibraryCopy(RemoteSource):
             name=unquote(key),
             origin=self.origin,
             is_foreign=True,
+            is_saved=is_saved(index),
             tenant=self._tenant,
             nested=(),  # a skill inside this one is only its files: it was never put, and could not be deleted
             neighbours=(),

@@ -4,6 +4,7 @@ import base64
 import contextlib
 import io
 import re
+import time
 import uuid
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,6 +17,8 @@ from langchain_agent_skills.errors import SourceError
 from langchain_agent_skills.sources.fetched import safe_parts
 
 FORMAT = 2
+SAVED_FORMAT = 3
+"""That of a skill which an agent saved. A release that would give it grants cannot read it."""
 MAX_SKILL_BYTES = 64 * 2**20
 Namespace = tuple[str, ...]
 
@@ -57,18 +60,32 @@ class Library:
     store: BaseStore
     namespace: Namespace
 
-    def write(self, key: str, archive: bytes) -> None:
-        """Add or replace a skill."""
+    def write(self, key: str, archive: bytes, *, by_agent: bool = False) -> None:
+        """Add or replace a skill. What an agent saved stays behind as an earlier version.
+
+        Raises:
+            SourceError: An agent would replace a skill that was put.
+        """
         replaced = self.index_item(key)
-        index = {"format": FORMAT, "revision": uuid.uuid4().hex}
-        content = {"format": FORMAT, "name": key, "zip": base64.b64encode(archive).decode()}
+        if by_agent and replaced is not None and not is_saved(replaced):
+            raise SourceError("That name belongs to another skill. Choose another.")
+        index = {"format": SAVED_FORMAT if by_agent else FORMAT, "revision": uuid.uuid4().hex}
+        content = {"format": index["format"], "name": key, "zip": base64.b64encode(archive).decode()}
+        if by_agent:
+            content["time"] = time.time()
         self.store.put((*self.namespace, _CONTENT), _content_key(key, index), content, index=False, ttl=None)
         self.store.put((*self.namespace, _INDEX), key, index, index=False, ttl=None)
-        if replaced is not None:
+        if replaced is not None and not is_saved(replaced):
             self.store.delete((*self.namespace, _CONTENT), _content_key(key, replaced))
 
+    def saved_versions(self, key: str) -> list[bytes]:
+        """Return the zip file of each version that an agent saved, oldest first."""
+        found = _items(self.store, (*self.namespace, _CONTENT), _CONTENT_PAGE, {"name": key})
+        contents = [item.value for item in found if is_saved(item.value)]
+        return [archive_in(content) for content in sorted(contents, key=lambda content: content["time"])]
+
     def delete(self, key: str) -> None:
-        """Remove a skill, with any content that an interrupted `write` left."""
+        """Remove a skill, with its earlier versions and any content that an interrupted `write` left."""
         self.store.delete((*self.namespace, _INDEX), key)
         contents = _keys(self.store, (*self.namespace, _CONTENT), {"name": key})
         for content_key in [key, *(found for found in contents if found.startswith(f"{key}."))]:
@@ -95,6 +112,11 @@ class Library:
         return item.value if item else None
 
 
+def is_saved(item: dict[str, Any]) -> bool:
+    """Tell whether an item is of a skill that an agent saved."""
+    return item.get("format") == SAVED_FORMAT
+
+
 def archive_in(content: dict[str, Any]) -> bytes:
     """Return the zip file in a content item."""
     check_format(content)
@@ -103,8 +125,8 @@ def archive_in(content: dict[str, Any]) -> bytes:
 
 def check_format(item: dict[str, Any]) -> None:
     """Raise `SourceError` for an item that a later release wrote."""
-    if item.get("format") not in (1, FORMAT):
-        raise SourceError(f"Its format is {item.get('format')!r}, and this version reads 1 and {FORMAT}.")
+    if item.get("format") not in (1, FORMAT, SAVED_FORMAT):
+        raise SourceError(f"Its format is {item.get('format')!r}, and this version reads 1 to {SAVED_FORMAT}.")
 
 
 def record_erasure(store: BaseStore, tenant_hash: str) -> None:

@@ -3,7 +3,7 @@
 import asyncio
 import threading
 from collections import deque
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -120,6 +120,28 @@ class StoreSource(SkillSource):
             _writes.put(copy.library.namespace, object())
         return upload.diagnostics
 
+    def saved_versions(
+        self, name: str, *, tenant: str | None = None, context: Any = None, store: BaseStore | None = None
+    ) -> list[bytes]:
+        """Return every version of a skill that agents have saved, as zip files, oldest first. It blocks.
+
+        Args:
+            name: The skill's name.
+            tenant: As for `put`.
+            context: As for `put`.
+            store: As for `put`.
+        """
+        return run_sync(self._copy_to_write(tenant, context, store)).library.saved_versions(escape(name))
+
+    async def save_for(self, runtime: Runtime[Any], tenant: str | None, name: str, files: Mapping[str, bytes]) -> None:
+        """Keep a skill that a caller's agent has written. The tool `save_skill` calls this itself."""
+        library = (await self._copy_for(runtime, tenant)).library
+        archive = await asyncio.to_thread(items.zipped, files)
+        try:
+            await asyncio.to_thread(library.write, escape(name), archive, by_agent=True)
+        finally:
+            _writes.put(library.namespace, object())
+
     def delete(
         self, name: str, *, tenant: str | None = None, context: Any = None, store: BaseStore | None = None
     ) -> None:
@@ -164,7 +186,7 @@ class StoreSource(SkillSource):
     async def aerase(self, tenant: str, *, store: BaseStore | None = None) -> None:
         """Like `erase`, for async code."""
         tenant = _tenant_name(tenant)
-        if self._has_fixed_namespace:
+        if self.has_fixed_namespace:
             return
         runtime = current_runtime(store=store)
         await asyncio.to_thread(self._erase, self._store_of(runtime, fallback=self._last_store), tenant)
@@ -174,7 +196,8 @@ class StoreSource(SkillSource):
         self._tenant_functions.append(tenant_of)
 
     @property
-    def _has_fixed_namespace(self) -> bool:
+    def has_fixed_namespace(self) -> bool:
+        """Whether every caller has the same skills."""
         return self._namespace is not None and not callable(self._namespace)
 
     def _store_of(self, runtime: Runtime[Any], fallback: BaseStore | None = None) -> BaseStore:
@@ -185,7 +208,7 @@ class StoreSource(SkillSource):
         raise ConfigurationError("StoreSource has no store. Pass one to it, or `store=` to the agent or to this call.")
 
     async def _copy_for(self, runtime: Runtime[Any], tenant: str | None) -> LibraryCopy:
-        if self._has_fixed_namespace:
+        if self.has_fixed_namespace:
             tenant = None  # every tenant shares it, so its skills are the application's
         library = Library(self._store_of(runtime), await self._namespace_of(runtime, tenant))
         if tenant is None and callable(self._namespace):
@@ -224,7 +247,7 @@ class StoreSource(SkillSource):
         runtime = current_runtime(context, store)
         if tenant is not None:
             return await self._copy_for(runtime, _tenant_name(tenant))
-        if self._tenant_functions and not self._has_fixed_namespace:
+        if self._tenant_functions and not self.has_fixed_namespace:
             return await self._copy_for(runtime, await self._tenant_of(runtime))
         return await self._copy_for(runtime, None)
 
