@@ -45,7 +45,7 @@ _FAILURES = {
     ),
     "too_many_rules": "The run's folders hold over {limit} secret or guarded files, too many to confine it.",
     "container_failed": "The run's container failed. The engine said: {said}",
-    "cannot_hide": "From Windows, a container cannot hide {path} in a folder that the run sees. Move it, or use WSL.",
+    "cannot_hide": "A container cannot hide {path} on a disk that opens it by other names too. Move it away.",
     "not_from_windows": "From Windows, a container gets no packages or programs. Start the application in WSL.",
     "remote_failed": "The remote sandbox failed: {error!r}",
     "remote_no_upload": "The remote sandbox did not take the run's files: {error}",

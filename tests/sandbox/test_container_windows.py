@@ -127,3 +127,12 @@ async def test_runs_work_where_the_container_has_other_names(podman, bench, site
             await runner(bench.command("true"))
     finally:
         runner.close()
+
+
+def test_a_secret_that_the_disk_opens_in_another_case_is_not_left_to_a_blank(tmp_path):
+    secret = tmp_path / ".env"
+    secret.write_text("KEY=1")
+    (tmp_path / ".ENV").hardlink_to(secret)  # as a disk that ignores case would answer
+    with pytest.raises(SandboxError) as refusal:
+        mounts.plan_for(SimpleNamespace(paths=lambda level: [str(secret)]))
+    assert refusal.value.reason == "cannot_hide"

@@ -47,9 +47,9 @@ def translator(roots: Iterable[PurePath]) -> Callable[[str], str]:
 
 def plan_for(rules: Rules) -> Plan:
     """Return what to mount, and make room in the run's /tmp for what the host keeps in its own."""
-    # A blank covers one name, but Windows also opens `.env` as `.ENV` and as `ENV~1`.
-    if sys.platform == "win32" and (hidden := rules.paths("hidden")):
-        raise SandboxError("cannot_hide", path=hidden[0])
+    for hidden in rules.paths("hidden"):
+        if _has_another_name(hidden):
+            raise SandboxError("cannot_hide", path=hidden)
     plan: Plan = {inside(path): (level, path) for path, level in rules.access.items()}
     linked: set[str] = set()
     for name, real in sorted(rules.links.items()):
@@ -92,6 +92,15 @@ def binds_for(plan: Plan, folder: Path) -> list[Bind]:
             _make_point(blanks[target], is_file)
         binds.append((str(blanks.get(target, source)), target, level == "write"))
     return binds
+
+
+def _has_another_name(path: str) -> bool:
+    """A blank covers one name, but a Mac's disk also opens `.env` as `.ENV`, and Windows as `ENV~1` too."""
+    if sys.platform == "win32":
+        return True
+    folder, name = os.path.split(path)
+    other = os.path.join(folder, name.swapcase())
+    return other != path and os.path.exists(other) and os.path.exists(path) and os.path.samefile(other, path)
 
 
 def _is_top(target: str) -> bool:
