@@ -1,6 +1,7 @@
 """Reading a file's bytes: telling text from binary data, and making an image small."""
 
 import io
+import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
@@ -15,6 +16,10 @@ _MAX_IMAGE_SIDE = 1568
 _MAX_IMAGE_BYTES = 200_000
 """Every later request sends the image again."""
 _MAX_IMAGE_PIXELS = 80_000_000
+_SIGNATURE_BYTES = 64
+_DECLARATION = re.compile(rb"(?is).{0,4096}?(?:charset|coding)\s*[=:].{0,40}")
+_CONTROL_BYTES = bytes([*range(9), *range(14, 32)])
+_LONG_ASCII_RUN = re.compile(rb"(?<![\x01-\x7f])([\x01-\x7f]{16})[\x01-\x7f]{32,}(?=[\x01-\x7f]{16})")
 IMAGE_FORMATS = {
     "image/png": "PNG",
     "image/jpeg": "JPEG",
@@ -40,8 +45,19 @@ def sniff(data: bytes) -> tuple[str | None, str]:
     import chardet
 
     data = data.replace(b"\x1b", b" ")  # a terminal's colour codes do not make a log binary
+    data = _telling_parts(data)
     found = chardet.detect(data, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=len(data) or 1)
     return found["encoding"], found["mime_type"] or "application/octet-stream"
+
+
+def _telling_parts(data: bytes) -> bytes:
+    """Shorten long runs of ASCII. They say nothing of the encoding, and chardet weighs only the first 16 KB."""
+    # UTF-16 and binary data are known by the places and the share of their control bytes.
+    if data.isascii() or any(byte in data for byte in _CONTROL_BYTES):
+        return data
+    declared = _DECLARATION.match(data)
+    kept = declared.end() if declared else _SIGNATURE_BYTES
+    return data[:kept] + _LONG_ASCII_RUN.sub(rb"\1", data[kept:])
 
 
 class SmallImage(NamedTuple):

@@ -5,6 +5,7 @@ import logging
 import os
 import re
 import tomllib
+import unicodedata
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,8 @@ from langchain_agent_skills.skill import Grant, RunRequest
 _HEADER_START = re.compile(r"^# /// script[ \t]*\n", re.MULTILINE)
 _HEADER_REST = re.compile(r"((?:#(?: .*)?\n)*?)# ///[ \t]*$", re.MULTILINE)
 _MENTIONS_NODE = re.compile(r"\b(node|npx|npm|bun|tsx)\b")
+_ANY_SPACE = re.compile(r"[^\S\n]")
+_INVISIBLE = re.compile(r"[\xad\u200b-\u200f\u2060\ufeff]")
 logger = logging.getLogger("langchain_agent_skills.execution.packages")
 
 
@@ -96,7 +99,7 @@ def requirement_lines(first: Path, files: Files) -> Iterator[str]:
         if os.path.realpath(file) in seen:
             continue
         seen.add(os.path.realpath(file))
-        text = re.sub(r"(?m)(^|[ \t])#.*", "", files.text(file)).replace("\\\n", " ")
+        text = re.sub(r"(?m)(^| )#.*", "", _as_seen(files.text(file))).replace("\\\n", " ")
         for line in map(str.strip, text.split("\n")):
             if included := re.fullmatch(r"(?:--requirement[=\s]|-r)\s*(.+)", line):
                 pending.append(Path(os.path.realpath(file.parent)) / included[1])
@@ -105,6 +108,11 @@ def requirement_lines(first: Path, files: Files) -> Iterator[str]:
                 logger.warning("Ignored the option %r in %s: only the application configures installs.", option, file)
             elif line:
                 yield line
+
+
+def _as_seen(text: str) -> str:
+    """Text pasted from a page has no-break spaces and invisible marks, which its author cannot see."""
+    return _ANY_SPACE.sub(" ", _INVISIBLE.sub("", text))
 
 
 def _project_packages(folder: Path, files: Files) -> list[Package]:
@@ -119,7 +127,7 @@ def _project_packages(folder: Path, files: Files) -> list[Package]:
         raise SkillError(f"The pyproject.toml in {folder.name!r} is not valid: {error}.") from error
     if not isinstance(lines, list) or not all(isinstance(line, str) for line in lines):
         raise SkillError(f"`dependencies` in the pyproject.toml of {folder.name!r} must be a list of strings.")
-    return [package for package in valid_packages("python", lines) if package.key not in elsewhere]
+    return [package for package in valid_packages("python", map(_as_seen, lines)) if package.key not in elsewhere]
 
 
 def _manifest_packages(folder: Path, files: Files) -> list[Package]:
@@ -161,8 +169,12 @@ def _scripts(request: RunRequest) -> list[Path]:
 def _checked(registry: Registry, lines: Iterable[str], origin: str) -> Iterator[Package]:
     for line in lines:
         try:
-            package = parse_package(registry, line)
+            package = parse_package(registry, _as_seen(line))
         except ValueError as error:
+            odd = next((character for character in _as_seen(line) if not character.isascii()), None)
+            if odd and "/" not in line:
+                cause = f"{odd!r} ({unicodedata.name(odd, 'unnamed').lower()})"
+                raise SkillError(f"{origin} asks for {line[:200]!r}, which has {cause}. Type it in ASCII.") from error
             raise SkillError(
                 f"{origin} asks for {line[:200]!r}. Only a package's name and versions are accepted, "
                 "not a URL or path, because packages come from the application's index."

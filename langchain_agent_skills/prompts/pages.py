@@ -9,6 +9,7 @@ from langchain_agent_skills.errors import SkillError
 
 def present(data: str | bytes, name: str, offset: int = 0) -> Content:
     """Turn a file into a tool's answer. Binary data is never dumped as text."""
+    note = ""
     if isinstance(data, bytes):
         encoding, media_type = sniff(data)
         if media_type in IMAGE_FORMATS:
@@ -16,7 +17,9 @@ def present(data: str | bytes, name: str, offset: int = 0) -> Content:
         if encoding is None:
             return f"{name} is a binary file ({media_type}, {len(data):,} bytes). Pass its name to a script to use it."
         data = re.sub(r"\r\n?", "\n", data.decode(encoding, "replace"))
-    return page(data, offset) or "(empty)"
+        if not encoding.lower().startswith(("ascii", "utf")):
+            note = f"[This file is not UTF-8. It was read as {encoding}, which is a guess.]\n"
+    return note + (page(data, offset) or "(empty)")
 
 
 def page(text: str, offset: int = 0, size: int = PAGE_CHARACTERS, how: str = "Read on") -> str:

@@ -1,4 +1,4 @@
-"""BM25 over names, descriptions and bodies."""
+"""BM25 over names, descriptions, tags and bodies."""
 
 import math
 import threading

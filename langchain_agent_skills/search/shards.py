@@ -16,7 +16,7 @@ from filelock import FileLock
 from tantivy import Document, Index, IndexWriter, Query, Searcher
 
 from langchain_agent_skills._util import load_snapshot, save_snapshot, with_progress
-from langchain_agent_skills.search.words import document, open_index, schema
+from langchain_agent_skills.search.words import document, open_index, schema, tags_of
 from langchain_agent_skills.skill import Library, Skill, StoredSkill
 
 logger = logging.getLogger("langchain_agent_skills")
@@ -56,11 +56,11 @@ class MemoryShard:
 
     def add(self, skills: Iterable[Skill]) -> None:
         """Index those of `skills` whose text is new."""
-        keyed = [(hash((s.name, s.summary, s.instructions)), s) for s in skills if self.key_of(s) is None]
+        keyed = [(hash((s.name, s.summary, tags_of(s), s.instructions)), s) for s in skills if self.key_of(s) is None]
         new = {key: skill for key, skill in keyed if key not in self._names}
         gone = self._dead_keys().difference(key for key, _ in keyed)
         if new or gone:
-            documents = (document(key, f"{s.name} {s.summary}", s.instructions) for key, s in new.items())
+            documents = (document(key, f"{s.name} {s.summary}", tags_of(s), s.instructions) for key, s in new.items())
             _write(self._index, gone, documents, len(new))
             self.searcher = self._index.searcher()
         self._skills.update({id(skill): (weakref.ref(skill), key) for key, skill in keyed})
@@ -201,7 +201,7 @@ def _documents(skills: Sequence[StoredSkill], keys: set[int]) -> Iterator[Docume
         body = skill.searchable_text()
         if body is not None:
             keys.add(skill.key)
-            yield document(skill.key, f"{skill.scanned_name} {skill.summary}", body)
+            yield document(skill.key, f"{skill.scanned_name} {skill.summary}", tags_of(skill), body)
 
 
 def _write(index: Index, gone: Collection[int], documents: Iterable[Document], count: int) -> None:

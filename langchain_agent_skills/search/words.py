@@ -3,21 +3,30 @@
 import re
 import string
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import NamedTuple
 
 from tantivy import Document, Filter, Index, Schema, SchemaBuilder, TextAnalyzer, TextAnalyzerBuilder, Tokenizer
 
 from langchain_agent_skills._util import sendable
+from langchain_agent_skills.skill import Skill
 
 # The name and description count five times among the body's words, and a little more in a field of their own.
 _HEAD_REPEATS = 5
 _HEAD_BOOST = 0.3
+_TAG_REPEATS = 3
 _MAX_BODY_CHARACTERS = 50_000  # as much as loading shows
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\u0e00-\u0e7f"
 # Written out twice, not with `+`, which lets the engine skip ahead.
 _OTHER_SCRIPTS = re.compile("([{0}][{0}]*)".format(f"{_UNSPACED}\u0400-\u04ff"))
+# Names that differ only in signs, which the tokenizer drops. Each pattern starts with its sign, to be found quickly.
+_SPELLED_OUT = (
+    (re.compile(r"\+\+(?<=\b[Cc]\+\+)"), "pp "),
+    (re.compile(r"#(?<=\b[CcFf]#)(?![A-Za-z])"), "sharp "),
+    (re.compile(r"\.(?:NET|(?:(?<!\w\.)|(?<=\b(?i:asp|ado)\.)|(?<=\b(?i:vb)\.))[Nn]et)(?![A-Za-z])"), " dotnet "),
+)
+_MAX_TAG_CHARACTERS = 1_000
 _FUNCTION_WORDS = """
     about after again all also am an and any are as at be because been before being both but by can could did do does
     doing don each for from had has have having he her here his how if in into is it its just ll me more most my no nor
@@ -44,13 +53,22 @@ def terms_of(query: str) -> list[Term]:
     return terms
 
 
-def document(key: int, head: str, body: str) -> Document:
+def tags_of(skill: Skill) -> str:
+    """Return the skill's `tags` and `keywords`, a list or text, from its front matter or its `metadata`."""
+    # Some clients keep theirs under their own name, as in `metadata.hermes.tags`.
+    places = [skill.front_matter, skill.metadata, *skill.metadata.values()]
+    values = [place.get(key) for place in places if isinstance(place, Mapping) for key in ("tags", "keywords")]
+    tags = [tag for value in values for tag in (value if isinstance(value, list | tuple) else [value])]
+    return sendable(" ".join(dict.fromkeys(tag for tag in tags if isinstance(tag, str)))[:_MAX_TAG_CHARACTERS])
+
+
+def document(key: int, head: str, tags: str, body: str) -> Document:
     """Return the document for a skill whose name and summary are `head`. No text is stored in it."""
     made = Document()
     made.add_integer("key", key)
     for field, text in _head_fields(f"{head} "):
         made.add_text(field, text if field == "head" else f"{text} " * _HEAD_REPEATS)
-    for field, text in _fields(body[:_MAX_BODY_CHARACTERS]):
+    for field, text in _fields(f"{tags} " * _TAG_REPEATS + body[:_MAX_BODY_CHARACTERS]):
         made.add_text(field, text)
     return made
 
@@ -100,10 +118,17 @@ def _head_fields(text: str) -> Iterator[tuple[str, str]]:
             yield "head", part
 
 
+def _spelled_out(text: str) -> str:
+    """Write C++, C#, F# and .NET as `cpp`, `csharp`, `fsharp` and `dotnet`, as skills' names do."""
+    for signs, letters in _SPELLED_OUT:
+        text = signs.sub(letters, text)
+    return text
+
+
 def _fields(text: str) -> list[tuple[str, str]]:
     parts = [text] if text.isascii() else _OTHER_SCRIPTS.split(text)
     fields = {
-        "latin": parts[::2],
+        "latin": [_spelled_out(" ".join(parts[::2]))],
         "cyrillic": [run for run in parts[1::2] if run[0] <= "\u04ff"],
         "unspaced": [run for run in parts[1::2] if run[0] > "\u04ff"],
     }

@@ -32,7 +32,12 @@ _ENTRY = re.compile(r"^([\w.-]+)[ \t]*:(?!//)(.*(?:\n(?![\w.-]+[ \t]*:(?!//)).*)
 _UNQUOTED_WITH_HASH = re.compile(r"^description[ \t]*:\s+[^\s\"'>|#][^\n]*?(?:\n[ \t][^\n]*?)*?[ \t]#", re.MULTILINE)
 _TAGGED = re.compile(r"\ndescription: +[&!]")
 _PASTED_SPACES = str.maketrans({"\t": "  ", "\xa0": " "})
-_KNOWN_KEY = re.compile(rb"^(?:name|description|disable-model-invocation)[ \t]*:", re.MULTILINE)
+_COLON = rb"[ \t]*(?::|\xef\xbc\x9a)"  # or the full-width one of a Chinese or Japanese keyboard
+# `Name:` and `Description:` are left out, since prose starts lines with them too.
+_KNOWN_KEY = re.compile(rb"^(?:name|description|(?i:disable[-_ ]?model[-_ ]?invocation))" + _COLON, re.MULTILINE)
+_FENCED_FIELDS = re.compile(rb"-+[ \t]*\n(?i:name|description)" + _COLON + rb".*\n(?:.+\n)*?---")
+_TYPED_KEY = re.compile(r"^([A-Za-z][A-Za-z0-9_ -]{0,40})(:|\uff1a[ \t\xa0\u3000]*)", re.MULTILINE)
+_NO_SEPARATORS = str.maketrans("", "", "-_ ")
 _NOT_PROSE = re.compile(
     r"<!--.*?(?:-->|\Z)|^ {0,3}#{1,6} [^\n]*|^[^\n]+\n===+$|^[-*_ ]{3,}$|^\[?!\[[^\n]*", re.S | re.M
 )
@@ -44,6 +49,12 @@ IGNORED = "This library does not act on"
 """How the one diagnostic for all of them starts."""
 
 _FIELDS = ("hooks", "context", "agent", "model", "effort", "paths")
+_KEYS = (
+    *("name", "description", "license", "compatibility", "metadata", "allowed-tools", "version", "tags", "keywords"),
+    *("when_to_use", "disable-model-invocation", "user-invocable", "arguments", "argument-hint", *_FIELDS),
+)
+_KEY_BY_LETTERS = {key.translate(_NO_SEPARATORS): key for key in _KEYS}
+_RIGHT_SPELLINGS = frozenset((*_KEYS, "when-to-use"))
 _INLINE_COMMAND = re.compile(rb"(?<![^\s(])!`[^`\s][^`\n]*`|^[ \t]*```![ \t]*$", re.MULTILINE)
 
 
@@ -85,7 +96,7 @@ def parse_skill(data: bytes, file: str | Path, folder: Path | None = None) -> Pa
         if b"\r" in data:
             data = b"\n".join(data.splitlines())
         header, body = _split(data)
-        fields = _fields(header, warn)
+        fields = _fields(_mend_keys(header, warn), warn)
         description = _description(fields, body, warn)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
@@ -102,7 +113,7 @@ def parse_skill(data: bytes, file: str | Path, folder: Path | None = None) -> Pa
 
 
 def _line_of(key: str, data: bytes) -> int:
-    found = re.search(rb"^%b[ \t]*:" % re.escape(key.encode()), data[: 2 * MAX_FRONT_MATTER_BYTES], re.MULTILINE)
+    found = re.search(b"^" + re.escape(key.encode()) + _COLON, data[: 2 * MAX_FRONT_MATTER_BYTES], re.MULTILINE)
     return data.count(b"\n", 0, found.start()) + 1 if found else 1
 
 
@@ -116,7 +127,7 @@ def _split(data: bytes) -> tuple[str, bytes]:
         cause = "the front matter is not at the top, between `---` lines" if data.strip() else "the file is empty"
         raise _UnusableError(cause, _ADD_FRONT_MATTER)
     is_rule_under_title = is_fenced and start > 0 and b"#" in data[:start] and not _KNOWN_KEY.search(rest)
-    if not is_fenced or is_rule_under_title:
+    if not is_fenced or (is_rule_under_title and not _FENCED_FIELDS.match(rest)):
         return "", data
     try:
         header, body = _HANDLER.split(rest)
@@ -132,6 +143,32 @@ def _has_stray_fields(data: bytes) -> bool:
     """Whether the first lines were meant as front matter. Loading without it could drop a rule such as who may load."""
     opening = data[:_OPENING_BYTES].strip().split(b"\n", 10)[:10]
     return _KNOWN_KEY.search(b"\n".join(opening)) is not None
+
+
+def _mend_keys(header: str, warn: Warn) -> str:
+    """Respell a known key that has other capitals or separators, and replace a full-width colon after a key."""
+    present = {typed.rstrip() for typed, _ in _TYPED_KEY.findall(header)}
+    if present <= _RIGHT_SPELLINGS and "\uff1a" not in header:
+        return header
+
+    def mended(match: re.Match[str]) -> str:
+        typed, colon = match[1].rstrip(), match[2]
+        key = _KEY_BY_LETTERS.get(typed.lower().translate(_NO_SEPARATORS))
+        if key is None and " " in typed:  # a line of prose
+            return match[0]
+        if colon != ":":
+            warn(typed, f"`{typed}` is followed by a full-width colon.", "Type `:` and a space.")
+            colon = ": "
+        if key is None or typed in _RIGHT_SPELLINGS:
+            return typed + colon
+        if key in present:
+            warn(typed, f"`{typed}` does not count, because `{key}` is given too.", f"Keep only `{key}`.")
+            return typed + colon
+        present.add(key)
+        warn(typed, f"`{typed}` was read as `{key}`.", f"Write `{key}`.")
+        return key + colon
+
+    return _TYPED_KEY.sub(mended, header)
 
 
 def _fields(header: str, warn: Warn) -> dict[str, Any]:

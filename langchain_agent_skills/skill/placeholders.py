@@ -12,14 +12,16 @@ from typing import Any
 from langchain_agent_skills.skill.samples import Samples
 
 SKILL_DIR_PLACEHOLDER = re.compile(
-    r"\$\{(?:CLAUDE_)?SKILL_DIR\}|\$(?:CLAUDE_)?SKILL_DIR\b|\{\{?(?:base|skill)[-_]?dir\}?\}|<skill[-_]dir(?:ectory)?>",
+    r"\$\{(?:CLAUDE_)?SKILL_DIR\}|\$(?:CLAUDE_)?SKILL_DIR\b|(?-i:\$\{baseDir\})|<skill[-_]dir(?:ectory)?>"
+    # After a sign, as in `${BASE_DIR}` or Ruby's `#{base_dir}`, the braces are another language's variable.
+    r"|\{(?<![$#%@]\{)(?<![$#%@]\{\{)\{?(?:base|skill)[-_]?dir\}?\}",
     re.IGNORECASE,
 )
 MAX_PLACEHOLDERS = 2_000
 MAX_FILLED_CHARACTERS = 1_000_000
 
 _VARIABLES = "CLAUDE_PLUGIN_ROOT|PLUGIN_ROOT|CLAUDE_PROJECT_DIR|CLAUDE_SESSION_ID"
-_FOLDER = rf"(?i:\$\{{baseDir\}}|{SKILL_DIR_PLACEHOLDER.pattern})"
+_FOLDER = rf"(?i:{SKILL_DIR_PLACEHOLDER.pattern})"
 _PLACE = rf"(?P<folder>{_FOLDER})|\$\{{(?:{_VARIABLES})\}}|\$(?:{_VARIABLES})\b"
 _END = r"(?![A-Za-z0-9_])"  # not \b, since Chinese text may touch a placeholder
 _ARGUMENT = (

@@ -169,3 +169,21 @@ def test_real_embeddings_find_what_no_keyword_does():
     assert isinstance(embeddings, Embeddings)
     assert found(TOOLKIT, query) == []
     assert found(SkillToolkit(SKILLS, embeddings=embeddings), query)[0] == "running"
+
+
+@pytest.mark.parametrize("request_", ["review my {} code", "审查{}代码"])
+def test_languages_that_differ_in_signs_are_kept_apart(request_):
+    languages = ["net", "C++", "C#", "C", "F#", ".NET"]
+    toolkit = SkillToolkit([Skill(f"s{n}", f"Reviews {name} code.") for n, name in enumerate(languages)])
+    asked = {name: n for n, name in enumerate(languages)} | {"c++17": 1, "cpp": 1, "csharp": 2, "asp.net": 5}
+    for name, n in asked.items():
+        assert found(toolkit, request_.format(name), 1) == [f"s{n}"], name
+
+
+@pytest.mark.parametrize("others", [0, 300])
+@pytest.mark.parametrize("tags", ["tags: [zebra, x]", "metadata:\n  tags: x, zebra", "keywords:\n- zebra\n- {a: b}"])
+def test_a_skill_is_found_by_its_tags(tmp_path, tags, others):
+    for number in range(others + 1):
+        write_skill(tmp_path / f"s{number}")
+    (tmp_path / "s0/SKILL.md").write_text(f"---\nname: s0\ndescription: Counts.\n{tags}\n---\nBody")
+    assert found(SkillToolkit(tmp_path), "zebras") == ["s0"]

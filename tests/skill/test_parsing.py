@@ -233,3 +233,40 @@ def test_what_is_not_acted_on_gets_one_diagnostic():
 def test_any_bytes_give_a_skill_or_an_error(data):
     skill, diagnostics = parse(b"---\ndescription: " + data + b"\n---\n")
     assert (skill is None) == any(diagnostic.level == "error" for diagnostic in diagnostics)
+
+
+RIGHT = {
+    "name": "tidy",
+    "description": "Tidies\uff1a tables.",
+    "disable-model-invocation": "true",
+    "user-invocable": "false",
+    "allowed-tools": "Read Grep",
+    "argument-hint": "file",
+}
+
+
+@given(
+    st.sampled_from(list(RIGHT)),
+    st.sampled_from([str.lower, str.upper, str.title]),
+    st.sampled_from(["-", "_", "", " "]),
+    st.sampled_from([": ", "\uff1a", "\uff1a ", " \uff1a\u3000"]),
+    st.sampled_from(["", "# A title\n\n"]),
+)
+def test_a_mistyped_key_gives_the_clean_result_and_is_named(key, case, separator, colon, above):
+    typed = case(key).replace("-", separator)
+    lines = [f"{typed}{colon}{value}" if name == key else f"{name}: {value}" for name, value in RIGHT.items()]
+    skill, diagnostics = parse(above + "\n".join(["---", *lines, "---", "Body"]))
+    assert skill.front_matter == RIGHT
+    assert len(diagnostics) == (typed != key) + (colon != ": ")
+    line = above.count("\n") + list(RIGHT).index(key) + 2
+    assert all(f"`{typed}`" in found.message and found.line == line for found in diagnostics)
+
+
+def test_the_right_spelling_wins_and_other_keys_stay_as_typed():
+    skill, [found] = with_header("name: tidy\ndescription: Right.\nDescription: Wrong.\nMy_Key: x")
+    assert (skill.description, skill.front_matter["My_Key"]) == ("Right.", "x")
+    assert "`Description` does not count" in found.message
+
+
+def test_capital_keys_under_a_title_are_front_matter():
+    assert parse("# Tidy\n---\nName: tidy\nDescription: Tidies.\n---\nBody")[0].description == "Tidies."

@@ -119,3 +119,12 @@ def test_no_word_that_was_typed_is_lost(text, typed):
         assert all(result.text.count(letter) >= typed.count(letter) for letter in "pq")
     if "$" not in text:
         assert result.text == text
+
+
+@given(
+    st.sampled_from(["${%s}", "${{%s}}", "#{%s}", "@{%s}"]),
+    st.sampled_from(["BASE_DIR", "base_dir", "BASEDIR", "base-dir", "skillDir", "SKILL-DIR"]),
+)
+def test_another_languages_variable_stays_as_written(form, name):
+    variable = form % name
+    assert fill(f"{variable}/x ${{baseDir}} {{{{baseDir}}}}", PLACES, None, {}).text == f"{variable}/x /s /s"

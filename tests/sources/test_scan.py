@@ -13,6 +13,7 @@ from langchain_agent_skills.sources.folder.scan import Scan
 from tests.support import names, use, write_skill
 
 CLAUDE = {".claude-plugin/plugin.json": '{"name": "kit"}'}
+CURSOR = {".cursor-plugin/plugin.json": '{"name": "kit"}'}
 AGENT_PLUGIN = {"plugin.json": '{"$schema": "https://example.com/plugin.schema.json", "name": "kit"}'}
 
 
@@ -27,7 +28,7 @@ def skills_at(path):
     return {skill.name: skill for skill in SkillToolkit(path).list_skills()}
 
 
-@pytest.mark.parametrize("manifest", [CLAUDE, AGENT_PLUGIN])
+@pytest.mark.parametrize("manifest", [CLAUDE, CURSOR, AGENT_PLUGIN])
 @pytest.mark.parametrize("start", ["..", "", "skills", "skills/a", "skills/a/SKILL.md", "../linked"])
 def test_a_plugin_is_named_from_anywhere_and_shared_only_if_given_whole(tmp_path, manifest, start):
     root = write(tmp_path / "plugin", {**manifest, "tools/run.py": "", "skills/broken/SKILL.md": "---\nname: x"})
@@ -227,3 +228,24 @@ def test_with_changes_and_replace_keep_a_subclass():
     skill = Mine("a", "b", "Steps.")
     for changed in (skill.with_changes(name="c"), replace(skill, name="c")):
         assert (type(changed), changed.name, changed.instructions, skill.name) == (Mine, "c", "Steps.", "a")
+
+
+@pytest.mark.parametrize("file", [".claude-plugin/plugin.json", "plugin.json"])
+@pytest.mark.parametrize(
+    ("text", "causes"),
+    [
+        ('{\n  "name": "kit",\n}', ["line 2", "comma"]),
+        ('{\n\n"skills": ["a",\n]}', ["line 3", "comma"]),
+        ("{\n\u201cname\u201d: 1}", ["line 2", "\u201c"]),
+        ("[]", ["start with `{`"]),
+    ],
+)
+def test_a_broken_manifest_is_reported_with_its_cause(tmp_path, file, text, causes):
+    write_skill(write(tmp_path, {file: text}) / "skills/a")
+    [found] = SkillToolkit(tmp_path).diagnostics()
+    assert all(cause in found.message for cause in causes)
+
+
+def test_a_cursor_manifest_does_not_rename_a_claude_plugin(tmp_path):
+    write_skill(write(tmp_path, {**CLAUDE, ".cursor-plugin/plugin.json": '{"name": "other"}'}) / "skills/a")
+    assert skills_at(tmp_path)["a"].plugin == "kit"

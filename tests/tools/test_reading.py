@@ -10,6 +10,7 @@ from PIL import Image
 from langchain_agent_skills import DirectorySource, SkillToolkit
 from tests.support import use, write_skill
 
+GUESSED = "[This file is not UTF-8. It was read as Windows-1252, which is a guess.]\n"
 TEXT = "Café prices, naïve résumés and a 5 € fee are all listed on the first line.\nThe second line is plain.\n"
 
 
@@ -140,13 +141,32 @@ def test_odd_names_can_be_called(tmp_path, name):
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
 def test_text_as_people_save_it(toolkit, library, encoding, line_end):
     (library / "notes.txt").write_bytes(TEXT.replace("\n", line_end).encode(encoding))
-    assert read(toolkit, "notes.txt").text == TEXT
+    assert read(toolkit, "notes.txt").text == (GUESSED if encoding == "cp1252" else "") + TEXT
 
 
 def test_a_short_windows_file(toolkit, library):
     text = "Name;Betrag\nMüller;1.234,50 €\nGröße;12,00 €\n"
     (library / "short.csv").write_bytes(text.encode("cp1252"))
-    assert read(toolkit, "short.csv").text == text
+    assert read(toolkit, "short.csv").text == GUESSED + text
+
+
+@pytest.mark.parametrize("line_end", ["\r\n", ";"])
+@pytest.mark.parametrize(
+    ("encoding", "row"),
+    [
+        ("cp932", "東京都の倉庫,大阪府の営業所です"),
+        ("gbk", "今天的销售报告已经生成,请查收"),
+        ("cp1251", "Склад в Москве,отчёт о продажах"),
+        ("utf-8", "東京都の倉庫"),
+        ("utf-16-le", "東京都の倉庫"),
+    ],
+)
+def test_a_table_whose_first_foreign_row_comes_late(toolkit, library, encoding, row, line_end):
+    plain = [f"{number},item,7" for number in range(5000)]
+    (library / "late.csv").write_bytes(line_end.join([*plain, row]).encode(encoding))
+    text = read(toolkit, "late.csv", offset=50_000).text
+    assert text.endswith(row)
+    assert ("which is a guess" in text) == (not encoding.startswith("utf"))
 
 
 @pytest.mark.parametrize("data", [b"%PDF-1.7\n1 0 obj\n", b"PK\3\4" + bytes(range(256)), bytes(64)])

@@ -199,6 +199,7 @@ def _plugins(folder: str, inputs: _Inputs) -> tuple[tuple[str, str, tuple[str, .
     for name in MANIFESTS:
         inputs.add(os.path.join(folder, name))
     plugins, unreadable = plugins_in(folder)
-    for file in unreadable:
-        inputs.note("warning", "The manifest is not a JSON object, so none of its fields count.", "Mend it.", file)
+    for file, cause in unreadable.items():
+        message = f"The manifest is not a JSON object, so none of its fields count: {cause}."
+        inputs.note("warning", message, "Mend it.", file)
     return tuple((plugin.name, plugin.root, plugin.homes) for plugin in plugins)

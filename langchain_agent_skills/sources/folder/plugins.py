@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 MANIFESTS = (
     ".claude-plugin/plugin.json",
     ".codex-plugin/plugin.json",
+    ".cursor-plugin/plugin.json",
     "plugin.json",
     ".claude-plugin/marketplace.json",
 )
@@ -33,24 +34,27 @@ def is_within(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
 
 
-def plugins_in(folder: str) -> tuple[list[Plugin], list[str]]:
-    """Return the plugins that the manifests of `folder` declare, and the manifests that cannot be read."""
-    plugins, unreadable = [], []
+def plugins_in(folder: str) -> tuple[list[Plugin], dict[str, str]]:
+    """Return the plugins that the manifests of `folder` declare, and the cause for each that cannot be read."""
+    plugins, unreadable = [], {}
     for name in MANIFESTS:
         file = os.path.join(folder, name)
         if not os.path.isfile(file):
             continue
-        manifest = _read_manifest(file)
+        try:
+            manifest = _read_manifest(file)
+        except ValueError as error:
+            manifest = {}
+            if name != "plugin.json" or os.path.isdir(os.path.join(folder, "skills")):
+                unreadable[file] = str(error)
         if name == "plugin.json":  # many programs use this name, so only its content makes it a plugin's
-            if manifest and "$schema" in manifest and "name" in manifest:
+            if "$schema" in manifest and "name" in manifest:
                 plugins.append(_plugin(folder, {"name": manifest["name"]}))
             continue
-        if manifest is None:
-            unreadable.append(file)
         if name.endswith("marketplace.json"):
-            plugins.extend(_listed_plugins(folder, manifest or {}))
+            plugins.extend(_listed_plugins(folder, manifest))
         else:
-            plugins.append(_plugin(folder, manifest or {}))
+            plugins.append(_plugin(folder, manifest))
     return plugins, unreadable
 
 
@@ -70,13 +74,32 @@ def plugins_above(folders: list[str]) -> list[Plugin]:
     return list(found)
 
 
-def _read_manifest(file: str) -> dict[str, Any] | None:
+def _read_manifest(file: str) -> dict[str, Any]:
+    """Return a manifest's fields, or raise a `ValueError` that names the cause."""
     try:
         with open(file, "rb") as stream:
             manifest = json.loads(stream.read(_MAX_MANIFEST_BYTES))
-    except (OSError, ValueError, RecursionError):
-        return None
-    return manifest if isinstance(manifest, dict) else None
+    except json.JSONDecodeError as error:
+        raise ValueError(_slip(error)) from None
+    except OSError as error:
+        raise ValueError(error.strerror) from None
+    except UnicodeDecodeError:
+        raise ValueError("it is not UTF-8") from None
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+    if not isinstance(manifest, dict):
+        raise ValueError("it does not start with `{`")
+    return manifest
+
+
+def _slip(error: json.JSONDecodeError) -> str:
+    """Say what is wrong and where. Before 3.13, Python blames the bracket that follows an extra comma."""
+    before, found = error.doc[: error.pos].rstrip(), error.doc[error.pos : error.pos + 1]
+    if before.endswith(",") and found in ("}", "]", ","):
+        line = before.count("\n") + 1
+        return f"line {line} has a comma too many"
+    what = repr(found) if found else "the end of the file"
+    return f"line {error.lineno}, column {error.colno} has {what} ({error.msg})"
 
 
 def _plugin(root: str, manifest: dict[str, Any], *, with_default_home: bool = True) -> Plugin:
