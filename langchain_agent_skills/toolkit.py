@@ -187,6 +187,14 @@ class SkillToolkit(BaseToolkit):
         """All of this toolkit's sources as one."""
         return self._config.source
 
+    def refresh(self) -> None:
+        """Take a new look at every source, whatever is cached. It blocks.
+
+        Raises:
+            SourceError: If a source could not be checked. The others were.
+        """
+        self.source.refresh()
+
     def middleware(self) -> SkillToolkitMiddleware:
         """Return the tools and the catalog as one middleware, for `create_agent(model, middleware=[...])`."""
         return middleware_for(self._config)

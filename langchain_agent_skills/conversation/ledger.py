@@ -13,7 +13,7 @@ from langchain_core.messages import AnyMessage
 
 from langchain_agent_skills.thread import VERSION, digest, receipt_of
 
-Kind = Literal["suggestions", "library", "command", "restored", "notice", "tool", "files"]
+Kind = Literal["suggestions", "library", "command", "restored", "notice", "tool", "files", "reference"]
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from langchain_agent_skills.conversation.messages import (
 )
 from langchain_agent_skills.conversation.model_call import ModelCall, last_unsent
 from langchain_agent_skills.conversation.providers import provider_of
+from langchain_agent_skills.conversation.references import reference_news
 from langchain_agent_skills.conversation.replies import without_second_answers
 from langchain_agent_skills.conversation.restore import Copy, Instructions
 from langchain_agent_skills.conversation.tool_list import ToolList
@@ -37,7 +38,7 @@ from langchain_agent_skills.thread import (
     messages_of,
     receive_attachments,
 )
-from langchain_agent_skills.tools import system_text
+from langchain_agent_skills.tools import references_shown, system_text
 
 Commands = dict[str | None, SlashCommand | Exception]
 """By the id of the user's message. An exception says why the skill could not be fetched."""
@@ -71,12 +72,13 @@ async def prepare(
 
     ids = {message.id for message in messages}
     earlier = [note for note in ledger.notes if note.after in ids]
+    # Once a turn, because it reads files.
+    notes = await reference_news(caller, ledger.notes, id_of(requests[-1])) if requests else []
     instructions = Instructions(caller)
     tools = ToolList(caller, own_tools, request.tools)
     await instructions.refresh(instructions.copies(ledger.opening, messages, earlier))
     opening = ledger.opening or await _open(caller, instructions, tools)
 
-    notes: list[Note] = []
     for message in requests:
         if message.id in commands:
             copies = instructions.copies(opening, messages[: messages.index(message)], earlier + notes)
@@ -148,7 +150,7 @@ async def _new_loads(caller: Caller, requests: Sequence[AnyMessage]) -> tuple[Co
             if skill is None:
                 continue
             skill = await caller.newest(skill)
-            facts = await caller.hold(skill)
+            facts = await _hold(caller, skill)
         except (SkillError, OSError) as error:
             commands[message.id] = error
             continue
@@ -164,10 +166,15 @@ async def _preload(caller: Caller, listed: Skill) -> Load | None:
         skill = await listed.confirmed()
         if skill is None:
             return None
-        facts = await caller.hold(skill)
+        facts = await _hold(caller, skill)
         return cast(Load, {"name": skill.name, "id": None, "is_preload": True, **facts})
     except (SkillError, OSError):  # its origin is down, and the next call tries again
         return None
+
+
+async def _hold(caller: Caller, skill: Skill) -> dict[str, Any]:
+    rendered = await prompts.instructions.render_skill(skill, is_plain=caller.is_plain)
+    return await caller.hold(skill) | await references_shown(skill, rendered)
 
 
 def _unanswered(stored: Sequence[AnyMessage]) -> set[str]:

@@ -14,7 +14,12 @@ from langchain_agent_skills.skill import Skill
 from langchain_agent_skills.thread import Caller, Load, digest, edition_of, loads_in, messages_of
 
 # Later middleware may compact at any call, so the text must be at hand, and rendering it reads files.
-_rendered: weakref.WeakKeyDictionary[Skill, tuple[tuple[str, bool], str]] = weakref.WeakKeyDictionary()
+_rendered: weakref.WeakKeyDictionary[Skill, tuple[object, str]] = weakref.WeakKeyDictionary()
+
+
+def forget_rendering(skill: Skill) -> None:
+    """Have a skill's text made anew, because a resource that it may hold has changed."""
+    _rendered.pop(skill, None)
 
 
 @dataclass(frozen=True)
@@ -90,9 +95,11 @@ class Instructions:
                 skill, load["arguments"], is_plain=is_plain
             )
             return
-        if skill not in _rendered or _rendered[skill][0] != (edition, is_plain):
-            _rendered[skill] = ((edition, is_plain), await prompts.instructions.render_skill(skill, is_plain=is_plain))
-        self._texts[skill.name] = _rendered[skill][1]
+        key = (edition, is_plain, load.get("references"))
+        rendered = _rendered.get(skill)
+        if rendered is None or rendered[0] != key:
+            rendered = _rendered[skill] = (key, await prompts.instructions.render_skill(skill, is_plain=is_plain))
+        self._texts[skill.name] = rendered[1]
 
     def edition(self, name: str) -> str:
         """Return a skill's current edition."""

@@ -7,6 +7,7 @@ A small model needs each call written out as JSON, to copy. With `is_plain`, a t
 
 from langchain_agent_skills.prompts import (
     catalog,
+    contents,
     delegation,
     errors,
     files,
@@ -29,6 +30,7 @@ from langchain_agent_skills.prompts import (
 
 __all__ = [
     "catalog",
+    "contents",
     "delegation",
     "errors",
     "files",

@@ -69,6 +69,12 @@ def describe_contents(skill: Skill, files: list[str], instructions: str, is_plai
     return lines
 
 
+def inlined_in(rendered: str) -> list[str]:
+    """Return the names of the resources that a rendered skill holds whole."""
+    contents = rendered.rpartition("</skill_instructions>")[2]
+    return [html.unescape(name) for name in re.findall(r'^<skill_resource name="([^"]*)">$', contents, re.MULTILINE)]
+
+
 def _pointed_to(names: list[str], instructions: str) -> set[str]:
     """The files that the text names: by path, or by a last part that only one of them has, in any letter case."""
     words = {word.rstrip(".") for word in re.findall(r"[a-z0-9_.-]+", instructions.lower())}

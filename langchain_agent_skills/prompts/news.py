@@ -69,6 +69,14 @@ def edited(text: str) -> str:
     return f"This skill has changed since it was loaded. Use this version from now on:\n{text}"
 
 
+def reference_changed(skill_name: str, name: str, *, is_gone: bool) -> str:
+    """Say that a resource is no longer as the model read it."""
+    subject = f"The resource {escape(name)} of the skill {escape(skill_name)}"
+    if is_gone:
+        return f"{subject} has been removed since you saw it. Do not rely on it."
+    return f"{subject} has changed since you saw it. Read it again with read_skill_resource before you rely on it."
+
+
 def load_again(name: str) -> str:
     """Stand in for instructions that cannot be sent unasked."""
     return f"The current instructions of {escape(name)} are not here. Call load_skill again before you use it."

@@ -68,6 +68,23 @@ class SkillSource(ABC):
             runtime: LangGraph's runtime, with the caller's `context` and `store`.
         """
 
+    def refresh(self) -> None:
+        """Forget what is cached, so that the next call has the skills as they are now. It blocks.
+
+        Override it in a source of your own that keeps a copy.
+
+        Raises:
+            SourceError: An origin could not be checked. The others were.
+        """
+        failures = []
+        for source in _sources_in(self):
+            try:
+                source.refresh()
+            except SourceError as error:
+                failures.append(str(error))
+        if failures:
+            raise SourceError(" ".join(failures))
+
     def __add__(self, other: SkillSource) -> SkillSource:
         return Combined(self, other) if isinstance(other, SkillSource) else NotImplemented
 
@@ -195,11 +212,14 @@ def forget_tenant(source: SkillSource, tenant: str) -> None:
 
 def _parts_of(source: SkillSource) -> Iterator[SkillSource]:
     yield source
+    for part in _sources_in(source):
+        yield from _parts_of(part)
+
+
+def _sources_in(source: SkillSource) -> tuple[SkillSource, ...]:
     if isinstance(source, Combined):
-        for part in source._sources:
-            yield from _parts_of(part)
-    elif isinstance(source, _Mapped | _Filtered | _Cached):
-        yield from _parts_of(source._source)
+        return source._sources
+    return (source._source,) if isinstance(source, _Mapped | _Filtered | _Cached) else ()
 
 
 async def list_source(source: SkillSource, runtime: Runtime[Any]) -> Listing:
@@ -319,6 +339,14 @@ class _Cached(SkillSource):
                 if erasures == self._erasures:  # or the answer may hold what was erased meanwhile
                     self._answers[key] = listing
         return listing
+
+    def refresh(self) -> None:
+        try:
+            super().refresh()
+        finally:
+            with self._lock:
+                self._erasures += 1
+                self._answers.clear()
 
     def forget(self, tenant: str) -> None:
         with self._lock:

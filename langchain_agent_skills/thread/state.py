@@ -32,6 +32,8 @@ class Load(TypedDict):
     """Its `edition_of` at the time."""
     text_digest: NotRequired[str]
     """The digest of `load_skill`'s answer, before other middleware saw it."""
+    references: NotRequired[dict[str, str]]
+    """A digest of each resource that was shown with the instructions."""
     is_altered: NotRequired[bool]
     """Whether other middleware changed that answer, so that the skill must not be sent around it."""
     arguments: NotRequired[str]

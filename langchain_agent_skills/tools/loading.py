@@ -8,6 +8,7 @@ from langchain_agent_skills import prompts
 from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.skill import Skill
 from langchain_agent_skills.thread import Caller, audit, digest, messages_of, receipt_of, unanswered_before
+from langchain_agent_skills.tools.references import references_shown
 from langchain_agent_skills.tools.spec import Parameters, Reply, ToolSpec
 
 
@@ -27,7 +28,7 @@ async def _load(caller: Caller, parameters: LoadParameters) -> Reply:
     if is_repeated or _model_has(caller, skill, text):
         return prompts.news.already_loaded(skill.name), {"skill": skill.name}
     await audit(caller, "loaded", skill, "succeeded", by="model")
-    facts = await caller.hold(skill)
+    facts = await caller.hold(skill) | await references_shown(skill, text)
     return text, {"skill": skill.name, "loaded": True, "text_digest": digest(text), **facts}
 
 

@@ -11,6 +11,7 @@ from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.runs import Location, is_saved_output, locate, read_saved_output, run_function
 from langchain_agent_skills.skill import Skill, SkillFunction, is_shared
 from langchain_agent_skills.thread import Caller, audit, files_of
+from langchain_agent_skills.tools.references import reference_digests
 from langchain_agent_skills.tools.spec import Offset, Parameters, Reply, ToolSpec
 from langchain_agent_skills.workspace import SAVED_FROM_SKILLS, saved_folder
 
@@ -45,7 +46,11 @@ async def _read(caller: Caller, parameters: ReadParameters) -> Reply:
     else:
         name, content = await _read_own(caller, location.skill, location.name, parameters.offset)
     await audit(caller, "read", location.skill, "succeeded", resource=name)
-    return content, {"skill": location.skill.name, "resource": name}
+    artifact = {"skill": location.skill.name, "resource": name}
+    is_own_resource = not location.shared and name.lower() != "skill.md"
+    if is_own_resource and (digest := (await reference_digests(location.skill, [name])).get(name)):
+        artifact["resource_digest"] = digest
+    return content, artifact
 
 
 async def _read_own(caller: Caller, skill: Skill, name: str, offset: int) -> tuple[str, Content]:

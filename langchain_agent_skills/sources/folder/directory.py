@@ -21,12 +21,13 @@ from langchain_agent_skills.sources.redaction import public_url
 if TYPE_CHECKING:
     from langgraph.runtime import Runtime
 
+# How long a look is good for where a large library cannot be watched, so that each costs a comparison of every stamp.
 _FRESH_SECONDS = 1.0
 _SWEEP_SECONDS = 60.0
 
 
 class DirectorySource(SkillSource):
-    """Every skill at or below a local folder. Edits show within two seconds.
+    """Every skill at or below a local folder. An edit shows at the next call.
 
     A library of over 200 skills keeps its parsed entries and its search index in the cache,
     so a new process only compares time stamps.
@@ -53,6 +54,7 @@ class DirectorySource(SkillSource):
         self._scanned: Listing | None = None
         self._listing = Listing()
         self._fresh_until = self._sweep_at = 0.0
+        self._looks_begun = self._last_look = 0
         self._swept: set[str] = set()
         self._watcher = Watcher()
         self._lock = threading.Lock()
@@ -61,20 +63,30 @@ class DirectorySource(SkillSource):
     async def get_skills(self, runtime: Runtime[Any]) -> Listing:
         """Return the skills as they are now. They are the same for every caller."""
         if time.monotonic() >= self._fresh_until:
-            await call_maybe_async(self._refresh)
+            await call_maybe_async(self._look_after, self._looks_begun)
         return self._listing
 
-    def _refresh(self) -> None:
+    def refresh(self) -> None:
+        """Compare every time stamp now, which finds the edits that no watch has reported. It blocks."""
         with self._lock:
-            started = time.monotonic()
-            if started < self._fresh_until:
-                return
-            listing = self._current_scan().listing
-            if listing is not self._scanned:
-                self._scanned, self._listing = listing, self._report(listing)
-            self._fresh_until = min(time.monotonic(), started + _FRESH_SECONDS / 2) + _FRESH_SECONDS
+            self._look(trust_watch=False)
 
-    def _current_scan(self) -> Scan:
+    def _look_after(self, looks_begun: int) -> None:
+        """Calls that arrive together share one look, provided that it began after they did."""
+        with self._lock:
+            if self._last_look <= looks_begun and time.monotonic() >= self._fresh_until:
+                self._look(trust_watch=True)
+
+    def _look(self, *, trust_watch: bool) -> None:
+        self._looks_begun += 1
+        listing = self._current_scan(trust_watch).listing
+        if listing is not self._scanned:
+            self._scanned, self._listing = listing, self._report(listing)
+        self._last_look = self._looks_begun
+        if self._watcher.has_failed:
+            self._fresh_until = time.monotonic() + _FRESH_SECONDS
+
+    def _current_scan(self, trust_watch: bool) -> Scan:
         # The folder may have been replaced, or a link to it aimed elsewhere, and no watch tells of that.
         known = stamp(str(self.path))
         identity = os.path.realpath(self.path), known and known[0]
@@ -89,7 +101,7 @@ class DirectorySource(SkillSource):
             touched = self._watcher.touched()
             if touched is not None:
                 touched.update(self._sweep(scan))
-            scan.update(touched)
+            scan.update(touched if trust_watch else None)
         self._scan, self._identity, self._is_updating = scan, identity, False
         return scan
 

@@ -22,11 +22,11 @@ class Watcher:
         self._folders: dict[str, None] = {}
         self._watch: _Inotify | _Recursive | None = None
         self._process = os.getpid()
-        self._has_failed = False
+        self.has_failed = False
 
     def add(self, folder: str) -> None:
         """Watch the entries of `folder` from now on."""
-        if self._has_failed:
+        if self.has_failed:
             return
         self._folders[folder] = None
         try:
@@ -37,7 +37,7 @@ class Watcher:
                 self._watch = _Inotify() if sys.platform == "linux" else _Recursive()
                 self._watch.catch_up(list(self._folders))
         except OSError as error:
-            self._watch, self._has_failed, self._folders = None, True, {}
+            self._watch, self.has_failed, self._folders = None, True, {}
             advice = "On Linux, raise fs.inotify.max_user_watches or max_user_instances."
             logger.warning("Skills cannot be watched (%s), so looking for edits is slower. %s", error.strerror, advice)
 

@@ -55,6 +55,8 @@ class LibraryCopy(RemoteSource):
         self.versions = VersionCache(cache_label(fingerprint(tenant)), library.namespace)
         self.last_write: object = None
         """The write by this process that the copy last caught up with."""
+        self.refreshes = 0
+        """How many calls of its source's `refresh` it has caught up with."""
         self._tenant = tenant
         self._drop_erased_tenants = drop_erased_tenants
         self._known: tuple[dict[str, _Fetched], Listing] | None = None

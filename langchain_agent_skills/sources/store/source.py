@@ -63,6 +63,7 @@ class StoreSource(SkillSource):
         self._namespace = namespace
         self._refresh = refresh
         self._timeout = timeout
+        self._refreshes = 0
         self._tenant_functions: deque[Callable[[Runtime[Any]], Awaitable[str | None]]] = deque(maxlen=_MAX_TOOLKITS)
         self._last_store: BaseStore | None = None
         self._copies_by_tenant: LRU[LRU[LibraryCopy]] = LRU(_MAX_COPIES)
@@ -79,10 +80,14 @@ class StoreSource(SkillSource):
         """
         copy = await self._copy_for(runtime, current_caller_info().tenant)
         write = _writes.get(copy.library.namespace)
-        if write is not copy.last_write:
+        if write is not copy.last_write or copy.refreshes != self._refreshes:
             copy.expire()
-            copy.last_write = write
+            copy.last_write, copy.refreshes = write, self._refreshes
         return await copy.get_skills(runtime)
+
+    def refresh(self) -> None:
+        """Make each caller's next call wait for a new look at the store."""
+        self._refreshes += 1
 
     def put(
         self, skill: Storable, *, tenant: str | None = None, context: Any = None, store: BaseStore | None = None
