@@ -23,7 +23,7 @@ from pydantic import Field
 from langchain_agent_skills import prompts
 from langchain_agent_skills._util import has_sync_caller
 from langchain_agent_skills.agent.middleware import middleware_for
-from langchain_agent_skills.conversation import command_in, current_turn
+from langchain_agent_skills.conversation import commands_in, current_turn
 from langchain_agent_skills.errors import ConfigurationError, SkillError
 from langchain_agent_skills.skill import Skill
 from langchain_agent_skills.thread import (
@@ -156,9 +156,9 @@ def _chat_model(given: str | BaseChatModel) -> BaseChatModel:
 async def _skill_named(caller: Caller, name: str) -> Skill:
     """Return a skill that the model may load, or the one that the user's `/name` has just asked for."""
     request, _ = current_turn(caller)
-    command = command_in(caller, str(request.text)) if request else None
-    if command and command.skill.name == name:
-        return command.skill
+    for command in commands_in(caller, str(request.text)) if request else ():
+        if command.skill.name == name:
+            return command.skill
     return await caller.confirmed_skill(name)
 
 

@@ -5,9 +5,9 @@
 model was sent once is sent again unchanged.
 """
 
-from langchain_agent_skills.conversation.commands import command_in, current_turn
+from langchain_agent_skills.conversation.commands import commands_in, current_turn
 from langchain_agent_skills.conversation.model_call import StepResult
 from langchain_agent_skills.conversation.step import ModelStep
 from langchain_agent_skills.conversation.tool_list import DISPATCHER
 
-__all__ = ["DISPATCHER", "ModelStep", "StepResult", "command_in", "current_turn"]
+__all__ = ["DISPATCHER", "ModelStep", "StepResult", "commands_in", "current_turn"]

@@ -8,7 +8,7 @@ from langchain_core.messages import AIMessage, AnyMessage
 from langchain_core.tools import BaseTool
 
 from langchain_agent_skills import prompts
-from langchain_agent_skills.conversation.commands import SlashCommand, command_in
+from langchain_agent_skills.conversation.commands import SlashCommand, commands_in
 from langchain_agent_skills.conversation.ledger import Ledger, Note, Opening, id_of, read_ledger
 from langchain_agent_skills.conversation.library import listed_in_catalog, suggestions_for
 from langchain_agent_skills.conversation.messages import (
@@ -40,7 +40,7 @@ from langchain_agent_skills.thread import (
 )
 from langchain_agent_skills.tools import references_shown, system_text
 
-Commands = dict[str | None, SlashCommand | Exception]
+Commands = dict[str | None, list[SlashCommand | Exception]]
 """By the id of the user's message. An exception says why the skill could not be fetched."""
 
 
@@ -80,10 +80,10 @@ async def prepare(
     opening = ledger.opening or await _open(caller, instructions, tools)
 
     for message in requests:
-        if message.id in commands:
+        for command in commands.get(message.id, ()):
             copies = instructions.copies(opening, messages[: messages.index(message)], earlier + notes)
-            notes.append(await _command_note(caller, commands[message.id], id_of(message), instructions, copies))
-        else:
+            notes.append(await _command_note(caller, command, id_of(message), instructions, copies))
+        if message.id not in commands:
             notes += await suggestions_for(caller, str(message.text), id_of(message), earlier + notes)
 
     files = Received()
@@ -135,15 +135,15 @@ async def _new_loads(caller: Caller, requests: Sequence[AnyMessage]) -> tuple[Co
             loaded_by[listed.name] = "preload"
 
     unanswered = _unanswered(messages_of(caller.state))
-    for message in requests:
-        command = command_in(caller, str(message.text))
-        if command is None or caller.config.forks(command.skill):  # see `handed_over`
+    named = [(message, command) for message in requests for command in commands_in(caller, str(message.text))]
+    for message, command in named:
+        if caller.config.forks(command.skill):  # see `handed_over`
             continue
         name = command.skill.name
         earlier = caller.load_of(name)
         is_new = message.id in unanswered and not (earlier and earlier["id"] == message.id)
         if earlier and not is_new:  # an old command, in a history that is being sent afresh
-            commands[message.id] = command
+            commands.setdefault(message.id, []).append(command)
             continue
         try:
             skill = await command.skill.confirmed()
@@ -152,9 +152,9 @@ async def _new_loads(caller: Caller, requests: Sequence[AnyMessage]) -> tuple[Co
             skill = await caller.newest(skill)
             facts = await _hold(caller, skill)
         except (SkillError, OSError) as error:
-            commands[message.id] = error
+            commands.setdefault(message.id, []).append(error)
             continue
-        commands[message.id] = SlashCommand(skill, command.arguments)
+        commands.setdefault(message.id, []).append(SlashCommand(skill, command.arguments))
         loads.append(cast(Load, {"name": name, "id": message.id, "arguments": command.arguments, **facts}))
         if is_new:
             loaded_by[name] = "preload" if name == caller.config.assignment.skill_name else "user"

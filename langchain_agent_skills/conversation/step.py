@@ -5,12 +5,13 @@ from typing import Any
 
 from langchain.agents.middleware.types import ModelRequest, ModelResponse
 from langchain.agents.structured_output import StructuredOutputValidationError
+from langchain_core.messages import AIMessage
 from langchain_core.tools import BaseTool
 
 from langchain_agent_skills._util import run_sync
 from langchain_agent_skills.conversation.commands import handed_over
 from langchain_agent_skills.conversation.listener import listening
-from langchain_agent_skills.conversation.model_call import StepResult
+from langchain_agent_skills.conversation.model_call import ModelCall, StepResult
 from langchain_agent_skills.conversation.prepare import prepare
 from langchain_agent_skills.conversation.replies import broken_reply
 from langchain_agent_skills.thread import ToolkitConfig
@@ -47,7 +48,7 @@ class ModelStep:
         """
         call, request = run_sync(prepare(self._config, self._tools, request))
         with listening() as listener:
-            response = handed_over(call.caller)
+            response = _unasked_reply(call)
             while response is None:
                 try:
                     response = send(request)
@@ -63,7 +64,7 @@ class ModelStep:
         """Like `invoke`, for async code."""
         call, request = await prepare(self._config, self._tools, request)
         with listening() as listener:
-            response = handed_over(call.caller)
+            response = _unasked_reply(call)
             while response is None:
                 try:
                     response = await send(request)
@@ -73,3 +74,9 @@ class ModelStep:
                     request = call.after_refusal(error, listener)
         await call.audit_loads()
         return call.finish(response, listener)
+
+
+def _unasked_reply(call: ModelCall) -> ModelResponse[Any] | None:
+    """Return the tool calls that are due before the model is asked, as a reply."""
+    calls = handed_over(call.caller)
+    return ModelResponse([AIMessage("", tool_calls=calls)]) if calls else None

@@ -137,7 +137,7 @@ def test_a_command_as_people_type_it(typed, filled):
 
 @pytest.mark.parametrize(
     "typed",
-    ["/fixed", "/fix-some", "/fix/a.py", "/fix.py", "do /fix", "/other:deploy", "/ops:absent", "/lore", "/", "/ fix"],
+    ["/fixed", "/fix-some", "/fix/a.py", "/fix.py", "do/fix", "/other:deploy", "/ops:absent", "/lore", "/", "/ fix"],
 )
 def test_what_is_not_a_command_stays_text(typed):
     assert commanded(typed) == typed
