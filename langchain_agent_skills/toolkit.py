@@ -32,6 +32,7 @@ from langchain_agent_skills.agent import (
     wrap_model,
 )
 from langchain_agent_skills.errors import ConfigurationError
+from langchain_agent_skills.locking import Guard
 from langchain_agent_skills.runners import DefaultRunner
 from langchain_agent_skills.runs import forward_port
 from langchain_agent_skills.search import Search
@@ -114,6 +115,8 @@ class SkillToolkit(BaseToolkit):
             `context: fork` then does its work in a sub-agent.
         save_to: A `StoreSource` or a folder. It adds the tool `save_skill`, and serves the skills that were saved.
         save_approval: Whether a person approves each skill before it is saved, whatever `approval` says.
+        lock: A file that the command `lock` wrote. Sources and installs use its versions, and a skill that differs
+            from it or is not in it is refused.
 
     Raises:
         ConfigurationError: If an option has a value that it does not take.
@@ -126,6 +129,7 @@ class SkillToolkit(BaseToolkit):
     """
 
     _config: ToolkitConfig = PrivateAttr()
+    _guard: Guard | None = PrivateAttr(None)
 
     def __init__(
         self,
@@ -147,6 +151,7 @@ class SkillToolkit(BaseToolkit):
         subagents: str | BaseChatModel | None = None,
         save_to: StoreSource | str | os.PathLike[str] | None = None,
         save_approval: bool = True,
+        lock: str | os.PathLike[str] | None = None,
     ) -> None:
         super().__init__()
         if not isinstance(approval, bool) and not callable(approval):
@@ -158,6 +163,8 @@ class SkillToolkit(BaseToolkit):
             raise ConfigurationError(f"`max_workspace_bytes` must be a number above 0, not {max_workspace_bytes!r}.")
         if not isinstance(save_approval, bool):
             raise ConfigurationError("`save_approval` must be True or False.")
+        if lock is not None and save_to is not None:
+            raise ConfigurationError("`lock` would refuse every skill that `save_to` saves. Pass only one of them.")
         source = _as_source(sources)
         saving = None if save_to is None else SaveTo.beside(source, save_to, has_tenants=tenant is not None)
         self._config = ToolkitConfig(
@@ -178,6 +185,9 @@ class SkillToolkit(BaseToolkit):
             restore_budget=restore_budget,
             tools=tools if callable(tools) else tools_by_name("`tools`", tools),
         )
+        if lock is not None:
+            self._guard = Guard(lock)
+            self._config = replace(self._config, source=self._guard.around(self._config.source))
         if tenant is not None:
             for stored in self._stores():
                 stored.use_tenants(self._config.tenant_of)
@@ -248,7 +258,10 @@ class SkillToolkit(BaseToolkit):
 
     async def asystem_prompt(self, *, context: Any = None, store: BaseStore | None = None) -> str:
         """Like `system_prompt`, for async code."""
-        return await system_text(await self._caller(context, store))
+        caller = await self._caller(context, store)
+        for skill in caller.preloaded if self._guard else ():
+            await skill.confirmed()
+        return await system_text(caller)
 
     def list_skills(self, *, context: Any = None, store: BaseStore | None = None) -> list[Skill]:
         """Return the skills that a caller has.
@@ -265,7 +278,8 @@ class SkillToolkit(BaseToolkit):
 
     async def alist_skills(self, *, context: Any = None, store: BaseStore | None = None) -> list[Skill]:
         """Like `list_skills`, for async code."""
-        return SkillList((await self._caller(context, store)).listing)
+        listing = (await self._caller(context, store)).listing
+        return SkillList(await self._guard.verified(listing) if self._guard else listing)
 
     def search(self, query: str, k: int = 5, *, context: Any = None, store: BaseStore | None = None) -> list[Skill]:
         """Return the skills that best match a request, as a model's search would rank them.
@@ -293,7 +307,7 @@ class SkillToolkit(BaseToolkit):
             store: The store, for a `StoreSource` that uses the graph's.
         """
         caller = run_sync(self._caller(context, store))
-        listing = caller.listing
+        listing = run_sync(self._guard.verified(caller.listing)) if self._guard else caller.listing
         found = DiagnosticList(listing.diagnostics)
         passed = {*run_sync(self._config.tools_for(caller.runtime)), *(spec.name for spec in all_actions(self._config))}
         for skill in listing:

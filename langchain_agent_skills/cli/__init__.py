@@ -27,6 +27,8 @@ _COMMANDS = {
     "run": ("run", "run", "Run one script exactly as an agent would."),
     "chat": ("chat", "chat", "Talk to an agent that has these skills."),
     "eval": ("evaluate", "evaluate", "Measure whether a skill is picked, and whether it helps."),
+    "lock": ("lock", "lock", "Pin the skills, and their packages and programs."),
+    "sync": ("lock", "sync", "Fill the cache from the lock file."),
     "serve": ("serve", "serve", "Serve the skills to MCP clients."),
     "doctor": ("doctor", "doctor", "Show what this machine can run, and how."),
 }

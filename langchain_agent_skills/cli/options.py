@@ -53,9 +53,16 @@ def open_toolkit(
     locations: Sequence[str] | None, grants: Sequence[str] | None = None, **options: Any
 ) -> "SkillToolkit":
     """Return a toolkit with at least one skill, and with the rights that `--grant` gives."""
-    from langchain_agent_skills import SkillToolkit  # here, since `list` and `validate` need no agent
+    return toolkit_of([open_source(location) for location in locations or ["."]], locations, grants, **options)
 
-    toolkit = SkillToolkit([open_source(location) for location in locations or ["."]])
+
+def toolkit_of(
+    sources: "Sequence[SkillSource]", locations: Sequence[str] | None, grants: Sequence[str] | None, **options: Any
+) -> "SkillToolkit":
+    """Like `open_toolkit`, for sources that were opened from `locations`."""
+    from langchain_agent_skills import SkillToolkit
+
+    toolkit = SkillToolkit(list(sources))
     with warnings.catch_warnings(action="ignore"):  # the library only warns of an empty folder
         names = [skill.name for skill in toolkit.list_skills()]
     if not names:

@@ -20,7 +20,16 @@ from langchain_agent_skills.packages.package import (
     parse_package,
     valid_packages,
 )
-from langchain_agent_skills.packages.programs import Program, ProgramDesk, known_program, known_programs, system_package
+from langchain_agent_skills.packages.programs import (
+    Fetcher,
+    FetchError,
+    Program,
+    ProgramDesk,
+    known_program,
+    known_programs,
+    system_package,
+)
+from langchain_agent_skills.packages.resolving import resolve_npm, resolve_python
 from langchain_agent_skills.packages.sets import Sets, fetch_failures, installer_variables, shared_sets
 from langchain_agent_skills.packages.survey import survey_skill
 from langchain_agent_skills.packages.tools import PROGRAMS, RESOLVER
@@ -30,6 +39,8 @@ __all__ = [
     "PROGRAMS",
     "RESOLVER",
     "Failure",
+    "FetchError",
+    "Fetcher",
     "Files",
     "Gateway",
     "InstallError",
@@ -57,6 +68,8 @@ __all__ = [
     "needs_of",
     "packages_named",
     "parse_package",
+    "resolve_npm",
+    "resolve_python",
     "shared_sets",
     "survey_skill",
     "system_package",

@@ -45,7 +45,7 @@ from langchain_agent_skills.sandbox import (
     SandboxError,
     find_interpreters,
 )
-from langchain_agent_skills.skill import Emit
+from langchain_agent_skills.skill import Emit, Pins
 
 _SECONDS_TO_NOTICE_A_CANCELLATION = 0.1
 _CAUSES = {
@@ -82,13 +82,24 @@ class Sets:
 
 
 async def shared_sets(
-    backend: Backend, machine: Machine, wanted: Wanted, emit: Emit, cancelled: threading.Event, in_use: ExitStack
+    backend: Backend,
+    machine: Machine,
+    wanted: Wanted,
+    emit: Emit,
+    cancelled: threading.Event,
+    in_use: ExitStack,
+    pins: Pins | None = None,
 ) -> Sets:
     """Install what is not yet in the cache. No set is removed from it until `in_use` is closed.
+
+    With `pins`, a run that wants any package of a registry gets all that are locked for it.
 
     Raises:
         InstallError: If a package cannot be installed.
     """
+    if pins:
+        _refuse_unlocked("python", wanted.python, pins.python_needs)
+        _refuse_unlocked("npm", wanted.npm, pins.npm_needs)
     helpers = Install("helpers", emit, cancelled, in_use)
     tools_folder = python = node = browsers = None
     with suppress(InstallError):  # a run can do without them when the cache is read-only
@@ -98,10 +109,10 @@ async def shared_sets(
     if wanted.python:
         names = ", ".join(line.split()[0] for line in wanted.python)
         install = Install(names, emit, cancelled, in_use, valid_packages("python", wanted.python))
-        python = await _python_set(backend, install, wanted.python, machine.image)
+        python = await _python_set(backend, install, wanted.python, machine.image, pins)
     if wanted.npm:
         install = Install(", ".join(wanted.npm), emit, cancelled, in_use, valid_packages("npm", wanted.npm))
-        node = await _node_set(backend, install, wanted.npm, machine)
+        node = await _node_set(backend, install, wanted.npm, machine, pins)
     if python or node:
         with suppress(InstallError):
             browsers = await playwright_browsers(list(filter(None, (python, node))), helpers)
@@ -112,6 +123,17 @@ async def shared_sets(
         browsers,
         await asyncio.to_thread(system_browser) if node and not machine.image else None,
     )
+
+
+def _refuse_unlocked(registry: Registry, wanted: Sequence[str], needs: Sequence[str]) -> None:
+    locked = valid_packages(registry, needs)
+    names = {package.name for package in locked}  # a bare name is met by any version
+    lacking = [
+        each for each in valid_packages(registry, wanted) if each not in locked and each.requirement not in names
+    ]
+    if lacking:
+        cause = "it is not in the lock file. The application can grant it to `langchain-agent-skills lock`."
+        raise InstallError(f"Could not install {', '.join(map(str, lacking))}: {cause}", lacking, cause)
 
 
 def installer_variables(scratch: str) -> dict[str, str]:
@@ -143,7 +165,13 @@ def _index(install: Install, registry: Registry) -> object:
         raise install.failure("the index's configuration or a constraints file cannot be read.") from error
 
 
-async def _python_set(backend: Backend, install: Install, requirements: Sequence[str], image: Image | None) -> Path:
+async def _python_set(
+    backend: Backend, install: Install, requirements: Sequence[str], image: Image | None, pins: Pins | None
+) -> Path:
+    options = []
+    if pins:
+        requirements = [" --hash=".join([pin, *hashes]) for pin, hashes in pins.python.items()]
+        options = ["--require-hashes", "--no-deps"]
     program = await asyncio.to_thread((tools.INSIDE / "fill.py").read_bytes)
     uv = await asyncio.to_thread(tools.uv_program)
 
@@ -153,29 +181,41 @@ async def _python_set(backend: Backend, install: Install, requirements: Sequence
         argv += ["--python", python, "--target", target, "--link-mode=hardlink", "-r", "wanted.txt"]
         if image and sys.platform != "linux":  # the host's uv cannot run in the image, so its own pip installs
             argv = [*argv[:5], python, "-m", "pip", "install", "--target", target, "-r", "wanted.txt"]
-        return argv, {"fill.py": program, "uv.toml": b"", "wanted.txt": "\n".join(requirements).encode()}
+        return argv + options, {"fill.py": program, "uv.toml": b"", "wanted.txt": "\n".join(requirements).encode()}
 
-    index = await asyncio.to_thread(_index, install, "python")
+    index = None if pins else await asyncio.to_thread(_index, install, "python")  # hashes say what a set holds
     made_for = (image,) if image else (sys.version, os.path.abspath(sys.executable))
     identity = (tuple(requirements), index, *made_for, program)
-    return await install.folder(identity, partial(_fill, backend, install, recipe, read=(uv,)))
+    return await install.folder(identity, partial(run_installer, backend, install, recipe, read=(uv,)))
 
 
-async def _node_set(backend: Backend, install: Install, requirements: Sequence[str], machine: Machine) -> Path:
-    manifest = json.dumps({"private": True, "dependencies": _ranges(requirements)})
+async def _node_set(
+    backend: Backend, install: Install, requirements: Sequence[str], machine: Machine, pins: Pins | None
+) -> Path:
+    manifest = npm_manifest(pins.npm_needs if pins else requirements)
+    lock = pins and json.dumps({"lockfileVersion": 3, "packages": {"": json.loads(manifest), **pins.npm}})
     node = None if machine.image else (await asyncio.to_thread(find_interpreters)).get("node")
     if "node" not in machine.interpreters:
         raise install.failure("Node is not installed on this machine.")
-    index = await asyncio.to_thread(_index, install, "npm")
+    index = lock or await asyncio.to_thread(_index, install, "npm")
 
     def recipe(machine: Machine, target: str) -> tuple[list[str], Mapping[str, bytes]]:
+        if lock:
+            return ["npm", "ci", "--prefix", target, "--loglevel=error"], {}
         return ["npm", "install", "--prefix", target, "--no-package-lock", "--loglevel=error"], {}
 
     async def fill(target: Path) -> None:
         await asyncio.to_thread((target / "package.json").write_text, manifest, "utf-8")
-        await _fill(backend, install, recipe, target, programs=() if node else ("node",))
+        if lock:
+            await asyncio.to_thread((target / "package-lock.json").write_text, lock, "utf-8")
+        await run_installer(backend, install, recipe, target, programs=() if node else ("node",))
 
     return await install.folder((manifest, index, machine.image or node), fill)
+
+
+def npm_manifest(requirements: Sequence[str]) -> str:
+    """Return a `package.json` that asks for `requirements`."""
+    return json.dumps({"private": True, "dependencies": _ranges(requirements)})
 
 
 def _ranges(requirements: Sequence[str]) -> dict[str, str]:
@@ -187,7 +227,7 @@ def _ranges(requirements: Sequence[str]) -> dict[str, str]:
     return ranges
 
 
-async def _fill(
+async def run_installer(
     backend: Backend,
     install: Install,
     recipe: _Recipe,

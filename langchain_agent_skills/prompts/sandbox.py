@@ -157,3 +157,11 @@ def no_interpreter(what: str, language: str) -> str:
 
 def not_a_program(script: str) -> str:
     return f"{script} has no known extension, #! line or run bit. Read it as a resource."
+
+
+NO_LOCK_ELSEWHERE = "This skill's packages are locked, and a remote runner cannot install locked packages."
+
+
+def differs_from_the_lock(skill_name: str, lock_name: str) -> str:
+    """The error for a skill whose files are not those that the application locked."""
+    return f"The skill {skill_name!r} differs from {lock_name}, so it is refused. Tell the user; do not try again."

@@ -12,6 +12,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from langchain_agent_skills import prompts
 from langchain_agent_skills.errors import ConfigurationError, NoSandboxError, SkillError
@@ -178,6 +179,8 @@ class Runner(ABC):
         # Refusals come first, so that nothing is installed for a run that will not start.
         if request.grant.uses_proxy and not self.capabilities.host_lists:
             raise SandboxError("no_host_lists")
+        if request.pins and not self._is_on_this_machine and (request.grant.packages or request.grant.npm):
+            raise SkillError(prompts.sandbox.NO_LOCK_ELSEWHERE)
         is_background = request.background is not None
         if is_background and not self.capabilities.background:
             raise SkillError(prompts.processes.NOT_OFFERED)
@@ -189,7 +192,12 @@ class Runner(ABC):
         try:
             policy = policy_of(request, self._limits)
             machine = await sandbox.prepare(policy)
-            desk = ProgramDesk([*request.grant.programs, *request.programs], lambda text: emit("progress", text))
+            desk = ProgramDesk(
+                [*request.grant.programs, *request.programs],
+                lambda text: emit("progress", text),
+                request.pins,
+                only_pinned=request.is_locked_script,
+            )
             # Programs are fetched for the host's system, and an image is always Linux.
             if self._is_on_this_machine and (machine.image is None or sys.platform == "linux"):
                 is_confined = backend.name != Unconfined.name
@@ -236,6 +244,15 @@ class Runner(ABC):
         if error.reason == "no_sandbox":
             return NoSandboxError(text)
         return SkillError(text)
+
+
+def backend_of(runner: Runner, folder: Path) -> Backend:
+    """Return the backend on which `runner` would run a command in `folder`. This may block."""
+    request = RunRequest(workspace=folder, command="true")
+    try:
+        return runner._backend_for(request)
+    except SandboxError as error:
+        raise runner._in_words(error, request) from error
 
 
 def capabilities_of(runner: object) -> Capabilities:

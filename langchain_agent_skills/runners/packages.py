@@ -50,9 +50,8 @@ class RunPackages:
 
     async def provide(self, machine: Machine, policy: Policy) -> tuple[Command, Policy]:
         """Install the grant's packages, and return a command and a policy that have them."""
-        sets = await shared_sets(
-            self._backend, machine, as_wanted(self._granted), self._emit, self._cancelled, self._in_use
-        )
+        wanted, pins = as_wanted(self._granted), self._request.pins
+        sets = await shared_sets(self._backend, machine, wanted, self._emit, self._cancelled, self._in_use, pins)
         return await asyncio.to_thread(self._with, sets, machine, policy)
 
     def add_facts(self, told: RunResult, result: Result) -> RunResult:
@@ -83,6 +82,8 @@ class RunPackages:
         await asyncio.to_thread(self._in_use.close)
 
     async def _allows(self, registry: Registry, name: str) -> bool:
+        if self._request.is_locked_script:
+            return False
         key = f"{registry}:{name}"
         if any(package.key == key for package in self._granted):
             return True

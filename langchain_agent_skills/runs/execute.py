@@ -97,12 +97,22 @@ def _returned(output: str | bytes) -> RunResult:
     )
 
 
+async def _with_pins(caller: Caller, skill: Skill | None, request: RunRequest) -> RunRequest:
+    """Give a locked skill's run its pins, having checked the skill again, with the siblings that it is shown."""
+    if skill is None or skill.pins is None:
+        return request
+    for shown in filter(None, [skill, *map(caller.listing.at, request.shared)]):
+        await shown.confirmed()
+    return replace(request, pins=skill.pins)
+
+
 async def _start_process(caller: Caller, run: Run) -> Outcome:
     if run.pending.skill:
         await run.pending.skill.fetch()
     call_files = await files_of(caller)
     async with call_files.checkout(run.pending.skill, run.grant) as files:
         request, from_skill = await asyncio.to_thread(_request, caller, run, files)
+        request = await _with_pins(caller, run.pending.skill, request)
         started = time.monotonic()
         start = partial(run_with_programs, caller, run, partial(run_with_packages, caller, run))
         request = replace(request, servers=servers_in(call_files.workspace))

@@ -10,6 +10,7 @@ from langchain_agent_skills.skill.export import export_files, render
 from langchain_agent_skills.skill.files import (
     SAVED_FOLDER,
     bundled_files,
+    file_digest,
     folder_digest,
     installed_elsewhere,
     is_environment,
@@ -32,6 +33,7 @@ from langchain_agent_skills.skill.parsing import (
     read_skill,
 )
 from langchain_agent_skills.skill.pending import Outcome, PendingRun, Run
+from langchain_agent_skills.skill.pins import Pins
 from langchain_agent_skills.skill.placeholders import SKILL_DIR_PLACEHOLDER, Filled, fill
 from langchain_agent_skills.skill.request import (
     BackgroundRun,
@@ -69,6 +71,7 @@ __all__ = [
     "Outcome",
     "Parameter",
     "PendingRun",
+    "Pins",
     "Run",
     "RunRequest",
     "RunResult",
@@ -86,6 +89,7 @@ __all__ = [
     "content_key",
     "explain",
     "export_files",
+    "file_digest",
     "fill",
     "folder_digest",
     "has_inline_commands",

@@ -115,11 +115,11 @@ def folder_digest(folder: Path) -> str:
     """Hash the names and contents of a folder's bundled files, and of the packages that Node would load."""
     digest = hashlib.sha256()
     for name in bundled_files(folder, also=["node_modules"]):
-        digest.update(os.fsencode(name) + b"\0" + _file_digest(folder / name))
+        digest.update(os.fsencode(name) + b"\0" + file_digest(folder / name))
     return digest.hexdigest()
 
 
-def _file_digest(path: Path) -> bytes:
+def file_digest(path: Path) -> bytes:
     """Hash a file, or recall its hash if nothing can have changed it. Every audit event asks for these."""
     with path.open("rb") as file:
         status = os.fstat(file.fileno())

@@ -13,6 +13,7 @@ from langchain_agent_skills.errors import ConfigurationError
 from langchain_agent_skills.skill.files import bundled_files, folder_digest
 from langchain_agent_skills.skill.functions import SkillFunction
 from langchain_agent_skills.skill.grant import Grant
+from langchain_agent_skills.skill.pins import Pins
 
 F = TypeVar("F", bound=Callable[..., Any])
 _TOOL_NAME = re.compile(r"[^\s,()\[\]'\"]+(?:\([^)]{0,500}\))?")
@@ -94,6 +95,8 @@ class Skill:
     """How its source answers `confirmed`, if the source's listing can be out of date."""
     grant: Grant = _NO_GRANT
     """What the application allows its runs. Set by `SkillSource.granted`."""
+    pins: Pins | None = None
+    """The packages and programs that a lock file gives it."""
     resources: dict[str, str | bytes | SkillFunction] = field(default_factory=dict)
     """The resources added in code. `list_files` gives those in the folder."""
     scripts: dict[str, SkillFunction] = field(default_factory=dict)

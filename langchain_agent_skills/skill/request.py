@@ -8,6 +8,7 @@ from typing import Literal, Protocol
 
 from langchain_agent_skills.sandbox import Process, Servers, Service
 from langchain_agent_skills.skill.grant import Grant
+from langchain_agent_skills.skill.pins import Pins
 
 Stream = Literal["stdout", "stderr", "progress"]
 
@@ -72,6 +73,8 @@ class RunRequest:
     """The tenant. Runs with the same owner have one share of the proxy's connections between them."""
     programs: tuple[str, ...] = ()
     """Beyond those in `grant`, the programs that may be fetched if the run calls them."""
+    pins: Pins | None = None
+    """The exact packages and programs to install, if the skill is locked."""
     allows_package: Callable[[str], Awaitable[bool]] | None = field(default=None, kw_only=True, repr=False)
     """Says whether an installer may fetch a package, named like `python:pandas` or `npm:docx`, on any event loop.
     With None it may fetch only those of the grant."""
@@ -86,6 +89,11 @@ class RunRequest:
     """The servers of the conversation's background runs, which this run may reach."""
     tools: Service | None = field(default=None, repr=False)
     """Answers its calls to the tools in `grant`. Only for a runner whose `capabilities` have `services`."""
+
+    @property
+    def is_locked_script(self) -> bool:
+        """Whether it may install nothing but its `pins`. A model's command may, since no lock can foresee it."""
+        return self.pins is not None and self.script is not None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -44,6 +44,8 @@ else:  # these import LangChain or LangGraph, which listing a folder does not ne
         store=["StoreSource"],
         tools=["ToolLike", "as_tool", "tools_by_name"],
     )
+from langchain_agent_skills.sources.base import mapped
+from langchain_agent_skills.sources.fetched import TreeSource
 
 __all__ = [
     "MAX_BYTES",
@@ -63,6 +65,7 @@ __all__ = [
     "SkillSource",
     "StoreSource",
     "ToolLike",
+    "TreeSource",
     "WellKnownSource",
     "as_tool",
     "asking_as",
@@ -72,6 +75,7 @@ __all__ = [
     "current_runtime",
     "forget_tenant",
     "list_source",
+    "mapped",
     "origins_in",
     "public_url",
     "source_at",

@@ -203,6 +203,11 @@ def origins_in(source: SkillSource) -> list[SkillSource]:
     return [part for part in _parts_of(source) if not isinstance(part, Combined | _Mapped | _Filtered | _Cached)]
 
 
+def mapped(source: SkillSource, change: Callable[[Listing], Listing]) -> SkillSource:
+    """Return `source` with `change` applied once to each of its listings."""
+    return _Mapped(source, change)
+
+
 def forget_tenant(source: SkillSource, tenant: str) -> None:
     """Drop what every `.cached()` in `source` holds for `tenant`."""
     for part in _parts_of(source):

@@ -6,5 +6,6 @@ Whether a run may have a program is decided in `runs`.
 
 from langchain_agent_skills.packages.programs.desk import ProgramDesk
 from langchain_agent_skills.packages.programs.known import Program, known_program, known_programs, system_package
+from langchain_agent_skills.packages.programs.store import Fetcher, FetchError
 
-__all__ = ["Program", "ProgramDesk", "known_program", "known_programs", "system_package"]
+__all__ = ["FetchError", "Fetcher", "Program", "ProgramDesk", "known_program", "known_programs", "system_package"]

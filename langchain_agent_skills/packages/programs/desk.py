@@ -15,6 +15,7 @@ from langchain_agent_skills.packages.programs.known import Program, known_progra
 from langchain_agent_skills.packages.programs.launchers import ANSWER, ASKED, LINK, VARIABLE, launcher_folder
 from langchain_agent_skills.packages.programs.store import IN_USE_SECONDS, Fetcher, FetchError, mark_used, root, shelf
 from langchain_agent_skills.sandbox import Machine, Policy, read_note
+from langchain_agent_skills.skill import Pins
 
 _QUESTION = re.compile(r"^(run|install|missing) ([A-Za-z0-9@_.+-]{1,100})\n", re.MULTILINE)
 _ABANDONED_SECONDS = 5
@@ -26,13 +27,24 @@ class ProgramDesk:
     Args:
         allowed: The names of the programs that the run may have.
         progress: Is told how far a download has come.
+        pins: The builds to fetch, if the run's skill is locked.
+        only_pinned: Whether a program that `pins` lacks is refused.
     """
 
-    def __init__(self, allowed: Iterable[str], progress: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        allowed: Iterable[str],
+        progress: Callable[[str], None],
+        pins: Pins | None = None,
+        *,
+        only_pinned: bool = False,
+    ) -> None:
         self.failures: dict[str, str] = {}
         """Why each allowed program could not be fetched."""
         self._allowed = frozenset(map(Program.named, allowed))
         self._progress = progress
+        self._builds = pins.programs if pins else {}
+        self._only_pinned = only_pinned
         self._scratch = ""
         self._search_path = ""
         self._seen: set[tuple[str, str]] = set()
@@ -126,10 +138,12 @@ class ProgramDesk:
         return 0, str(prefix / "bin") if kind == "run" else "installed"
 
     def _fetch(self, program: Program, is_abandoned: Callable[[], bool]) -> Path | None:
+        if self._only_pinned and program.spec not in self._builds:
+            self.failures[program.spec] = "it is not in the lock file"
         if program.spec in self.failures:
             return None
         try:
-            prefix = Fetcher(self._progress, is_abandoned).prefix_of(program)
+            prefix = Fetcher(self._progress, is_abandoned).prefix_of(program, self._builds.get(program.spec))
         except FetchError as error:
             self.failures[program.spec] = str(error)
             return None

@@ -1,9 +1,11 @@
 """The cache of programs. Each is fetched once for each channel, and the least recently used make room."""
 
 import hashlib
+import json
 import os
 import re
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -23,8 +25,11 @@ IN_USE_SECONDS = 120
 _DEFAULT_LIMIT_MB = 5120
 _TIMEOUT = 1800
 _RATTLER = "py-rattler>=0.30,<0.31"
+_SCRIPT = Path(__file__).with_name("fetch.py")
 _WHOLE = ".whole"
 """The file that is written last. It holds the folder's size, and its time is that of the last use."""
+Builds = Mapping[str, Mapping[str, str]]
+"""For each platform, the SHA-256 of each package, by `name=version=build`."""
 
 
 class FetchError(Exception):
@@ -55,35 +60,55 @@ class Fetcher:
     progress: Callable[[str], None]
     is_abandoned: Callable[[], bool]
 
-    def prefix_of(self, program: Program) -> Path:
+    def prefix_of(self, program: Program, builds: Builds | None = None) -> Path:
         """Return the folder that holds the program's `bin`. This blocks, and raises `FetchError`."""
         try:
             settings = conda_settings()
             channel = channel_in(settings)
             prefix = shelf(program) / hashlib.sha256(_without_credentials(channel).encode()).hexdigest()[:8]
+            if builds is not None:  # hashes say what it holds, whichever mirror it came from
+                prefix = shelf(program) / hashlib.sha256(json.dumps(builds, sort_keys=True).encode()).hexdigest()[:16]
             mark_used(prefix)
             if not _is_whole(prefix):
                 with self._turn(prefix):
                     if not _is_whole(prefix):
-                        self._fetch(program, prefix, channel, settings.get("ssl_verify"))
+                        self._fetch(program, prefix, channel, settings.get("ssl_verify"), builds)
         except (OSError, ValueError) as error:
             raise FetchError(str(error)) from error
         return prefix
 
-    def _fetch(self, program: Program, prefix: Path, channel: str, certificates: object) -> None:
-        limit = _limit()
-        self.progress(f"Fetching {program}\n")
+    def resolve(self, program: Program) -> Builds:
+        """Return the program's newest builds, for a lock file. This blocks, and raises `FetchError`."""
+        try:
+            settings = conda_settings()
+            root().mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory() as folder:
+                answer = Path(folder, "builds.json")
+                argv = [sys.executable, "-P", _SCRIPT, "resolve", program.spec, answer, root() / "index"]
+                env = self._environment(settings.get("ssl_verify"))
+                self._run(list(map(str, argv)), env, json.dumps([channel_in(settings), None]))
+                builds: Builds = json.loads(answer.read_bytes())
+        except (OSError, ValueError) as error:
+            raise FetchError(str(error)) from error
+        return builds
+
+    def _environment(self, certificates: object) -> dict[str, str]:
         env = dict(os.environ)
         if find_spec("rattler") is None:
             env["PYTHONPATH"] = str(self._rattler())
         if isinstance(certificates, str) and os.path.isfile(certificates):
             env["SSL_CERT_FILE"] = certificates
+        return env
+
+    def _fetch(self, program: Program, prefix: Path, channel: str, certificates: object, builds: Builds | None) -> None:
+        limit = _limit()
+        self.progress(f"Fetching {program}\n")
+        env = self._environment(certificates)
         downloads = prefix.with_suffix(".downloads")
-        script = Path(__file__).with_name("fetch.py")
-        argv = [sys.executable, "-P", script, program.spec, prefix, downloads, root() / "index"]
+        argv = [sys.executable, "-P", _SCRIPT, "fetch", program.spec, prefix, downloads, root() / "index"]
         try:
             remove_tree(prefix)
-            self._run(list(map(str, argv)), env, channel)
+            self._run(list(map(str, argv)), env, json.dumps([channel, builds]))
             size = sum(file.lstat().st_size for file in prefix.rglob("*"))
             if size > limit:
                 raise FetchError(f"it takes {size / 2**20:.0f} MB. The application can raise {LIMIT_VARIABLE}")

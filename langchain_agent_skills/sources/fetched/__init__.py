@@ -9,7 +9,7 @@ from langchain_agent_skills.sources.fetched.git import GitSource, RefAndPath, Re
 from langchain_agent_skills.sources.fetched.remote import RemoteSource, import_extra
 from langchain_agent_skills.sources.fetched.skill_file import RepositoryFileSource, SkillFileSource
 from langchain_agent_skills.sources.fetched.transfer import Download, download
-from langchain_agent_skills.sources.fetched.tree import omissions, successor
+from langchain_agent_skills.sources.fetched.tree import TreeSource, omissions, successor
 from langchain_agent_skills.sources.fetched.unpacking import (
     BAD_LINK,
     MAX_BYTES,
@@ -33,6 +33,7 @@ __all__ = [
     "RepositoryFileSource",
     "RepositorySource",
     "SkillFileSource",
+    "TreeSource",
     "VersionCache",
     "check_limits",
     "download",

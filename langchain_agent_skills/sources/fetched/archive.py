@@ -83,6 +83,13 @@ class ArchiveSource(TreeSource):
         self._version = self._sha256 if self._is_pinned else None
         self._tag: object = None
 
+    def hold(self, version: str, path: str) -> None:
+        """Serve only the archive with this digest from now on."""
+        self._sha256 = self._sha256 or version  # the application's own digest still holds
+        self._version, self._tag = self._sha256, None
+        self._is_pinned = not self._is_local
+        super().hold(version, path)
+
     def _patience(self, overdue: float) -> float:
         return math.inf if self._is_local else 0
 

@@ -54,6 +54,11 @@ class RepositorySource(TreeSource):
         versions = VersionCache("git", url, self._places, max_bytes, max_files)
         super().__init__(origin, versions, refresh=refresh, timeout=timeout, url=url)
 
+    def hold(self, version: str, path: str) -> None:
+        """Serve this commit from now on."""
+        self._places = [RefAndPath(version, _inner_path(path))]
+        super().hold(version, path)
+
     def _restore(self) -> Listing | None:
         current = self._versions.current()
         if current is None:

@@ -26,15 +26,26 @@ class TreeSource(RemoteSource):
         super().__init__(origin, **options)
         self._versions = versions
         self._listings: LRU[Listing] = LRU(1)
+        self.served: tuple[str, str] | None = None
+        """The version that was listed last, and the folder in it."""
+        self._held: str | None = None
+
+    def hold(self, version: str, path: str) -> None:
+        """Serve this version from now on, where the origin can be asked for one."""
+        self._held = version
+        if self.served != (version, path):  # no other version may stand in for it while the origin is down
+            self._good = self._served = None
+        self.expire()
 
     def _cached(self, version: str | None, path: str = "") -> Listing | None:
         """Like `_listing`, for a version that may not be in the cache."""
-        if version and self._versions.has(version):
+        if version and self._held in (None, version) and self._versions.has(version):
             return self._listing(version, path)
         return None
 
     def _listing(self, version: str, path: str = "") -> Listing:
         """Return the skills below `path` in a cached version, as the same object each time."""
+        self.served = version, path
         return self._listings.get_or_make((version, path), lambda: self._read(version, path))
 
     def _read(self, version: str, path: str) -> Listing:
