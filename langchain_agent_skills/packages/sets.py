@@ -186,18 +186,22 @@ async def _python_set(
     index = None if pins else await asyncio.to_thread(_index, install, "python")  # hashes say what a set holds
     made_for = (image,) if image else (sys.version, os.path.abspath(sys.executable))
     identity = (tuple(requirements), index, *made_for, program)
-    return await install.folder(identity, partial(run_installer, backend, install, recipe, read=(uv,)))
+    # Constraints had their say in the lock, and installers take no range beside hashes.
+    fill = partial(run_installer, backend, install, recipe, read=(uv,), with_constraints=pins is None)
+    return await install.folder(identity, fill)
 
 
 async def _node_set(
     backend: Backend, install: Install, requirements: Sequence[str], machine: Machine, pins: Pins | None
 ) -> Path:
     manifest = npm_manifest(pins.npm_needs if pins else requirements)
-    lock = pins and json.dumps({"lockfileVersion": 3, "packages": {"": json.loads(manifest), **pins.npm}})
+    lock = ""
+    if pins:
+        lock = json.dumps({"lockfileVersion": 3, "packages": {"": json.loads(manifest), **pins.npm}})
     node = None if machine.image else (await asyncio.to_thread(find_interpreters)).get("node")
     if "node" not in machine.interpreters:
         raise install.failure("Node is not installed on this machine.")
-    index = lock or await asyncio.to_thread(_index, install, "npm")
+    index: object = lock or await asyncio.to_thread(_index, install, "npm")
 
     def recipe(machine: Machine, target: str) -> tuple[list[str], Mapping[str, bytes]]:
         if lock:
@@ -235,10 +239,13 @@ async def run_installer(
     *,
     read: tuple[Path, ...] = (),
     programs: Sequence[str] = (),
+    with_constraints: bool = True,
 ) -> None:
+    """Run the installer of `recipe` in a fresh sandbox that can write only `target`, or raise `InstallError`."""
     install.progress(f"Installing {install.names}\n")
     # Whoever allows a package allows what it needs to be built, which no metadata lists.
-    gateway, desk = Gateway(lambda registry, name: True), ProgramDesk(programs, install.progress)
+    gateway = Gateway(lambda registry, name: True, with_constraints=with_constraints)
+    desk = ProgramDesk(programs, install.progress)
     room = 2 * limit_in_bytes(LIMIT_VARIABLE)  # for the installer's cache too
     policy = Policy(read=read, write=(target,), limits=Limits(disk_bytes=room), services=(gateway,))
     sandbox = await backend.open(Folders(target))

@@ -46,6 +46,8 @@ def test_a_locked_repository_runs_with_no_server(cli, index, registry, channel, 
     write_skill(repository / "js", files={"x.js": "console.log(require('demo-js'))"})
     write_skill(repository / "sh", files={"x.sh": "typst now"})
     commit(repository)
+    Path("constraints.txt").write_text("tabulate<5")
+    monkeypatch.setenv("UV_CONSTRAINT", str(tmp_path / "constraints.txt"))
     with FileServer(repository.parent).serving() as server:
         url = f"{server.url}/repo/.git"
         code, said = cli("lock", url, "-g", "js:npm=demo-js")

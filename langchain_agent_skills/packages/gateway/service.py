@@ -5,6 +5,7 @@ import contextvars
 import logging
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -37,12 +38,18 @@ class Gateway:
             name, in its canonical spelling, and about a dependency only when one of that one's extras is wanted.
         projects: Folders of the host in which the run may have lock files. An installer that follows one asks for
             dependencies first, so the gateway looks there for the names to start from. It takes no right from them.
+        with_constraints: Whether the installers are given the user's constraints.
     """
 
     def __init__(
-        self, allows: Callable[[Registry, str], bool | Awaitable[bool]], *, projects: Iterable[Path] = ()
+        self,
+        allows: Callable[[Registry, str], bool | Awaitable[bool]],
+        *,
+        projects: Iterable[Path] = (),
+        with_constraints: bool = True,
     ) -> None:
         self._allows = allows
+        self._with_constraints = with_constraints
         self._projects = tuple(projects)
         self._decisions = Decisions(self._ask)
         self._made = Once()
@@ -58,7 +65,8 @@ class Gateway:
 
     def variables(self, route: Route) -> Mapping[str, str]:
         """Return the variables that point the installers at the gateway. They hold none of the user's logins."""
-        return installer_variables(self._settings(), route)
+        settings = self._settings()
+        return installer_variables(settings if self._with_constraints else replace(settings, constraints=[]), route)
 
     def stands_at(self, host: Host) -> bool:
         """Tell whether this is the host of an index, or of files that one may list."""
