@@ -171,11 +171,14 @@ class _Call:
 
     def run(self, given: LanguageModelInput) -> Any:
         request = run_sync(self._request(given))
-        return self._output(self.middleware.model_step.invoke(request, self._send), request.state)
+        result = self.middleware.model_step.invoke(request, self._send, can_call_tools=not self.options.structure)
+        return self._output(result, request.state)
 
     async def arun(self, given: LanguageModelInput) -> Any:
         request = await self._request(given)
-        return self._output(await self.middleware.model_step.ainvoke(request, self._asend), request.state)
+        step = self.middleware.model_step
+        result = await step.ainvoke(request, self._asend, can_call_tools=not self.options.structure)
+        return self._output(result, request.state)
 
     async def _request(self, given: LanguageModelInput) -> ModelRequest[Any]:
         messages = _as_messages(given)

@@ -79,6 +79,8 @@ class ModelCall:
     remember: dict[str, Any]
     attachments: Mapping[str, Any]
     """The facts that name the files in the user's messages. It is empty if there are no files."""
+    due: list[ToolCall]
+    """The commands of the skills that were just loaded. They run before the model is asked."""
     _reminders: list[Note] = field(default_factory=list)
     """What some version of the request lacked. Only those that reach the model are recorded."""
     _last_completed: list[AnyMessage] = field(default_factory=list)

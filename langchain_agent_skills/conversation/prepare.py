@@ -4,11 +4,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
 from langchain.agents.middleware.types import ModelRequest
-from langchain_core.messages import AIMessage, AnyMessage
+from langchain_core.messages import AIMessage, AnyMessage, ToolCall
 from langchain_core.tools import BaseTool
 
 from langchain_agent_skills import prompts
 from langchain_agent_skills.conversation.commands import SlashCommand, commands_in
+from langchain_agent_skills.conversation.inline import due_commands, with_outputs
 from langchain_agent_skills.conversation.ledger import Ledger, Note, Opening, id_of, read_ledger
 from langchain_agent_skills.conversation.library import listed_in_catalog, suggestions_for
 from langchain_agent_skills.conversation.messages import (
@@ -35,17 +36,18 @@ from langchain_agent_skills.thread import (
     digest,
     files_news,
     find_caller,
+    loads_in,
     messages_of,
     receive_attachments,
 )
-from langchain_agent_skills.tools import references_shown, system_text
+from langchain_agent_skills.tools import RUN_COMMAND, references_shown, system_text
 
 Commands = dict[str | None, list[SlashCommand | Exception]]
 """By the id of the user's message. An exception says why the skill could not be fetched."""
 
 
 async def prepare(
-    config: ToolkitConfig, own_tools: Mapping[str, BaseTool], request: ModelRequest[Any]
+    config: ToolkitConfig, own_tools: Mapping[str, BaseTool], request: ModelRequest[Any], can_call_tools: bool
 ) -> tuple[ModelCall, ModelRequest[Any]]:
     """Return the call, and the request to pass on."""
     caller = await find_caller(config, request.runtime, request.state)
@@ -69,6 +71,8 @@ async def prepare(
     caller = await caller.with_loads(loads)
     finished = _finished_commands(caller)
     caller = await caller.with_loads(finished)
+    answered = with_outputs(caller)
+    caller = await caller.with_loads(answered)
 
     ids = {message.id for message in messages}
     earlier = [note for note in ledger.notes if note.after in ids]
@@ -86,6 +90,11 @@ async def prepare(
         if message.id not in commands:
             notes += await suggestions_for(caller, str(message.text), id_of(message), earlier + notes)
 
+    due: list[ToolCall] = []
+    if can_call_tools and RUN_COMMAND.name in opening.tools:
+        due, started = await due_commands(caller, loads, _unanswered(stored), instructions.altered)
+        loads += started
+
     files = Received()
     if opening.tools:
         files = await receive_attachments(caller, [message for message in messages if not marks_of(message)])
@@ -97,9 +106,8 @@ async def prepare(
     if after and text:
         notes.append(Note(after, "files", text))
 
-    call = ModelCall(
-        caller, ledger, opening, instructions, tools, notes, loads + finished, to_audit, remember, files.facts
-    )
+    loads += finished + answered
+    call = ModelCall(caller, ledger, opening, instructions, tools, notes, loads, to_audit, remember, files.facts, due)
     return call, call.request(request.override(messages=messages))
 
 
@@ -183,6 +191,7 @@ def _unanswered(stored: Sequence[AnyMessage]) -> set[str]:
         if isinstance(message, AIMessage):
             break
         ids.add(id_of(message))
+        ids.update(str(load["id"]) for load in loads_in(message))
     return ids
 
 

@@ -16,6 +16,8 @@ from langchain_agent_skills.errors import SkillError
 from langchain_agent_skills.thread import Caller, loads_in, messages_of
 from langchain_agent_skills.tools import reference_digests
 
+_LEARNT_LATER = ("is_finished", "is_altered", "outputs")
+
 
 async def reference_news(caller: Caller, notes: Sequence[Note], after: str) -> list[Note]:
     """Return a note for each resource that differs from what the model last saw or was told of."""
@@ -44,7 +46,7 @@ def _last_seen(caller: Caller, notes: Sequence[Note]) -> dict[str, dict[str, str
     notes_after = by_message(note for note in notes if note.kind == "reference")
     for message in messages_of(caller.state):
         for load in loads_in(message):
-            is_new = isinstance(message, ToolMessage) or not (load.get("is_finished") or load.get("is_altered"))
+            is_new = isinstance(message, ToolMessage) or not any(map(load.get, _LEARNT_LATER))
             if is_new:  # a receipt repeats an old load when it has learnt more of it
                 seen[load["name"]].update(load.get("references", {}))
         artifact = getattr(message, "artifact", None)

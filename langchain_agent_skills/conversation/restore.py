@@ -155,7 +155,9 @@ class Instructions:
             note = Note(after, "notice", prompts.news.load_again(name), name, self.edition(name))
             if self.may_send(name):
                 introduce = prompts.news.edited if name in copies else prompts.news.restored
-                text = introduce(self._texts[name])
+                load = self._caller.load_of(name)
+                outputs = load.get("outputs", {}) if load else {}
+                text = introduce(prompts.instructions.with_outputs(self._texts[name], outputs))
                 # A load that is cleared before the model has read it must get through, or it would be asked for ever.
                 if len(text) <= room or self._was_just_loaded(name):
                     note = Note(after, "restored", text, name, self.edition(name))

@@ -35,18 +35,20 @@ class ModelStep:
         self._config = config
         self._tools = tools
 
-    def invoke(self, request: ModelRequest[Any], send: Send) -> StepResult:
+    def invoke(self, request: ModelRequest[Any], send: Send, *, can_call_tools: bool = True) -> StepResult:
         """Make one model call.
 
         Args:
             request: What the application would send if it had no skills.
-            send: Gives the completed request to the model. It is not called for a `/name` whose skill forks.
-                It is called again if the endpoint may have refused an image or a file.
+            send: Gives the completed request to the model. It is not called for a `/name` whose skill forks,
+                nor while a skill's commands are due. It is called again if the endpoint may have refused an image
+                or a file.
+            can_call_tools: False if nothing would run the tool calls of the reply.
 
         Returns:
             The messages to add to the conversation, and the update of the state.
         """
-        call, request = run_sync(prepare(self._config, self._tools, request))
+        call, request = run_sync(prepare(self._config, self._tools, request, can_call_tools))
         with listening() as listener:
             response = _unasked_reply(call)
             while response is None:
@@ -60,9 +62,9 @@ class ModelStep:
             run_sync(call.audit_loads())
         return call.finish(response, listener)
 
-    async def ainvoke(self, request: ModelRequest[Any], send: AsyncSend) -> StepResult:
+    async def ainvoke(self, request: ModelRequest[Any], send: AsyncSend, *, can_call_tools: bool = True) -> StepResult:
         """Like `invoke`, for async code."""
-        call, request = await prepare(self._config, self._tools, request)
+        call, request = await prepare(self._config, self._tools, request, can_call_tools)
         with listening() as listener:
             response = _unasked_reply(call)
             while response is None:
@@ -78,5 +80,5 @@ class ModelStep:
 
 def _unasked_reply(call: ModelCall) -> ModelResponse[Any] | None:
     """Return the tool calls that are due before the model is asked, as a reply."""
-    calls = handed_over(call.caller)
+    calls = call.due + handed_over(call.caller)
     return ModelResponse([AIMessage("", tool_calls=calls)]) if calls else None

@@ -6,6 +6,7 @@ The text depends on the skill's content, the caller's grant and `is_plain` alone
 import html
 import json
 import re
+from collections.abc import Mapping
 
 from langchain_agent_skills._util import call_maybe_async, sendable
 from langchain_agent_skills.prompts import script_tools
@@ -18,8 +19,8 @@ WHOLE_BODY_CHARACTERS = 50_000
 _REPEATED_CHARACTERS = 2_000
 _TAG = re.compile(r"<(?=/?\s{0,20}skill_instructions)", re.IGNORECASE)
 _COMMANDS_NOT_RUN = (
-    "The commands marked with ! above were not run. Where you need one's output, run it yourself if you have a tool "
-    "for that. Otherwise tell the user, and do not make the output up."
+    "Unless a result follows for them, the commands marked with ! above were not run. Where you need one's output, run "
+    "it yourself if you have a tool for that. Otherwise tell the user, and do not make the output up."
 )
 _HOOKS_NOT_RUN = "This skill's hooks do not run here, so nothing that they would check or do happens by itself."
 
@@ -71,7 +72,14 @@ async def command_again(skill: Skill, arguments: str, *, thread_id: str | None =
     return sendable(_inert("\n".join(parts)))
 
 
-async def _filled(skill: Skill, arguments: str | None, thread_id: str | None) -> Filled:
+def with_outputs(rendered: str, outputs: Mapping[str, str]) -> str:
+    """Follow a skill's text with the result that each of its commands gave when it was loaded."""
+    results = [f"The result of !`{command}` when it was loaded:\n{output}" for command, output in outputs.items()]
+    return "\n".join([rendered, *map(_inert, results)])
+
+
+def places_of(skill: Skill, thread_id: str | None) -> dict[str, str]:
+    """Return the values of the placeholders that are not arguments."""
     folder = str(skill.path or ".")
     root = str(skill.shared_root or folder)
     # Runs start in the workspace, whose own path differs between workers.
@@ -80,6 +88,11 @@ async def _filled(skill: Skill, arguments: str | None, thread_id: str | None) ->
         places["PLUGIN_ROOT"] = root
     if thread_id:
         places["CLAUDE_SESSION_ID"] = thread_id
+    return places
+
+
+async def _filled(skill: Skill, arguments: str | None, thread_id: str | None) -> Filled:
+    places = places_of(skill, thread_id)
     filled: Filled = await call_maybe_async(
         fill, await skill.read_instructions(), places, arguments, skill.front_matter
     )

@@ -284,7 +284,7 @@ def _report_ignored(fields: dict[str, Any], body: bytes, warn: Warn) -> None:
     keys = ignored_fields(fields)
     ignored = ["`context` (unless the toolkit has `subagents=`)" if key == "context" else f"`{key}`" for key in keys]
     if has_inline_commands(body):
-        ignored.append("commands written as !`command`")
+        ignored.append("commands written as !`command` (unless the toolkit has `workspace_tools=True`)")
     if ignored:
         fix = "Have the instructions say what must be done, so that the model does it."
         warn(keys[0] if keys else "name", f"{IGNORED} {', '.join(ignored)}.", fix)

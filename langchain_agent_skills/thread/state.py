@@ -34,6 +34,10 @@ class Load(TypedDict):
     """The digest of `load_skill`'s answer, before other middleware saw it."""
     references: NotRequired[dict[str, str]]
     """A digest of each resource that was shown with the instructions."""
+    commands: NotRequired[dict[str, str]]
+    """The commands that its instructions mark with `!`, by the id of the tool call that was made for each."""
+    outputs: NotRequired[dict[str, str]]
+    """The answers to those calls, by command."""
     is_altered: NotRequired[bool]
     """Whether other middleware changed that answer, so that the skill must not be sent around it."""
     arguments: NotRequired[str]

@@ -8,7 +8,7 @@ from langchain_agent_skills.tools.loading import LOAD, loaded_earlier_in_batch, 
 from langchain_agent_skills.tools.offer import SKILL_TOOLS, all_actions, offered_actions, system_text
 from langchain_agent_skills.tools.references import reference_digests, references_shown
 from langchain_agent_skills.tools.resources import READ
-from langchain_agent_skills.tools.running import RUN_SCRIPT, approval_form, run_command
+from langchain_agent_skills.tools.running import RUN_COMMAND, RUN_SCRIPT, approval_form, run_command
 from langchain_agent_skills.tools.spec import Parameters, Reply, SkillTool, ToolSpec
 from langchain_agent_skills.tools.workspace_files import FileAccess, file_access
 
@@ -16,6 +16,7 @@ __all__ = [
     "DELEGATE",
     "LOAD",
     "READ",
+    "RUN_COMMAND",
     "RUN_SCRIPT",
     "SKILL_TOOLS",
     "FileAccess",
